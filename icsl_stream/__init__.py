@@ -1,0 +1,1 @@
+"""Classify drifting tabular streams on Kafka by in-context learning."""

@@ -1,0 +1,62 @@
+"""Notices when the error of the published predictions rises."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from river.drift import ADWIN
+
+WINDOW = 8192
+# A hundred times stricter than River's default, since an alert may wake someone.
+FALSE_ALARM_BOUND = 2e-5
+
+
+@dataclass(frozen=True)
+class Rise:
+    error_before: float
+    error_now: float
+    labels_before: int
+    labels_since: int
+
+
+class ErrorRiseDetector:
+    """River's ADWIN over right and wrong predictions, reporting rises only.
+
+    ADWIN can only be saved by pickle, so the state is the errors that it has read.
+
+    >>> detector = ErrorRiseDetector()
+    >>> [rise.error_now for wrong in [False] * 500 + [True] * 100 if (rise := detector.add(wrong))]
+    [1.0]
+    """
+
+    def __init__(self, state: bytes = b"\x01") -> None:
+        bits = np.unpackbits(np.frombuffer(state, np.uint8))
+        self._restart(bits[bits.argmax() + 1 :].tobytes())
+
+    def state(self) -> bytes:
+        """Eight errors a byte, after a 1 that marks where they start."""
+        marked = (b"\x01" + self._errors).rjust(len(self._errors) // 8 * 8 + 8, b"\x00")
+        return np.packbits(np.frombuffer(marked, np.uint8)).tobytes()
+
+    def add(self, wrong: bool) -> Rise | None:
+        self._errors.append(wrong)
+        self._adwin.update(float(wrong))
+        if self._adwin.drift_detected:
+            change = _likeliest_change(np.array(self._errors, np.float64))
+            self._restart(b"")
+            return change if change.error_now > change.error_before else None
+        if len(self._errors) >= WINDOW:
+            self._restart(bytes(self._errors[WINDOW // 2 :]))
+        return None
+
+    def _restart(self, errors: bytes) -> None:
+        self._errors = bytearray(errors)
+        self._adwin = ADWIN(delta=FALSE_ALARM_BOUND)
+        for wrong in errors:
+            self._adwin.update(float(wrong))
+
+
+def _likeliest_change(errors: np.ndarray) -> Rise:
+    """Split the window where it strays furthest from its mean: ADWIN does not say where."""
+    cut = int(np.abs(np.cumsum(errors - errors.mean())[:-1]).argmax()) + 1
+    before, since = errors[:cut], errors[cut:]
+    return Rise(round(float(before.mean()), 4), round(float(since.mean()), 4), cut, len(since))

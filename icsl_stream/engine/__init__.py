@@ -1,0 +1,1 @@
+"""The engine: ordered records in, state changes and outputs out, with no I/O."""

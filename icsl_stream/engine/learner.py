@@ -1,0 +1,153 @@
+"""A stream's memory and model, and when the one is shown to the other."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import Struct
+
+from icsl_stream.engine.store import Draft, Section, Shelf
+from icsl_stream.memory.dual import DualMemory
+from icsl_stream.memory.rows import Row, Rows
+from icsl_stream.messages.columns import Columns
+from icsl_stream.messages.labels import Classes, LabelValue
+from icsl_stream.models.builtin.model import BuiltinModel
+from icsl_stream.models.protocol import Answers, Context, Model, Queries
+from icsl_stream.settings import StreamSettings
+
+PAPER_ROWS = (750, 250)
+
+
+class Snapshot(Struct, array_like=True):
+    """What a refresh fixes until the next one."""
+
+    labels_seen: int = 0
+    revision: int = 0
+    classes: list[LabelValue] = []
+    class_totals: list[int] = []
+    model: str = ""
+    model_state: bytes = b""
+
+
+class Learner:
+    """New rows stay `fresh` until a refresh moves them into the memory.
+
+    Refreshes come at fixed counts of labels, and a row leaves only then. So the stored rows
+    and the snapshot rebuild the very same context after a restart.
+    """
+
+    def __init__(self, draft: Draft, stream: str, settings: StreamSettings, model: Model) -> None:
+        self.model = model
+        self._rows = Shelf(draft, Section.ROW, stream)
+        self._snapshots = Shelf(draft, Section.CONTEXT, stream)
+        self._columns = Shelf(draft, Section.COLUMNS, stream)
+        self._snapshot = self._snapshots.get(Snapshot) or Snapshot()
+        known = self._columns.get(list[tuple[str, bool]]) or []
+        self.columns, self._saved_columns = Columns(known, settings.max_features), len(known)
+        self.classes = Classes(list(self._snapshot.classes), settings.max_classes)
+        self._interval = settings.refresh or (1 if settings.memory == "paper" else None)
+        self._memory = DualMemory(*_memory_sizes(settings, model))
+        self._context: Context | None = None
+        self._stand_in: Model | None = None
+        self._unsaved: dict[int, Row | None] = {}
+        self._refreshed = False
+
+        stored = self._rows.stored(Row)
+        self.fresh = [row for row in stored if row.index >= self._snapshot.labels_seen]
+        self._remember(stored[: len(stored) - len(self.fresh)])
+        if self._snapshot.model == model.name:
+            model.restore(self._snapshot.model_state)
+        elif stored:
+            self.refresh(self._snapshot.revision + len(self.fresh))
+
+    def add(self, row: Row) -> None:
+        self.fresh.append(row)
+        self._unsaved[row.index] = row
+
+    def relabel(self, index: int, label: int) -> None:
+        """Correct a row, if it is still remembered."""
+        settled = self._snapshot.labels_seen
+        if index >= settled:
+            row: Row | None = self.fresh[index - settled]
+        else:
+            row = self._unsaved[index] if index in self._unsaved else self._rows.get(Row, index)
+        if row:
+            row.label, self._unsaved[index] = label, row
+            self._memory.relabel(index, label)
+            self._context = self._stand_in = None
+
+    def is_due(self, revision: int) -> bool:
+        last = self._snapshot.revision
+        interval = self._interval or self.model.refresh_interval(last)
+        return revision - last >= interval or self.has_new_class()
+
+    def has_new_class(self) -> bool:
+        return len(self.classes.names) > len(self._snapshot.classes)
+
+    def refresh(self, revision: int) -> None:
+        learned, self.fresh = self.fresh, []
+        totals = np.bincount([row.label for row in learned], minlength=len(self.classes.names))
+        totals[: len(self._snapshot.class_totals)] += np.array(self._snapshot.class_totals, int)
+        labels_seen = self._snapshot.labels_seen + len(learned)
+        self._snapshot = Snapshot(
+            labels_seen, revision, list(self.classes.values), totals.tolist(), self.model.name
+        )
+        self._remember(learned)
+        self.model.refresh(self._current_context(), learned)
+        for row in learned:
+            row.note = b""
+        self._refreshed = True
+
+    def predict(self, queries: Queries) -> Answers:
+        return self.model.predict(self._current_context(), Rows.of(self.fresh), queries)
+
+    def predict_without_model(self, queries: Queries) -> Answers:
+        """Answer with a built-in model that is fitted to this context alone."""
+        context = self._current_context()
+        if self._stand_in is None:
+            self._stand_in = BuiltinModel()
+            self._stand_in.refresh(context, [])
+        return self._stand_in.predict(context, Rows.of(self.fresh), queries)
+
+    def save(self) -> None:
+        for index, row in self._unsaved.items():
+            if row is None:
+                self._rows.delete(index)
+            else:
+                self._rows.put(row, index)
+        self._unsaved.clear()
+        if self._refreshed:
+            self._snapshot.model_state, self._refreshed = self.model.state(), False
+            self._snapshots.put(self._snapshot)
+        if self._saved_columns < len(self.columns.known):
+            self._columns.put(self.columns.known)
+            self._saved_columns = len(self.columns.known)
+
+    def size_bytes(self) -> int:
+        """A rough figure for RAM: the rows, their projections, and the kernel factors."""
+        rows = len(self._memory.rows) + len(self.fresh)
+        per_row = 16 * len(self.columns.known) + 8 * len(self.classes.names) + 100
+        return 20_000 + rows * per_row + 14 * min(rows, 512) ** 2
+
+    def _remember(self, rows: Sequence[Row]) -> None:
+        self._unsaved |= dict.fromkeys(self._memory.add(Rows.of(rows)))
+        self._context = self._stand_in = None
+
+    def _current_context(self) -> Context:
+        if self._context is None:
+            totals = self._snapshot.class_totals
+            self._context = Context(
+                rows=self._memory.rows,
+                long_rows=self._memory.long_rows,
+                is_text=np.array([is_text for _, is_text in self.columns.known], bool),
+                class_names=self.classes.names[: len(totals)],
+                class_totals=np.array(totals),
+                revision=self._snapshot.revision,
+            )
+        return self._context
+
+
+def _memory_sizes(settings: StreamSettings, model: Model) -> tuple[int, int]:
+    if settings.memory == "paper":
+        return PAPER_ROWS
+    short, long = settings.short_term_rows, settings.long_term_rows
+    return short or model.short_term_rows, model.long_term_rows if long is None else long

@@ -1,0 +1,87 @@
+"""The engine's view of its state: keys and values that it reads, and changes that it returns."""
+
+from collections.abc import Iterator
+from enum import Enum
+from typing import Protocol, TypeVar
+
+from icsl_stream.messages.binary import pack, unpack
+
+T = TypeVar("T")
+Changes = dict[bytes, bytes | None]  # None deletes the key
+
+
+class Store(Protocol):
+    def get(self, key: bytes) -> bytes | None: ...
+
+    def scan(self, prefix: bytes) -> Iterator[tuple[bytes, bytes]]:
+        """The entries whose keys start with `prefix`, in key order."""
+
+
+class MemoryStore:
+    """A store for backtests and tests."""
+
+    def __init__(self) -> None:
+        self.entries: dict[bytes, bytes] = {}
+
+    def get(self, key: bytes) -> bytes | None:
+        return self.entries.get(key)
+
+    def scan(self, prefix: bytes) -> Iterator[tuple[bytes, bytes]]:
+        return iter(sorted(item for item in self.entries.items() if item[0].startswith(prefix)))
+
+    def apply(self, changes: Changes) -> None:
+        for key, value in changes.items():
+            if value is None:
+                self.entries.pop(key, None)
+            else:
+                self.entries[key] = value
+
+
+class Section(bytes, Enum):
+    """The first byte of a key. Keys that start with "!" belong to whoever runs the engine."""
+
+    ENGINE = b"e"
+    HEAD = b"h"
+    COLUMNS = b"c"
+    CONTEXT = b"x"
+    ROW = b"r"
+    ID = b"i"
+    QUEUE = b"q"
+
+
+class Draft:
+    """A store with the changes of the step under way laid over it."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.changes: Changes = {}
+
+    def take_changes(self) -> Changes:
+        changes, self.changes = self.changes, {}
+        return changes
+
+
+class Shelf:
+    """One section of one stream's keys. Numbers as names sort in numerical order."""
+
+    def __init__(self, draft: Draft, section: Section, stream: str) -> None:
+        self._draft = draft
+        self._prefix = section.value + stream.encode() + b"\0"
+
+    def get(self, kind: type[T], name: str | int = "") -> T | None:
+        key, changes = self._key(name), self._draft.changes
+        value = changes[key] if key in changes else self._draft.store.get(key)
+        return None if value is None else unpack(value, kind)
+
+    def put(self, value: object, name: str | int = "") -> None:
+        self._draft.changes[self._key(name)] = pack(value)
+
+    def delete(self, name: str | int) -> None:
+        self._draft.changes[self._key(name)] = None
+
+    def stored(self, kind: type[T]) -> list[T]:
+        """All values as they were before this step."""
+        return [unpack(value, kind) for _, value in self._draft.store.scan(self._prefix)]
+
+    def _key(self, name: str | int) -> bytes:
+        return self._prefix + (name.encode() if isinstance(name, str) else name.to_bytes(8))

@@ -1,0 +1,1 @@
+"""Files and generated streams, and backtests on them."""

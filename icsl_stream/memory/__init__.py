@@ -1,0 +1,1 @@
+"""The bounded memory of labelled rows."""

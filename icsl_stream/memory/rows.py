@@ -1,0 +1,65 @@
+"""Labelled rows: one at a time as they are stored, and in bulk as models read them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec import Struct
+
+from icsl_stream.messages.columns import GAP
+
+
+class Row(Struct, array_like=True, gc=False):
+    index: int  # labels learned before this row's
+    born: int  # labels learned before this row's event came
+    label: int
+    vector: bytes
+    note: bytes = b""  # what the model asked to have back along with the label
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows in the order they were learned: `x` is [rows, columns], with NaN for gaps."""
+
+    index: np.ndarray
+    born: np.ndarray
+    y: np.ndarray
+    x: np.ndarray
+
+    @classmethod
+    def of(cls, rows: Sequence[Row]) -> "Rows":
+        fields = np.array([(row.index, row.born, row.label) for row in rows], np.int64)
+        index, born, y = fields.reshape(-1, 3).T
+        return cls(index, born, y, as_matrix([row.vector for row in rows]))
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, chosen: slice | np.ndarray) -> "Rows":
+        return Rows(self.index[chosen], self.born[chosen], self.y[chosen], self.x[chosen])
+
+    def __add__(self, later: "Rows") -> "Rows":
+        width = max(self.x.shape[1], later.x.shape[1])
+        return Rows(
+            np.concatenate([self.index, later.index]),
+            np.concatenate([self.born, later.born]),
+            np.concatenate([self.y, later.y]),
+            np.concatenate([_widen(self.x, width), _widen(later.x, width)]),
+        )
+
+
+def as_matrix(vectors: Sequence[bytes]) -> np.ndarray:
+    """Stack vectors, filling the short ones with gaps."""
+    width = max(map(len, vectors), default=0) // len(GAP)
+    data = b"".join([vector + GAP * (width - len(vector) // len(GAP)) for vector in vectors])
+    return np.frombuffer(data).reshape(len(vectors), width)
+
+
+def take_columns(x: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """A copy of those columns. One that `x` is too narrow to have is all gaps."""
+    return _widen(x, columns.max(initial=-1) + 1)[:, columns]
+
+
+def _widen(x: np.ndarray, width: int) -> np.ndarray:
+    missing = width - x.shape[1]
+    return np.hstack([x, np.full((len(x), missing), np.nan)]) if missing > 0 else x

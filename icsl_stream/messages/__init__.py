@@ -1,0 +1,1 @@
+"""Wire formats, and the encoding of features and labels."""

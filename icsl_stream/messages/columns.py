@@ -1,0 +1,59 @@
+"""A stream's columns, and features as a vector over them."""
+
+from array import array
+from math import nan
+from zlib import crc32
+
+from icsl_stream.errors import BadRecordError
+from icsl_stream.messages.features import Features
+
+Column = tuple[str, bool]  # the feature's name, and whether the column holds text
+GAP = array("d", [nan]).tobytes()
+
+
+class Columns:
+    """Columns in order of discovery.
+
+    A feature that brings both numbers and text gets a column for each, so no column ever
+    changes type. Text is kept as its hash, so there is no vocabulary to grow.
+    """
+
+    def __init__(self, known: list[Column], limit: int) -> None:
+        self.known: list[Column] = []
+        self._numbers: dict[str, int] = {}
+        self._texts: dict[str, int] = {}
+        self._limit = limit
+        self._add(known)
+
+    def encode(self, features: Features) -> bytes | None:
+        """Float64 values without trailing gaps, or None if a column is yet to be discovered."""
+        values = [nan] * len(self.known)
+        try:
+            for name, value in features.items():
+                if isinstance(value, str):
+                    values[self._texts[name]] = crc32(value.encode())
+                else:
+                    values[self._numbers[name]] = value
+        except KeyError:
+            return None
+        while values and values[-1] is nan:
+            values.pop()
+        return array("d", values).tobytes()
+
+    def discover(self, features: Features) -> bytes:
+        """Encode, after adding the columns that are new."""
+        while (vector := self.encode(features)) is None:
+            needed = {(name, isinstance(value, str)) for name, value in features.items()}
+            new = sorted(needed.difference(self.known))  # sorted, so key order does not matter
+            if len(self.known) + len(new) > self._limit:
+                raise BadRecordError(
+                    f"{len(new)} new features, such as {new[0][0]!r}, would pass the limit of "
+                    f"{self._limit} for a stream (max_features)"
+                )
+            self._add(new)
+        return vector
+
+    def _add(self, columns: list[Column]) -> None:
+        for name, is_text in columns:
+            (self._texts if is_text else self._numbers)[name] = len(self.known)
+            self.known.append((name, is_text))

@@ -1,0 +1,66 @@
+"""Feature values, from JSON as sent to flat numbers and categories."""
+
+from typing import Any
+
+from icsl_stream.errors import BadRecordError
+
+Features = dict[str, float | str]
+
+MAX_DEPTH = 16
+MAX_NAME_CHARS = 256
+# Larger values are sentinels or overflows, and their squares would not fit a model's floats.
+LARGEST_NUMBER = 1e30
+
+_WORDS: dict[str, float | None] = {
+    "true": 1.0,
+    "false": 0.0,
+    **dict.fromkeys(["", "n/a", "#n/a", "na", "null", "none", "?", "-"]),
+}
+
+
+def read_text(text: str) -> float | str | None:
+    """A number if the text spells one, None if it spells a gap, else a category.
+
+    >>> [read_text(text) for text in ("12.5", "N/A", "TRUE", " 4011AB ", "1_2", "inf")]
+    [12.5, None, 1.0, '4011AB', '1_2', None]
+    """
+    try:
+        number = float(text)
+    except ValueError:
+        text = text.strip()
+        return _WORDS.get(text.lower(), text)
+    if "_" in text:
+        return text.strip()
+    return number if abs(number) < LARGEST_NUMBER else None
+
+
+def flatten(features: dict[str, Any]) -> Features:
+    """Give nested values dotted names, and leave gaps out.
+
+    >>> flatten({"card": {"present": True, "age": None}, "scores": [1, "2"]})
+    {'card.present': 1.0, 'scores.0': 1.0, 'scores.1': 2.0}
+    """
+    flat: Features = {}
+    _collect(features, "", 1, flat)
+    return flat
+
+
+def _collect(values: dict[str, Any], prefix: str, depth: int, flat: Features) -> None:
+    if depth > MAX_DEPTH:
+        raise BadRecordError(f"features are nested deeper than the limit of {MAX_DEPTH} levels")
+    for key, value in values.items():
+        name = prefix + key
+        if len(name) > MAX_NAME_CHARS:
+            raise BadRecordError(f"a feature name is over the limit of {MAX_NAME_CHARS} characters")
+        if isinstance(value, float | int):
+            value = float(value) if abs(value) < LARGEST_NUMBER else None
+        elif isinstance(value, str):
+            value = read_text(value)
+        elif value is not None:
+            items = value if isinstance(value, dict) else {str(i): v for i, v in enumerate(value)}
+            _collect(items, name + ".", depth + 1, flat)
+            continue
+        if value is not None:
+            if name in flat:
+                raise BadRecordError(f"two features flatten to the same name, {name!r}")
+            flat[name] = value

@@ -1,0 +1,43 @@
+"""What the engine publishes. `topics/schemas` describes the JSON of each."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from icsl_stream.messages.inputs import Source
+from icsl_stream.messages.labels import LabelValue
+
+Status = Literal["ok", "warming_up", "fallback"]
+AlertKind = Literal["error_rise", "labels_late", "waiting_cap", "model_unavailable"]
+
+
+@dataclass(slots=True)
+class Prediction:
+    stream: str
+    id: str | int
+    status: Status
+    label: LabelValue | None
+    probabilities: dict[str, float]
+    model: str
+    labels_seen: int
+
+
+@dataclass(slots=True)
+class Alert:
+    stream: str
+    kind: AlertKind
+    id: str | int
+    message: str
+    figures: dict[str, Any]
+
+
+@dataclass(slots=True)
+class DeadLetter:
+    source: Source | None  # None for a record that did not come from Kafka
+    reason: str
+
+
+@dataclass
+class Outputs:
+    predictions: list[Prediction] = field(default_factory=list)
+    alerts: list[Alert] = field(default_factory=list)
+    dead_letters: list[DeadLetter] = field(default_factory=list)

@@ -1,0 +1,1 @@
+"""The default model: closed-form read-outs of the memory, blended by track record."""

@@ -1,0 +1,60 @@
+"""What the engine asks of a model, and what it gives one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from icsl_stream.memory.rows import Row, Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """The memory as of the last refresh. It is replaced, never changed, so models cache by it."""
+
+    rows: Rows  # at least one
+    long_rows: int  # how many of the first rows are long-term
+    is_text: np.ndarray  # per column
+    class_names: list[str]
+    class_totals: np.ndarray  # per class, over the stream's whole life
+    revision: int  # labels and corrections so far
+
+    def newest(self, count: int) -> Rows:
+        """Up to `count` short-term rows, which unlike the long-term ones are a fair sample."""
+        return self.rows[max(self.long_rows, len(self.rows) - count) :]
+
+
+@dataclass(frozen=True)
+class Queries:
+    """Events to predict. Query i may see the context and the first `visible[i]` fresh rows."""
+
+    x: np.ndarray  # [queries, columns]
+    visible: np.ndarray
+
+
+@dataclass(frozen=True)
+class Answers:
+    probabilities: np.ndarray  # [queries, classes]
+    notes: Sequence[bytes]  # each comes back as `Row.note` once the event has its label
+
+
+class Model(Protocol):
+    """One stream's model. Answers depend only on the arguments and on `state`."""
+
+    name: str
+    short_term_rows: int
+    long_term_rows: int
+
+    def refresh_interval(self, revision: int) -> int:
+        """How many labels may come before the next refresh."""
+
+    def refresh(self, context: Context, learned: Sequence[Row]) -> None:
+        """The rows `learned` have entered the context. Nothing else changes `state`."""
+
+    def predict(self, context: Context, fresh: Rows, queries: Queries) -> Answers:
+        """`fresh` holds the rows learned since the refresh; for one context it only grows."""
+
+    def state(self) -> bytes: ...
+
+    def restore(self, state: bytes) -> None: ...

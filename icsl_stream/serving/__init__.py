@@ -1,0 +1,1 @@
+"""The model worker and its client."""

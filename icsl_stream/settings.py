@@ -1,0 +1,121 @@
+"""Settings: flags win over `ICSL_*` variables, which win over the TOML file."""
+
+import os
+import re
+import tomllib
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    HttpUrl,
+    ValidationError,
+    model_validator,
+)
+from pydantic_settings import EnvSettingsSource, SettingsError
+
+from icsl_stream.errors import IcslError
+
+_UNIT_SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
+
+
+def _parse_duration(value: object) -> timedelta:
+    if isinstance(value, timedelta):
+        return value
+    if match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(ms|[smhd]|)", str(value).strip()):
+        return timedelta(seconds=float(match[1]) * _UNIT_SECONDS[match[2]])
+    raise ValueError("expected a duration such as 30s, 15m, 12h or 120d")
+
+
+def _check_brokers(value: str) -> str:
+    brokers = [broker.strip() for broker in value.split(",")]
+    for broker in brokers:
+        match = re.fullmatch(r"(?:[\w.-]+|\[[\da-fA-F:]+\]):(\d{1,5})", broker)
+        if not match or int(match[1]) > 65_535:
+            raise ValueError("expected HOST:PORT, or several with commas between them")
+    return ",".join(brokers)
+
+
+Duration = Annotated[timedelta, BeforeValidator(_parse_duration), Field(gt=timedelta(0))]
+Port = Annotated[int, Field(ge=0, le=65_535)]
+
+
+class StreamSettings(BaseModel, extra="forbid", frozen=True):
+    """What a `[streams.NAME]` table can override. None leaves the choice to the model."""
+
+    model: Literal["builtin", "tabpfn"] = "builtin"
+    memory: Literal["dual", "paper"] = "dual"
+    short_term_rows: int | None = Field(None, ge=1, le=100_000)
+    long_term_rows: int | None = Field(None, ge=0, le=10_000)
+    refresh: int | None = Field(None, ge=1, le=1000)
+    label_wait: Duration = timedelta(days=120)
+    max_ids: int = Field(50_000_000, ge=1)
+    max_classes: int = Field(100, ge=2, le=1000)
+    max_features: int = Field(2000, ge=1, le=10_000)
+
+    @model_validator(mode="after")
+    def _paper_has_fixed_sizes(self) -> Self:
+        sizes = (self.short_term_rows, self.long_term_rows)
+        if self.memory == "paper" and sizes != (None, None):
+            raise ValueError("memory 'paper' fixes short_term_rows and long_term_rows: use 'dual'")
+        return self
+
+
+class Settings(StreamSettings, frozen=True):
+    brokers: Annotated[str, AfterValidator(_check_brokers)] = "localhost:9092"
+    prefix: str = Field("icsl", pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,199}$")
+    partitions: int = Field(8, ge=1, le=1000)
+    replicas: int | None = Field(None, ge=1)
+    data_dir: Path = Path("icsl-data")
+    web_host: str = "127.0.0.1"
+    web_port: Port = 6066
+    max_streams: int = Field(100_000, ge=1)
+    cache_mb: int = Field(1024, ge=1)
+    model_url: HttpUrl = HttpUrl("http://127.0.0.1:6070")
+    model_timeout: Duration = timedelta(seconds=120)
+    model_host: str = "127.0.0.1"
+    model_port: Port = 6070
+    model_contexts: int = Field(16, ge=1)
+    checkpoint: Path | None = None
+    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    streams: dict[str, StreamSettings] = {}
+
+    def of_stream(self, name: str) -> StreamSettings:
+        return self.streams.get(name, self)
+
+
+def load_settings(config: Path | None = None, **flags: Any) -> Settings:
+    """Combine the sources. A flag that is None was not given."""
+    config = config or (Path(name) if (name := os.environ.get("ICSL_CONFIG")) else None)
+    try:
+        values = tomllib.loads(config.read_text("utf-8-sig")) if config else {}
+    except (OSError, ValueError) as error:
+        raise IcslError(f"cannot read the settings file {config}: {error}") from None
+    try:
+        values |= EnvSettingsSource(Settings, env_prefix="ICSL_", env_ignore_empty=True)()  # type: ignore[arg-type]
+        values |= {name: value for name, value in flags.items() if value is not None}
+        return Settings.model_validate(_with_inherited_overrides(values))
+    except SettingsError as error:
+        raise IcslError(f"bad setting: {error}") from None
+    except ValidationError as error:
+        raise IcslError(_describe(error)) from None
+
+
+def _with_inherited_overrides(values: dict[str, Any]) -> dict[str, Any]:
+    streams = values.get("streams", {})
+    if not isinstance(streams, dict) or not all(isinstance(s, dict) for s in streams.values()):
+        raise IcslError("bad setting streams: expected one [streams.NAME] table for each stream")
+    shared = {name: values[name] for name in StreamSettings.model_fields if name in values}
+    return values | {"streams": {name: shared | own for name, own in streams.items()}}
+
+
+def _describe(error: ValidationError) -> str:
+    # The value is left out: it could be a secret under a misspelt name.
+    first = error.errors()[0]
+    name = ".".join(map(str, first["loc"]))
+    reason = "no such setting" if first["type"] == "extra_forbidden" else first["msg"]
+    return f"bad setting {name}".strip() + f": {reason.removeprefix('Value error, ')}"
