@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from river.drift import ADWIN
+from scipy.special import entr
 
 WINDOW = 8192
-# A hundred times stricter than River's default, since an alert may wake someone.
-FALSE_ALARM_BOUND = 2e-5
+FALSE_ALARM_BOUND = 0.01  # ADWIN's delta; docs/benchmarks.md has the measured rate
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,12 @@ class ErrorRiseDetector:
 
 
 def _likeliest_change(errors: np.ndarray) -> Rise:
-    """Split the window where it strays furthest from its mean: ADWIN does not say where."""
-    cut = int(np.abs(np.cumsum(errors - errors.mean())[:-1]).argmax()) + 1
+    """ADWIN does not say where the change was: take the split into two rates that fits best."""
+
+    def surprise(wrong: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return labels * (entr(wrong / labels) + entr(1 - wrong / labels))
+
+    wrong, labels = errors.cumsum()[:-1], np.arange(1, len(errors))
+    cut = 1 + int((surprise(wrong, labels) + surprise(errors.sum() - wrong, labels[::-1])).argmin())
     before, since = errors[:cut], errors[cut:]
     return Rise(round(float(before.mean()), 4), round(float(since.mean()), 4), cut, len(since))

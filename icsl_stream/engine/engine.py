@@ -1,7 +1,7 @@
 """The step function over many streams."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from msgspec import Struct
@@ -13,12 +13,11 @@ from icsl_stream.errors import StoredFormatError
 from icsl_stream.messages.binary import unpack
 from icsl_stream.messages.inputs import Event, Label, Tick
 from icsl_stream.messages.outputs import DeadLetter, Outputs
-from icsl_stream.models.protocol import Model
+from icsl_stream.models.factory import ModelFactory
 from icsl_stream.scores.counts import Counts
-from icsl_stream.settings import Settings, StreamSettings
+from icsl_stream.settings import Settings
 
 FORMAT_VERSION = 1
-ModelFactory = Callable[[str, StreamSettings], Model]
 
 
 class Preamble(Struct, array_like=True):
@@ -86,7 +85,7 @@ class Engine:
         for record in records:
             now_ms = max(now_ms, record.time_ms)
             if isinstance(record, Tick):
-                for name in [*groups, *(name for name in self._overdue(now_ms) if name not in groups)]:
+                for name in dict.fromkeys([*groups, *self._overdue(now_ms)]):
                     groups[name].append((record, now_ms))
             elif record.stream in self._oldest_ms or len(self._oldest_ms) < limit:
                 self._oldest_ms.setdefault(record.stream, None)

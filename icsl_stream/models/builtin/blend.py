@@ -17,8 +17,8 @@ SMALLEST_SCORE = 1e-4
 class Blend(Struct):
     """A forgetting ridge regression of labels on read-outs, as they stood at prediction time.
 
-    Cutting off negative scores inflates rare classes, so each class is then scaled by how
-    often it came over how often it was expected.
+    Cutting off negative scores inflates rare classes. So a class that does not lead is
+    scaled down by how often it came, over how often it was expected, when it did not lead.
     """
 
     gram: np.ndarray = field(default_factory=lambda: np.zeros((READOUTS, READOUTS)))
@@ -40,8 +40,10 @@ class Blend(Struct):
         self.moment = kept * self.moment + readouts.T @ (truth.ravel() - 1 / classes)
 
         kept, new_classes = 0.5 ** (len(noted) / RATE_HALF_LIFE), (0, classes - len(self.observed))
-        self.observed = kept * np.pad(self.observed, new_classes) + truth.sum(0)
-        self.expected = kept * np.pad(self.expected, new_classes) + scores[..., READOUTS].sum(0)
+        blended = scores[..., READOUTS]
+        trails = _trails(blended)
+        self.observed = kept * np.pad(self.observed, new_classes) + (truth * trails).sum(0)
+        self.expected = kept * np.pad(self.expected, new_classes) + (blended * trails).sum(0)
 
     def __call__(self, readouts: list[np.ndarray]) -> Answers:
         scores = np.stack(readouts, axis=2)
@@ -49,8 +51,17 @@ class Blend(Struct):
         weights = np.linalg.solve(self.gram + 2 * np.eye(READOUTS), self.moment + 2 / READOUTS)
         blended = _normalised(np.maximum((scores - even) @ weights + even, SMALLEST_SCORE))
         notes = np.concatenate([scores, blended[..., None]], axis=2, dtype=np.float32)
-        correction = (self.observed + 5) / (self.expected + 5)
-        return Answers(_normalised(blended * correction), [note.tobytes() for note in notes])
+        shrink = np.minimum(1, (self.observed + 2) / (self.expected + 2))
+        probabilities = _normalised(blended * shrink ** _trails(blended))
+        return Answers(probabilities, [note.tobytes() for note in notes])
+
+
+def _trails(scores: np.ndarray) -> np.ndarray:
+    """0 for the leading class, rising to 1 for any with under half of its score.
+
+    A sharp step would turn rounding at a tie into a visible difference.
+    """
+    return np.minimum(1, 2 - 2 * scores / scores.max(1, keepdims=True))
 
 
 def _normalised(scores: np.ndarray) -> np.ndarray:

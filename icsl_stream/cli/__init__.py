@@ -1,0 +1,45 @@
+"""The `icsl` command. Each command imports its machinery when it runs, so that help is quick."""
+
+import sys
+
+import typer
+from confluent_kafka import KafkaException
+
+from icsl_stream.cli import demo, evaluate, model_worker, replay, status, tail, topics, worker
+from icsl_stream.errors import IcslError
+
+app = typer.Typer(
+    help="Classify drifting tabular streams on Kafka by in-context learning. "
+    "Start with `icsl demo`.\n\nEvery setting is also an ICSL_* variable, and a key of the "
+    "TOML file that --config names.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.command()(demo.demo)
+app.command()(evaluate.evaluate)
+app.add_typer(topics.app, name="topics")
+app.command()(worker.worker)
+app.command()(model_worker.model_worker)
+app.command()(replay.replay)
+app.command()(tail.tail)
+app.command()(status.status)
+
+
+def main() -> None:
+    try:
+        sys.exit(app(prog_name="icsl", standalone_mode=False))
+    except IcslError as error:
+        _fail(str(error), 1)
+    except KafkaException as error:
+        _fail(f"Kafka: {error.args[0].str()}", 1)
+    except typer.TyperException as error:
+        _fail(error.format_message(), error.exit_code)
+
+
+def _fail(message: str, status: int) -> None:
+    is_help = message.startswith("Usage:")
+    print(message if is_help else "icsl: " + " ".join(message.splitlines()), file=sys.stderr)
+    sys.exit(status)

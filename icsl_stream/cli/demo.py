@@ -1,0 +1,50 @@
+import logging
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from icsl_stream.cli import options
+from icsl_stream.cli.display import live_result, log_to_stderr, print_result
+from icsl_stream.evaluation.csv_file import CsvFile
+from icsl_stream.evaluation.samples import Sample
+from icsl_stream.messages.inputs import DEFAULT_STREAM
+
+GENERATED_ROWS = 30_000
+
+
+def demo(
+    file: Annotated[
+        Path | None, Argument(help="A CSV file, or .csv.gz.  [default: generated card payments]")
+    ] = None,
+    label: options.LabelColumn = None,
+    id_column: options.IdColumn = None,
+    decimal: options.Decimal = None,
+    delay: options.Delay = 0,
+    limit: options.Limit = None,
+    config: options.Config = None,
+    as_json: options.Json = False,
+) -> None:
+    """Run the whole pipeline on an embedded broker.
+
+    A real worker, with RocksDB, reads events and labels from a Kafka mock inside this process.
+    Nothing is kept afterwards.
+    """
+    from icsl_stream.evaluation.generator import drifting_payments
+    from icsl_stream.service.demo import run_demo
+    from icsl_stream.settings import load_settings
+
+    log_to_stderr(logging.WARNING, logging.CRITICAL)
+    settings = load_settings(config)
+    samples: Iterable[Sample]
+    if file:
+        samples = table = CsvFile(file, label, id_column, decimal, limit)
+        rows = table.count_lines()
+    else:
+        rows = limit or GENERATED_ROWS
+        samples = islice(drifting_payments(), rows)
+    with live_result(rows, chatty=not as_json) as show:
+        result = run_demo(samples, rows, settings, DEFAULT_STREAM, delay, show)
+    print_result(result, as_json=as_json)

@@ -1,0 +1,86 @@
+"""Progress on standard error, and results on standard output."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import orjson
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TextColumn,
+    TimeRemainingColumn,
+)
+
+if TYPE_CHECKING:
+    from icsl_stream.evaluation.backtest import Result
+    from icsl_stream.messages.outputs import Alert
+
+PLAIN_LINES = 10
+
+
+def progress_bar() -> Progress:
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+    columns = BarColumn(20), MofNCompleteColumn(), TimeRemainingColumn()
+    return Progress(
+        *columns,
+        TextColumn("{task.description}", markup=False),
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+        refresh_per_second=4,
+    )
+
+
+@contextmanager
+def live_result(rows: int, *, chatty: bool) -> Iterator[Callable[["Result"], None]]:
+    """A bar with the accuracy and speed. If `chatty`, alerts show as they come, and where there
+    is no terminal for the bar, a few lines of progress."""
+    with progress_bar() as bar:
+        task = bar.add_task("starting", total=rows)
+        alerts_shown = lines_shown = 0
+
+        def show(result: "Result") -> None:
+            nonlocal alerts_shown, lines_shown
+            bar.update(task, completed=result.predictions, description=_figures(result))
+            if not chatty:
+                return
+            for alert in result.alerts[alerts_shown:]:
+                bar.console.print(_alert_line(alert), style="yellow", soft_wrap=True)
+            alerts_shown = len(result.alerts)
+            if bar.disable and (due := PLAIN_LINES * result.predictions // rows) > lines_shown:
+                bar.console.print(f"{result.predictions:>9,} events, {_figures(result)}")
+                lines_shown = due
+
+        yield show
+
+
+def print_result(result: "Result", *, as_json: bool) -> None:
+    if as_json:
+        print(orjson.dumps(result).decode())
+        return
+    print(f"events       {result.events:,}")
+    print(f"predictions  {result.predictions:,}")
+    if result.fallbacks:
+        print(f"fallbacks    {result.fallbacks:,} (answered by the built-in model)")
+    accuracy = "none: no labelled row" if result.accuracy is None else f"{result.accuracy:.2%}"
+    print(f"accuracy     {accuracy} from row 101 on")
+    print(f"speed        {result.events_per_cpu_second:,.0f} events per CPU second")
+    print(f"alerts       {len(result.alerts)}")
+
+
+def log_to_stderr(own_level: int = logging.INFO, others_level: int = logging.ERROR) -> None:
+    logging.basicConfig(level=others_level, format="%(asctime)s %(levelname)s %(name)s %(message)s")
+    logging.getLogger("icsl").setLevel(own_level)
+
+
+def _figures(result: "Result") -> str:
+    accuracy = "-" if result.accuracy is None else f"{result.accuracy:.1%}"
+    return f"accuracy {accuracy}, {result.events_per_cpu_second:,.0f} events/CPU s"
+
+
+def _alert_line(alert: "Alert") -> str:
+    return f"ALERT {alert.kind} at event {alert.id}: {alert.message}"

@@ -1,0 +1,49 @@
+"""Options that several commands have. A setting's flag is None when it is not given."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import BadParameter, Option
+
+from icsl_stream.messages.inputs import MAX_TEXT_CHARS, is_stream_name
+
+
+def _check_stream(name: str) -> str:
+    if not is_stream_name(name):
+        raise BadParameter(f"expected printable text of 1 to {MAX_TEXT_CHARS} characters")
+    return name
+
+
+Config = Annotated[Path | None, Option(metavar="FILE", help="A TOML file of settings.")]
+Brokers = Annotated[
+    str | None, Option(metavar="HOST:PORT,...", help="Kafka brokers.  [default: localhost:9092]")
+]
+Prefix = Annotated[str | None, Option(help="What the topics' names start with.  [default: icsl]")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+
+Model = Annotated[
+    Literal["builtin", "tabpfn"] | None, Option(help="The model.  [default: builtin]")
+]
+Memory = Annotated[
+    Literal["dual", "paper"] | None,
+    Option(help="dual: the model's own sizes. paper: Algorithm 1 exactly.  [default: dual]"),
+]
+Checkpoint = Annotated[
+    Path | None, Option(metavar="FILE", help="TabPFN's weights.  [default: v2, from the hub]")
+]
+Device = Annotated[
+    str | None, Option(help="Where TabPFN runs: cpu, cuda or cuda:N.  [default: CUDA if present]")
+]
+
+Stream = Annotated[str, Option(help="The stream's name.", callback=_check_stream)]
+LabelColumn = Annotated[
+    str | None, Option("--label", metavar="COL", help="[default: label, else the last column]")
+]
+IdColumn = Annotated[
+    str | None, Option(metavar="COL", help="A column of ids, which is not a feature.")
+]
+Decimal = Annotated[
+    Literal[".", ","] | None, Option(help="The decimal mark, where the file leaves it open.")
+]
+Delay = Annotated[int, Option(min=0, metavar="N", help="Give each label only after N more events.")]
+Limit = Annotated[int | None, Option(min=1, metavar="N", help="Stop after N rows.")]

@@ -1,0 +1,52 @@
+from pathlib import Path
+from secrets import token_hex
+from typing import Annotated
+
+from typer import Argument
+
+from icsl_stream.cli import options
+from icsl_stream.cli.display import progress_bar
+from icsl_stream.evaluation.csv_file import CsvFile
+from icsl_stream.evaluation.samples import schedule
+from icsl_stream.messages.inputs import DEFAULT_STREAM, Event
+
+
+def replay(
+    file: Annotated[Path, Argument(help="A CSV file, or .csv.gz, with rows in stream order.")],
+    stream: options.Stream = DEFAULT_STREAM,
+    label: options.LabelColumn = None,
+    id_column: options.IdColumn = None,
+    decimal: options.Decimal = None,
+    delay: options.Delay = 0,
+    limit: options.Limit = None,
+    brokers: options.Brokers = None,
+    prefix: options.Prefix = None,
+    config: options.Config = None,
+) -> None:
+    """Send a file to Kafka as events and labels.
+
+    Without --id-column, ids are RUN-ROW: a random name for this run, and the row from 0.
+    A file with a bad row sends nothing.
+    """
+    from icsl_stream.service import replay as sending
+    from icsl_stream.service.cluster import Cluster
+    from icsl_stream.settings import load_settings
+
+    settings = load_settings(config, brokers=brokers, prefix=prefix)
+    table = CsvFile(file, label, id_column, decimal, limit)
+    run, events, labels = token_hex(4), 0, 0
+    with progress_bar() as bar:
+        lines = table.count_lines()
+        cluster = Cluster(settings)
+        inputs = cluster.partitions(*cluster.topics.inputs)
+        rows = sum(1 for _ in bar.track(table, lines, description="checking"))
+        first_ms = sending.first_timestamp(rows, cluster.latest_timestamps(inputs))
+        task = bar.add_task("sending", total=rows)
+        for chunk, _ in sending.replay(
+            cluster, schedule(table, stream, delay, f"{run}-"), first_ms
+        ):
+            new_events = sum(isinstance(record, Event) for record in chunk)
+            events, labels = events + new_events, labels + len(chunk) - new_events
+            bar.update(task, completed=events)
+    ids = f"from {id_column}" if id_column else f"{run}-ROW"
+    print(f"Sent {events:,} events and {labels:,} labels to the stream {stream}, with ids {ids}.")

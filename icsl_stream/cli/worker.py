@@ -1,0 +1,51 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from icsl_stream.cli import options
+from icsl_stream.cli.display import log_to_stderr
+
+
+def worker(
+    brokers: options.Brokers = None,
+    prefix: options.Prefix = None,
+    data_dir: Annotated[
+        Path | None, Option(metavar="DIR", help="Where RocksDB lives.  [default: icsl-data]")
+    ] = None,
+    web_host: Annotated[str | None, Option(help="For /health.  [default: 127.0.0.1]")] = None,
+    web_port: Annotated[int | None, Option(help="For /health.  [default: 6066]")] = None,
+    label_wait: Annotated[
+        str | None,
+        Option(metavar="TIME", help="How long an event waits for its label.  [default: 120d]"),
+    ] = None,
+    model: options.Model = None,
+    memory: options.Memory = None,
+    model_url: Annotated[
+        str | None, Option(help="The model worker, for tabpfn.  [default: http://127.0.0.1:6070]")
+    ] = None,
+    config: options.Config = None,
+) -> None:
+    """Turn events and labels into predictions and alerts.
+
+    Workers with the same prefix share the streams. SIGTERM or Ctrl-C stops one cleanly.
+    """
+    import asyncio
+
+    from icsl_stream.service.serve import serve_worker
+    from icsl_stream.settings import load_settings
+
+    settings = load_settings(
+        config,
+        brokers=brokers,
+        prefix=prefix,
+        data_dir=data_dir,
+        web_host=web_host,
+        web_port=web_port,
+        label_wait=label_wait,
+        model=model,
+        memory=memory,
+        model_url=model_url,
+    )
+    log_to_stderr()
+    asyncio.run(serve_worker(settings))

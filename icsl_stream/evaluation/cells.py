@@ -1,0 +1,61 @@
+"""Numbers as spreadsheets write them: 1,234.5 or 1.234,5, with a currency or a percent sign."""
+
+import re
+from collections.abc import Iterable
+from typing import Literal
+
+from icsl_stream.messages.features import read_text
+
+Decimal = Literal[".", ","]
+
+_SPACES = " \u00a0\u202f'\u2019"
+_CURRENCY = "[$€£¥₹]"
+
+
+def _number_pattern(decimal: str, grouping: str) -> re.Pattern[str]:
+    whole = rf"[1-9]\d{{0,2}}(?:[{grouping}{_SPACES}]\d{{3}})+|\d+"
+    return re.compile(
+        rf"(?P<sign>[-+\u2212(]?){_CURRENCY}?\s?(?P<inner>-?)"
+        rf"(?P<whole>{whole})(?:[{decimal}](?P<fraction>\d+))?(?P<exponent>[eE][-+]?\d+)?"
+        rf"\s?(?:{_CURRENCY}|(?P<percent>%))?(?P<close>\)?)"
+    )
+
+
+_PATTERNS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+
+
+def _read_number(text: str, decimal: str) -> float | None:
+    match = _PATTERNS[decimal].fullmatch(text.strip())
+    if not match or (match["sign"] == "(") != bool(match["close"]):
+        return None
+    sign = "-" if match["inner"] or match["sign"] not in ("", "+") else ""
+    digits = re.sub(r"\D", "", match["whole"]) + "." + (match["fraction"] or "0")
+    return float(sign + digits + (match["exponent"] or ("e-2" if match["percent"] else "")))
+
+
+def decimal_mark(cells: Iterable[str]) -> Decimal | None:
+    """The mark that more of the cells can only be read with; None if they do not tell.
+
+    >>> [decimal_mark(cells) for cells in (["1,5"], ["1,234.5"], ["1,234", "7"])]
+    [',', '.', None]
+    """
+    lead = sum(
+        (_read_number(cell, ".") is not None) - (_read_number(cell, ",") is not None)
+        for cell in cells
+        if "," in cell or "." in cell
+    )
+    return None if lead == 0 else "." if lead > 0 else ","
+
+
+def read_cell(text: str, decimal: Decimal | None) -> float | str | None:
+    """Raises ValueError for a number that is ambiguous while the decimal mark is unknown.
+
+    >>> [read_cell(text, ",") for text in ("1.234,5", "12,5 %", "-3 €", "a,b")]
+    [1234.5, 0.125, -3.0, 'a,b']
+    """
+    if decimal != "," and not isinstance(value := read_text(text), str):
+        return value
+    numbers = {_read_number(text, mark) for mark in decimal or ".,"} - {None}
+    if len(numbers) > 1:
+        raise ValueError(f"{text!r} is ambiguous: give the decimal mark with --decimal . or ,")
+    return read_text(repr(numbers.pop()) if numbers else text)

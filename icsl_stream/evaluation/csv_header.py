@@ -1,0 +1,79 @@
+"""Finds a CSV file's separator and header, and the part that each column plays."""
+
+import csv
+from collections import Counter
+from dataclasses import dataclass
+
+from icsl_stream.evaluation.cells import read_cell
+
+SEPARATORS = ",;\t|"
+
+
+def has_content(cells: list[str]) -> bool:
+    return any(map(str.strip, cells))
+
+
+def split(lines: list[str], separator: str) -> list[list[str]]:
+    return list(filter(has_content, csv.reader(lines, delimiter=separator, skipinitialspace=True)))
+
+
+def find_separator(lines: list[str]) -> str:
+    """The one that cuts the most lines into the same number of cells, two or more."""
+
+    def regularity(separator: str) -> tuple[int, int]:
+        widths = Counter(len(row) for row in split(lines, separator) if len(row) > 1)
+        return max(((rows, width) for width, rows in widths.items()), default=(0, 0))
+
+    return max(SEPARATORS, key=regularity)
+
+
+def find_header(rows: list[list[str]]) -> list[str]:
+    """The first row that is about as full as the others. Titles and notes above it are not."""
+    if not rows:
+        raise ValueError("the file is empty")
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    usual = sorted(filled)[len(filled) // 2]
+    if max(filled) < 2:
+        raise ValueError("expected a header with a label column and at least one feature")
+    enough = max(2, usual - 1 if usual > 3 else usual)  # an index column can lack a name
+    header = next(row for row, cells in zip(rows, filled, strict=True) if cells >= enough)
+    names = [name.strip() for name in header if name.strip()]
+    numbers = [name for name in names if isinstance(read_cell(name, "."), float)]
+    if len(numbers) == len(names) or any(not name.isdecimal() for name in numbers):
+        raise ValueError("the first row holds numbers: add a header that names the columns")
+    if repeated := [name for name, times in Counter(names).items() if times > 1]:
+        raise ValueError(f"the header has two columns named {repeated[0]!r}")
+    return header
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Positions of columns. One without a name, such as a data frame's index, is left out."""
+
+    label: int
+    id: int | None
+    features: list[tuple[int, str]]
+    width: int
+
+    @classmethod
+    def of(cls, header: list[str], label_column: str | None, id_column: str | None) -> "Roles":
+        named = {name.strip(): at for at, name in enumerate(header) if name.strip()}
+        id_at = None if id_column is None else _position(named, id_column)
+        if label_column is None and "label" not in map(str.casefold, named):
+            label_at = max(at for at in named.values() if at != id_at)
+        else:
+            label_at = _position(named, label_column or "label")
+        if label_at == id_at:
+            raise ValueError("the label column and the id column are the same")
+        features = [(at, name) for name, at in named.items() if at not in (label_at, id_at)]
+        return cls(label_at, id_at, features, max(named.values()) + 1)
+
+
+def _position(named: dict[str, int], wanted: str) -> int:
+    if wanted in named:
+        return named[wanted]
+    alike = [at for name, at in named.items() if name.casefold() == wanted.strip().casefold()]
+    if len(alike) != 1:
+        listed = ", ".join(map(repr, list(named)[:30])) + (", ..." if len(named) > 30 else "")
+        raise ValueError(f"no column {wanted!r} among {listed}")
+    return alike[0]

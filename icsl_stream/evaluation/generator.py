@@ -1,0 +1,33 @@
+"""A made-up stream of card payments whose pattern of fraud changes abruptly."""
+
+from collections.abc import Iterator
+from itertools import count
+
+import numpy as np
+
+from icsl_stream.evaluation.samples import Sample
+
+COUNTRIES = ("PT", "DE", "FR", "BR", "JP", "US")
+CONCEPT_ROWS = 6000
+
+
+def drifting_payments(seed: int = 0) -> Iterator[Sample]:
+    """Endless. Every `CONCEPT_ROWS` rows, other features start to matter."""
+    random = np.random.default_rng(seed)
+    for _ in count():
+        weights, risk = random.normal(size=4), random.normal(scale=0.7, size=len(COUNTRIES))
+        z = random.normal(size=(CONCEPT_ROWS, 4))
+        countries = random.integers(len(COUNTRIES), size=CONCEPT_ROWS)
+        score = z @ weights + risk[countries] + random.normal(scale=0.15, size=CONCEPT_ROWS)
+        frauds = score > np.quantile(score, 0.7)
+        for (amount, hour, distance, age), country, fraud in zip(
+            z.tolist(), countries, frauds, strict=True
+        ):
+            features: dict[str, float | str] = {
+                "amount": round(40 * 1.6**amount, 2),
+                "hour": round(min(23.9, max(0.0, 13 + 3.5 * hour)), 1),
+                "km_from_home": round(12 * 1.5**distance, 1),
+                "card_age_days": float(round(max(0, 900 + 250 * age))),
+                "country": COUNTRIES[country],
+            }
+            yield Sample(features, "fraud" if fraud else "genuine")

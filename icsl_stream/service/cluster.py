@@ -1,0 +1,102 @@
+"""Questions to the Kafka cluster, and the settings that all clients share."""
+
+import logging
+from collections.abc import Iterable
+from typing import Any
+
+from confluent_kafka import (
+    ConsumerGroupTopicPartitions,
+    IsolationLevel,
+    KafkaException,
+    TopicCollection,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, ClusterMetadata, OffsetSpec
+
+from icsl_stream.errors import IcslError
+from icsl_stream.service.topics import Topics
+from icsl_stream.settings import Settings
+
+CONNECT_TIMEOUT_S = 5
+REQUEST_TIMEOUT_S = 30
+
+Partition = tuple[str, int]
+
+# Its complaints reach the user as our errors, so they show only where logging is set up.
+CLIENT_LOG = logging.getLogger("librdkafka")
+CLIENT_LOG.addHandler(logging.NullHandler())
+
+
+def client_config(settings: Settings) -> dict[str, Any]:
+    return {
+        "bootstrap.servers": settings.brokers,
+        "client.id": "icsl",
+        "logger": CLIENT_LOG,
+    }
+
+
+class Cluster:
+    """Making one checks that a broker answers."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.topics = Topics(settings.prefix)
+        self.admin = AdminClient(client_config(settings))
+        self.metadata = self.fetch_metadata()
+
+    def fetch_metadata(self) -> ClusterMetadata:
+        try:
+            return self.admin.list_topics(timeout=CONNECT_TIMEOUT_S)
+        except KafkaException:
+            raise IcslError(
+                f"no Kafka broker answers at {self.settings.brokers}: "
+                "start one, or name yours with --brokers or ICSL_BROKERS"
+            ) from None
+
+    def partitions(self, *topics: str) -> list[Partition]:
+        if missing := [topic for topic in topics if topic not in self.metadata.topics]:
+            raise IcslError(f"there is no topic {missing[0]}: run `icsl topics create`")
+        return [
+            (t, number) for t in topics for number in sorted(self.metadata.topics[t].partitions)
+        ]
+
+    def topic_ids(self) -> dict[str, str]:
+        """An id tells a topic from an earlier one of the same name."""
+        answers = self.admin.describe_topics(
+            TopicCollection(list(self.topics.declared)), request_timeout=REQUEST_TIMEOUT_S
+        )
+        ids = {topic: answer.result().topic_id for topic, answer in answers.items()}
+        return {
+            topic: f"{uuid.get_most_significant_bits() % 2**64:016x}" for topic, uuid in ids.items()
+        }
+
+    def first_offsets(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
+        return {p: found.offset for p, found in self._list(partitions, OffsetSpec.earliest())}
+
+    def end_offsets(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
+        return {p: found.offset for p, found in self._list(partitions, OffsetSpec.latest())}
+
+    def latest_timestamps(self, partitions: Iterable[Partition]) -> list[int]:
+        return [found.timestamp for _, found in self._list(partitions, OffsetSpec.max_timestamp())]
+
+    def unread_offsets(self, partitions: list[Partition]) -> dict[Partition, int]:
+        """Where the workers' group would go on reading."""
+        if not partitions:
+            return {}
+        group = ConsumerGroupTopicPartitions(
+            self.topics.group, [TopicPartition(*partition) for partition in partitions]
+        )
+        answers = self.admin.list_consumer_group_offsets([group], request_timeout=REQUEST_TIMEOUT_S)
+        first = self.first_offsets(partitions)
+        return {
+            (found.topic, found.partition): max(found.offset, first[found.topic, found.partition])
+            for found in answers[self.topics.group].result().topic_partitions
+        }
+
+    def _list(self, partitions: Iterable[Partition], spec: Any) -> list[tuple[Partition, Any]]:
+        answers = self.admin.list_offsets(
+            {TopicPartition(*partition): spec for partition in partitions},
+            isolation_level=IsolationLevel.READ_COMMITTED,
+            request_timeout=REQUEST_TIMEOUT_S,
+        )
+        return [((asked.topic, asked.partition), got.result()) for asked, got in answers.items()]

@@ -1,0 +1,109 @@
+"""Feeds samples to an embedded deployment, and scores what comes out of its topics."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from typing import Any
+
+import orjson
+from confluent_kafka import Message
+
+from icsl_stream.errors import IcslError
+from icsl_stream.evaluation.backtest import Result
+from icsl_stream.evaluation.samples import Sample, schedule
+from icsl_stream.messages.inputs import Event
+from icsl_stream.messages.labels import class_name
+from icsl_stream.messages.outputs import Alert
+from icsl_stream.scores.counts import Accuracy
+from icsl_stream.service.embedded import embedded_deployment
+from icsl_stream.service.reader import Reader
+from icsl_stream.service.replay import first_timestamp, replay
+from icsl_stream.service.topics import Topics
+from icsl_stream.settings import Settings
+
+# The mock cluster keeps 5 MB of a partition and drops the oldest, so the feed must not run ahead.
+AHEAD_BYTES = 2 << 20
+AHEAD_RECORDS = 12_000
+
+
+class _Tally:
+    def __init__(self, topics: Topics) -> None:
+        self.result = Result()
+        self.records_done = 0
+        self._topics = topics
+        self._accuracy = Accuracy()
+        self._truth: dict[int, str | None] = {}
+
+    def remembering(self, samples: Iterable[Sample]) -> Iterator[Sample]:
+        for row, (features, label, _) in enumerate(samples):
+            self._truth[row] = label
+            yield Sample(features, label)
+
+    def add(self, message: Message) -> None:
+        if message.topic() == self._topics.dead_letters:
+            reason: Any = dict(message.headers() or ())["reason"]
+            raise IcslError(reason.decode())
+        body = orjson.loads(message.value() or b"")
+        if message.topic() == self._topics.predictions:
+            self._score(body)
+        elif message.topic() == self._topics.alerts:
+            self.result.alerts.append(Alert(**body))
+        else:
+            self.records_done = body["events"] + body["labels_seen"] + body["late_labels"]
+
+    def _score(self, prediction: dict[str, Any]) -> None:
+        row, predicted = int(prediction["id"]), prediction["label"]
+        if (truth := self._truth.pop(row)) is not None:
+            right = predicted is not None and class_name(predicted) == class_name(truth)
+            self._accuracy.add(row, right)
+        self.result.predictions += 1
+        self.result.fallbacks += prediction["status"] == "fallback"
+        self.result.accuracy = self._accuracy.value
+
+
+def run_demo(
+    samples: Iterable[Sample],
+    rows: int,
+    settings: Settings,
+    stream: str,
+    delay: int,
+    on_progress: Callable[[Result], None],
+) -> Result:
+    with embedded_deployment(settings) as (cluster, is_ready):
+        topics = cluster.topics
+        outputs = cluster.partitions(
+            topics.predictions, topics.alerts, topics.scores, topics.dead_letters
+        )
+        while not is_ready():
+            time.sleep(0.05)
+        tally, started = _Tally(topics), time.process_time()
+        result = tally.result
+        chunks = replay(
+            cluster, schedule(tally.remembering(samples), stream, delay), first_timestamp(rows)
+        )
+        with closing(Reader(cluster.settings, dict.fromkeys(outputs, 0))) as reader:
+
+            def watch() -> None:
+                is_ready()
+                for message in reader.poll(0.05):
+                    tally.add(message)
+                result.events_per_cpu_second = result.predictions / (time.process_time() - started)
+                on_progress(result)
+
+            sent = 0
+            ahead: deque[tuple[int, int]] = deque()  # records sent so far, and the chunk's bytes
+            for chunk, size in chunks:
+                result.events += sum(isinstance(record, Event) for record in chunk)
+                sent += len(chunk)
+                ahead.append((sent, size))
+                while (
+                    sent - tally.records_done > AHEAD_RECORDS
+                    or sum(size for _, size in ahead) > AHEAD_BYTES
+                ):
+                    watch()
+                    while ahead and ahead[0][0] <= tally.records_done:
+                        ahead.popleft()
+            while tally.records_done < sent or result.predictions < result.events:
+                watch()
+        return result

@@ -1,0 +1,53 @@
+"""A whole deployment inside this process: librdkafka's mock cluster and a real worker."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from confluent_kafka import Producer
+
+from icsl_stream.errors import IcslError
+from icsl_stream.service.cluster import CLIENT_LOG, CONNECT_TIMEOUT_S, Cluster
+from icsl_stream.service.topics import Topics
+from icsl_stream.service.worker import Worker
+from icsl_stream.settings import Settings
+
+
+@contextmanager
+def embedded_deployment(settings: Settings) -> Iterator[tuple[Cluster, Callable[[], bool]]]:
+    """Gives the cluster, and a function that tells if the worker is ready or raises its error."""
+    mock = Producer({"test.mock.num.brokers": 1, "logger": CLIENT_LOG})
+    for topic in Topics(settings.prefix).declared:
+        metadata = mock.list_topics(topic, CONNECT_TIMEOUT_S)  # asking creates the topic
+    brokers = ",".join(f"{broker.host}:{broker.port}" for broker in metadata.brokers.values())
+    started: Future[tuple[Worker, Callable[[], object]]] = Future()
+
+    async def run(cluster: Cluster) -> None:
+        stop, loop = asyncio.Event(), asyncio.get_running_loop()
+        try:
+            worker = Worker(cluster, {topic: topic for topic in cluster.topics.declared})
+        except Exception as error:
+            started.set_exception(error)
+            return
+        started.set_result((worker, lambda: loop.call_soon_threadsafe(stop.set)))
+        await worker.run(stop)
+
+    def is_ready() -> bool:
+        if running.done():
+            raise running.exception() or IcslError("the worker stopped")
+        return worker.epoch is not None
+
+    with TemporaryDirectory(prefix="icsl-demo-") as data_dir, ThreadPoolExecutor(1) as thread:
+        cluster = Cluster(
+            settings.model_copy(update={"brokers": brokers, "data_dir": Path(data_dir)})
+        )
+        running = thread.submit(asyncio.run, run(cluster))
+        worker, stop_worker = started.result()
+        try:
+            yield cluster, is_ready
+        finally:
+            if not running.done():
+                stop_worker()

@@ -1,0 +1,33 @@
+"""The engine's outputs as Kafka messages."""
+
+from collections.abc import Iterator, Mapping
+
+import orjson
+
+from icsl_stream.messages.outputs import Outputs
+from icsl_stream.scores.counts import Counts
+from icsl_stream.service.publisher import Message
+from icsl_stream.service.topics import Topics
+
+
+def output_messages(outputs: Outputs, topics: Topics) -> Iterator[Message]:
+    for prediction in outputs.predictions:
+        yield Message(topics.predictions, str(prediction.id).encode(), orjson.dumps(prediction))
+    for alert in outputs.alerts:
+        yield Message(topics.alerts, alert.stream.encode(), orjson.dumps(alert))
+    for letter in outputs.dead_letters:
+        source = letter.source
+        assert source, "every record of the service comes from Kafka"
+        headers = {
+            "source_topic": source.topic,
+            "source_partition": str(source.partition),
+            "source_offset": str(source.offset),
+            "reason": letter.reason,
+        }
+        yield Message(topics.dead_letters, source.key, source.value, headers)
+
+
+def score_messages(counts: Mapping[str, Counts], topics: Topics) -> Iterator[Message]:
+    for stream, own in counts.items():
+        summary = {"stream": stream} | own.summary()
+        yield Message(topics.scores, stream.encode(), orjson.dumps(summary))

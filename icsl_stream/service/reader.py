@@ -1,0 +1,51 @@
+"""Reads topics from given offsets, without joining a group or committing anything."""
+
+from collections.abc import Iterator, Mapping
+from time import monotonic
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from icsl_stream.errors import IcslError
+from icsl_stream.service.cluster import REQUEST_TIMEOUT_S, Partition, client_config
+from icsl_stream.settings import Settings
+
+
+class Reader:
+    def __init__(self, settings: Settings, starts: Mapping[Partition, int]) -> None:
+        self._consumer = Consumer(
+            client_config(settings)
+            | {
+                "group.id": f"{settings.prefix}.readers",
+                "enable.auto.commit": False,
+                "enable.partition.eof": True,
+                "auto.offset.reset": "earliest",
+                "fetch.wait.max.ms": 50,
+                "fetch.queue.backoff.ms": 20,
+            }
+        )
+        self._consumer.assign([TopicPartition(*where, at) for where, at in starts.items()])
+        self._unfinished = set(starts)
+
+    def poll(self, timeout_s: float) -> list[Message]:
+        messages = []
+        for message in self._consumer.consume(5000, timeout_s):
+            if not (error := message.error()):
+                messages.append(message)
+            elif error.code() == KafkaError._PARTITION_EOF:
+                self._unfinished.discard((message.topic(), message.partition()))
+            else:
+                raise KafkaException(error)
+        return messages
+
+    def until_end(self) -> Iterator[Message]:
+        """Everything, until each partition's end has been reached once."""
+        heard = monotonic()
+        while self._unfinished:
+            if messages := self.poll(0.05):
+                yield from messages
+                heard = monotonic()
+            elif monotonic() - heard > REQUEST_TIMEOUT_S:
+                raise IcslError("the Kafka broker stopped answering")
+
+    def close(self) -> None:
+        self._consumer.close()

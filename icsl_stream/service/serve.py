@@ -1,0 +1,34 @@
+"""Runs a worker with its health endpoint."""
+
+import logging
+from http import HTTPStatus
+
+from aiohttp import web
+
+from icsl_stream.errors import IcslError
+from icsl_stream.service.admin import find_problems
+from icsl_stream.service.cluster import Cluster
+from icsl_stream.service.worker import Worker
+from icsl_stream.serving.http import listening, stop_signal
+from icsl_stream.settings import Settings
+
+log = logging.getLogger("icsl")
+
+
+async def serve_worker(settings: Settings) -> None:
+    cluster = Cluster(settings)
+    if problems := find_problems(cluster):
+        raise IcslError(problems[0])
+    worker = Worker(cluster, cluster.topic_ids())
+
+    async def health(_: web.Request) -> web.Response:
+        if worker.epoch is None:
+            return web.json_response({"status": "starting"}, status=HTTPStatus.SERVICE_UNAVAILABLE)
+        return web.json_response({"status": "ok"})
+
+    app = web.Application()
+    app.add_routes([web.get("/health", health)])
+    stop = stop_signal()
+    async with listening(app, settings.web_host, settings.web_port) as address:
+        log.info("Joining the group %s; health is at %s/health", cluster.topics.group, address)
+        await worker.run(stop)

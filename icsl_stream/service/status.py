@@ -1,0 +1,39 @@
+"""A deployment's lag and scores, read from Kafka alone."""
+
+from contextlib import closing
+from typing import Any
+
+import orjson
+
+from icsl_stream.service.cluster import Cluster
+from icsl_stream.service.envelope import read_envelope
+from icsl_stream.service.reader import Reader
+
+
+def read_status(cluster: Cluster) -> dict[str, Any]:
+    """The lag is read first, so the scores cover at least what it counts as done."""
+    return {"workers": _workers(cluster), "lag": _lag(cluster), "streams": _scores(cluster)}
+
+
+def _workers(cluster: Cluster) -> int:
+    group = cluster.topics.group
+    return len(cluster.admin.describe_consumer_groups([group])[group].result().members)
+
+
+def _lag(cluster: Cluster) -> int:
+    """Events and labels that no engine has read: not yet routed, or in the internal topic."""
+    inputs = cluster.partitions(*cluster.topics.inputs)
+    unread = cluster.unread_offsets(inputs)
+    unrouted = sum(max(0, end - unread[p]) for p, end in cluster.end_offsets(inputs).items())
+    starts = cluster.unread_offsets(cluster.partitions(cluster.topics.ordered))
+    with closing(Reader(cluster.settings, starts)) as reader:
+        envelopes = (read_envelope(message.value() or b"") for message in reader.until_end())
+        return unrouted + sum(len(envelope.sources) for envelope in envelopes)
+
+
+def _scores(cluster: Cluster) -> dict[str, dict[str, Any]]:
+    starts = cluster.first_offsets(cluster.partitions(cluster.topics.scores))
+    with closing(Reader(cluster.settings, starts)) as reader:
+        newest = {message.key(): message.value() for message in reader.until_end()}
+    scores = sorted((orjson.loads(v) for v in newest.values() if v), key=lambda s: s["stream"])
+    return {score.pop("stream"): score for score in scores}

@@ -1,0 +1,31 @@
+"""The topics of a deployment: their names, and what `topics/topics.toml` declares of them."""
+
+import tomllib
+from dataclasses import dataclass, field
+from importlib.resources import files
+
+
+@dataclass(frozen=True)
+class Declaration:
+    schema: str | None = None
+    partitions: int | None = None
+    config: dict[str, str | int] = field(default_factory=dict)
+    required: dict[str, str | int] = field(default_factory=dict)
+
+
+class Topics:
+    def __init__(self, prefix: str) -> None:
+        text = (files("icsl_stream") / "topics/topics.toml").read_text()
+        self.declared = {
+            f"{prefix}.{name}": Declaration(**table) for name, table in tomllib.loads(text).items()
+        }
+        self.features = f"{prefix}.features"
+        self.labels = f"{prefix}.labels"
+        self.predictions = f"{prefix}.predictions"
+        self.alerts = f"{prefix}.alerts"
+        self.scores = f"{prefix}.scores"
+        self.dead_letters = f"{prefix}.dead-letters"
+        self.ordered = f"{prefix}.ordered"
+        self.changelog = f"{prefix}.state-changelog"
+        self.inputs = (self.features, self.labels)
+        self.group = f"{prefix}.workers"
