@@ -1,14 +1,17 @@
-"""Numbers as spreadsheets write them: 1,234.5 or 1.234,5, with a currency or a percent sign."""
+"""Cells as spreadsheets and people write them: 1,234.5 or 1.234,5 €, Fraud or fraud."""
 
 import re
 from collections.abc import Iterable
 from typing import Literal
+from unicodedata import normalize
 
 from icsl_stream.messages.features import read_text
 
 Decimal = Literal[".", ","]
 
 _SPACES = " \u00a0\u202f'\u2019"
+_SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|VALUE!|REF!|NUM!|NULL!|NAME\?)")
+_MAX_SPELLINGS = 100_000
 _CURRENCY = "[$€£¥₹]"
 
 
@@ -17,7 +20,7 @@ def _number_pattern(decimal: str, grouping: str) -> re.Pattern[str]:
     return re.compile(
         rf"(?P<sign>[-+\u2212(]?){_CURRENCY}?\s?(?P<inner>-?)"
         rf"(?P<whole>{whole})(?:[{decimal}](?P<fraction>\d+))?(?P<exponent>[eE][-+]?\d+)?"
-        rf"\s?(?:{_CURRENCY}|(?P<percent>%))?(?P<close>\)?)"
+        rf"\s?(?:{_CURRENCY}|(?P<percent>%))?(?P<close>[-)]?)"
     )
 
 
@@ -26,9 +29,9 @@ _PATTERNS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 def _read_number(text: str, decimal: str) -> float | None:
     match = _PATTERNS[decimal].fullmatch(text.strip())
-    if not match or (match["sign"] == "(") != bool(match["close"]):
+    if not match or (match["sign"] == "(") != (match["close"] == ")"):
         return None
-    sign = "-" if match["inner"] or match["sign"] not in ("", "+") else ""
+    sign = "-" if match["inner"] or match["close"] or match["sign"] not in ("", "+") else ""
     digits = re.sub(r"\D", "", match["whole"]) + "." + (match["fraction"] or "0")
     return float(sign + digits + (match["exponent"] or ("e-2" if match["percent"] else "")))
 
@@ -53,9 +56,31 @@ def read_cell(text: str, decimal: Decimal | None) -> float | str | None:
     >>> [read_cell(text, ",") for text in ("1.234,5", "12,5 %", "-3 €", "a,b")]
     [1234.5, 0.125, -3.0, 'a,b']
     """
-    if decimal != "," and not isinstance(value := read_text(text), str):
+    is_plain = decimal == "." or "." not in text
+    if is_plain and not isinstance(value := read_text(text), str):
         return value
+    if _SPREADSHEET_ERROR.fullmatch(text):
+        return None
     numbers = {_read_number(text, mark) for mark in decimal or ".,"} - {None}
     if len(numbers) > 1:
         raise ValueError(f"{text!r} is ambiguous: give the decimal mark with --decimal . or ,")
     return read_text(repr(numbers.pop()) if numbers else text)
+
+
+class Spellings(dict[str, str]):
+    """One column's words, each spelt as it first was. Single letters keep their case.
+
+    >>> spellings = Spellings()
+    >>> [spellings[word] for word in ("Fraud", "FRAUD", "fraud.", "a", "A")]
+    ['Fraud', 'Fraud', 'Fraud', 'a', 'A']
+    """
+
+    def __init__(self) -> None:
+        self._first: dict[str, str] = {}
+
+    def __missing__(self, word: str) -> str:
+        key = normalize("NFKC", word)
+        key = key.casefold().removesuffix(".") if len(key) > 1 else key
+        if len(self) >= _MAX_SPELLINGS:
+            return self._first.get(key, word)
+        return self.setdefault(word, self._first.setdefault(key, word))

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,9 +12,18 @@ from pathlib import Path
 from typing import TextIO
 
 from icsl_stream.errors import IcslError
-from icsl_stream.evaluation.cells import Decimal, decimal_mark, read_cell
-from icsl_stream.evaluation.csv_header import Roles, find_header, find_separator, has_content, split
+from icsl_stream.evaluation.cells import Decimal, Spellings, decimal_mark, read_cell
+from icsl_stream.evaluation.csv_header import (
+    Roles,
+    find_header,
+    find_separator,
+    has_content,
+    is_totals_row,
+    is_units_row,
+    split,
+)
 from icsl_stream.evaluation.samples import Sample
+from icsl_stream.messages.inputs import MAX_TEXT_CHARS
 
 PREVIEW_LINES = 200
 # Fewer spellings than for a feature's gap: "none" and "-" are common names for a class.
@@ -62,32 +72,44 @@ class CsvFile:
             roles = Roles.of(header, self.label_column, self.id_column)
         except ValueError as error:
             raise IcslError(f"{self.path}: {error}") from None
-        above = first_rows.index(header)
-        decimal = self.decimal or decimal_mark(chain.from_iterable(first_rows[above + 1 :]))
+        above = first_rows.index(header) + 1
+        above += is_units_row(first_rows[above : above + 2], roles)
+        decimal = self.decimal or decimal_mark(chain.from_iterable(first_rows[above:]))
+        read_row = _RowReader(roles, len(header), decimal or ("." if separator == "," else None))
 
         reader = csv.reader(
             chain(preview, file), delimiter=separator, skipinitialspace=True, strict=True
         )
         try:
             for row in islice(filter(has_content, reader), above, None):
-                if row != header:  # which repeats in files that were joined end to end
-                    yield _sample(row, roles, len(header), decimal)
+                # The header repeats in files that were joined end to end.
+                if row != header and not is_totals_row(row, roles):
+                    yield read_row(row)
         except UnicodeDecodeError:
             raise
         except (ValueError, csv.Error) as error:
             raise IcslError(f"{self.path}, line {reader.line_num}: {error}") from None
 
 
-def _sample(row: list[str], roles: Roles, header_width: int, decimal: Decimal | None) -> Sample:
-    if len(row) < roles.width or has_content(row[header_width:]):
-        raise ValueError(f"{len(row)} cells where the header has {header_width}")
-    features = {
-        name: value
-        for at, name in roles.features
-        if (value := read_cell(row[at], decimal)) is not None
-    }
-    label = row[roles.label].strip()
-    event_id = None if roles.id is None else row[roles.id].strip()
-    if event_id == "":
-        raise ValueError("the id is empty")
-    return Sample(features, None if label.lower() in NO_LABEL else label, event_id)
+class _RowReader:
+    def __init__(self, roles: Roles, header_width: int, decimal: Decimal | None) -> None:
+        self._roles, self._header_width, self._decimal = roles, header_width, decimal
+        self._spellings: dict[int, Spellings] = defaultdict(Spellings)
+
+    def __call__(self, row: list[str]) -> Sample:
+        roles = self._roles
+        if len(row) < roles.width or has_content(row[self._header_width :]):
+            raise ValueError(f"{len(row)} cells where the header has {self._header_width}")
+        features = {
+            name: self._spellings[at][value] if isinstance(value, str) else value
+            for at, name in roles.features
+            if (value := read_cell(row[at], self._decimal)) is not None
+        }
+        event_id = None if roles.id is None else row[roles.id].strip()
+        if event_id == "":
+            raise ValueError("the id is empty")
+        label = row[roles.label].strip()
+        if max(len(label), len(event_id or "")) > MAX_TEXT_CHARS:
+            raise ValueError(f"a label or an id can have at most {MAX_TEXT_CHARS} characters")
+        is_gap = label.lower() in NO_LABEL
+        return Sample(features, None if is_gap else self._spellings[roles.label][label], event_id)

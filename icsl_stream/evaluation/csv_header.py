@@ -38,7 +38,7 @@ def find_header(rows: list[list[str]]) -> list[str]:
     enough = max(2, usual - 1 if usual > 3 else usual)  # an index column can lack a name
     header = next(row for row, cells in zip(rows, filled, strict=True) if cells >= enough)
     names = [name.strip() for name in header if name.strip()]
-    numbers = [name for name in names if isinstance(read_cell(name, "."), float)]
+    numbers = [name for name in names if _is_number(name)]
     if len(numbers) == len(names) or any(not name.isdecimal() for name in numbers):
         raise ValueError("the first row holds numbers: add a header that names the columns")
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
@@ -67,6 +67,25 @@ class Roles:
             raise ValueError("the label column and the id column are the same")
         features = [(at, name) for name, at in named.items() if at not in (label_at, id_at)]
         return cls(label_at, id_at, features, max(named.values()) + 1)
+
+
+def is_units_row(rows: list[list[str]], roles: Roles) -> bool:
+    """Whether the first of two rows has no label, and only words where the second has numbers."""
+    if len(rows) < 2 or has_content(rows[0][roles.label : roles.label + 1]):
+        return False
+    units, first = rows
+    numeric = [a for a, b in zip(units, first, strict=False) if _is_number(b)]
+    return has_content(numeric) and not any(map(_is_number, numeric))
+
+
+def is_totals_row(row: list[str], roles: Roles) -> bool:
+    if row[0].strip(" :").lower() not in ("total", "totals", "grand total", "sum"):
+        return False
+    return not has_content(row[roles.label : roles.label + 1])
+
+
+def _is_number(cell: str) -> bool:
+    return any(isinstance(read_cell(cell, mark), float) for mark in (".", ","))
 
 
 def _position(named: dict[str, int], wanted: str) -> int:

@@ -119,7 +119,7 @@ class _OneRouter(PartitionAssignor):
         self._inputs = {topic: sorted(args[0].partitions_for_topic(topic)) for topic in inputs}
         return super()._get_copartitioned_groups(topics - set(inputs), *args)
 
-    def _protocol_assignments(self, assignments: Any, *args: Any) -> Any:  # type: ignore[override]
+    def _protocol_assignments(self, assignments: Any, *args: Any) -> Any:
         ordered = cast(App, self.app).owner.topics.ordered
         for assignment in assignments.values():
             if 0 in assignment.actives.get(ordered, ()):

@@ -1,6 +1,7 @@
 """Writes to Kafka, and returns only when the broker has everything."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from confluent_kafka import KafkaError, Producer
 from confluent_kafka import Message as Delivery
@@ -17,7 +18,7 @@ class Message(Struct, array_like=True, gc=False):
     topic: str
     key: bytes | None
     value: bytes | None
-    headers: dict[str, str] | None = None
+    headers: dict[str, Any] | None = None
     partition: int = ANY_PARTITION
     time_ms: int = 0  # 0 means now
 

@@ -46,7 +46,7 @@ class Worker:
 
     async def run(self, stop: asyncio.Event) -> None:
         tasks = [self._guarded(self._run_app()), self._guarded(self._checkpoint_regularly())]
-        stopped = asyncio.create_task(stop.wait())
+        stopped: asyncio.Future[Any] = asyncio.create_task(stop.wait())
         await asyncio.wait([stopped, self._failure], return_when=asyncio.FIRST_COMPLETED)
         self._stopping = True
         with suppress(TimeoutError):

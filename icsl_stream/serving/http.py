@@ -20,7 +20,7 @@ async def listening(app: web.Application, host: str, port: int) -> AsyncIterator
         try:
             await web.TCPSite(runner, host, port).start()
         except OSError as error:
-            cause = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
             raise IcslError(f"cannot listen on {host}:{port}: {cause}") from None
         yield f"http://{host}:{runner.addresses[0][1]}"
     finally:

@@ -24,6 +24,7 @@ class State(Struct):
     sensitivity: dict[int, float]
     slow: SlowReadout
     blend: Blend
+    new_class_at: int
 
 
 class BuiltinModel:
@@ -36,11 +37,15 @@ class BuiltinModel:
         self._fast: FastReadouts | None = None
 
     def refresh_interval(self, revision: int) -> int:
-        return min(LONGEST_INTERVAL, revision // 8 + 1)
+        """Short while the memory is small, and again after a new class."""
+        since_new_class = revision - self._state.new_class_at if self._state else 0
+        return min(LONGEST_INTERVAL, revision // 8 + 1, since_new_class // 2 + 16)
 
     def refresh(self, context: Context, learned: Sequence[Row]) -> None:
         old = self._state
         sensitivity, blend = (old.sensitivity, old.blend) if old else ({}, Blend())
+        has_new_class = len(blend.observed) < len(context.class_names)
+        new_class_at = old.new_class_at if old and not has_new_class else context.revision
         with _threads.limit(limits=1, user_api="blas"):
             blend.review(learned, len(context.class_names))
             metric = Metric.fit(context, sensitivity)
@@ -48,7 +53,7 @@ class BuiltinModel:
             sensitivity = metric.updated_sensitivity(sensitivity, self._fast.wide.squared_slopes())
             keeps_slow = old and not old.slow.is_due(context.revision)
             slow = old.slow if old and keeps_slow else SlowReadout.fit(context)
-        self._state = State(metric, sensitivity, slow, blend)
+        self._state = State(metric, sensitivity, slow, blend, new_class_at)
 
     def predict(self, context: Context, fresh: Rows, queries: Queries) -> Answers:
         assert self._state, "a refresh comes before the first prediction"

@@ -49,7 +49,8 @@ class Scaling(Struct):
     def fit(cls, context: Context, window: int) -> "Scaling":
         """Scale by the newest rows, but let no input look much steadier than it has been."""
         recent = context.newest(window).x
-        history = context.rows.x[:: -(-len(context.rows) // HISTORY_ROWS)]
+        older = context.rows.x[: -len(recent)]
+        history = older[:: len(older) // HISTORY_ROWS + 1]
         sample = np.concatenate([recent, history])
         inputs = Inputs.choose(sample, context.is_text)
         values = inputs(sample)

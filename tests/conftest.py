@@ -1,0 +1,44 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests.support.broker import NoKafkaError, apache_kafka
+from tests.support.checkpoint import save_small_checkpoint
+from tests.support.deployment import Deployment
+from tests.support.processes import Processes
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _no_settings_from_the_shell(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("ICSL_")]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def brokers(tmp_path_factory):
+    try:
+        with apache_kafka(tmp_path_factory.mktemp("kafka")) as address:
+            yield address
+    except NoKafkaError as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    return save_small_checkpoint(tmp_path_factory.mktemp("weights") / "small.ckpt")
+
+
+@pytest.fixture
+def processes(tmp_path):
+    started = Processes(tmp_path)
+    yield started
+    started.close()
+
+
+@pytest.fixture
+def deployment(brokers, processes, tmp_path):
+    return Deployment(brokers, processes, tmp_path)

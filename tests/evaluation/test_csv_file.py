@@ -1,0 +1,85 @@
+import gzip
+
+import pytest
+
+from icsl_stream.errors import IcslError
+from icsl_stream.evaluation.csv_file import CsvFile
+from icsl_stream.evaluation.samples import Sample
+
+CLEAN = "amount,city,label\n1234.5,Évora,fraud\n-2,Évora,fraud\n,Faro,ok\n"
+EXPECTED = [
+    Sample({"amount": 1234.5, "city": "Évora"}, "fraud"),
+    Sample({"amount": -2, "city": "Évora"}, "fraud"),
+    Sample({"city": "Faro"}, "ok"),
+]
+SAVED_AS = {
+    "clean": CLEAN,
+    "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "spaces": CLEAN.replace(",", " , "),
+    "decimal comma": CLEAN.replace(",", ";").replace("1234.5", "1.234,5"),
+    "currency": CLEAN.replace("1234.5", '"$1,234.50"').replace("-2", "($2)"),
+    "title": "Payments, March\n\n" + CLEAN,
+    "padded title": "Payments,,\n,,\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n", "\n\n,,\n"),
+    "units and totals": CLEAN.replace("label\n", "label\nEUR,,\n") + "Total,,\n",
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "letter case": CLEAN.replace("-2,Évora,fraud", "-2,E\u0301VORA,Fraud"),
+    "spreadsheet error": CLEAN.replace("\n,Faro", "\n#DIV/0!,Faro"),
+    "label first": "LABEL,amount,city\nfraud,1234.5,Évora\nfraud,-2,Évora\nok,,Faro",
+    "label last, by another name": CLEAN.replace("label", "outcome"),
+    "data frame index": ",amount,city,label\n0,1234.5,Évora,fraud\n1,-2,Évora,fraud\n2,,Faro,ok\n",
+    "joined files": CLEAN.replace("\n,Faro", "\namount,city,label\n,Faro"),
+}
+
+
+def read(tmp_path, content, name="rows.csv", **options):
+    (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return list(CsvFile(tmp_path / name, **options))
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_a_file_reads_the_same_however_it_was_saved(tmp_path, form):
+    assert read(tmp_path, SAVED_AS[form]) == EXPECTED
+
+
+def test_gzip(tmp_path):
+    assert read(tmp_path, gzip.compress(CLEAN.encode()), "rows.CSV.GZ") == EXPECTED
+    with pytest.raises(IcslError, match="cannot read"):
+        read(tmp_path, gzip.compress(CLEAN.encode())[:-9], "cut.csv.gz")
+
+
+def test_named_columns_a_limit_and_a_row_with_no_label(tmp_path):
+    content = "Y,key,x\nyes,k1,1\n,k2,2\nno,k3,3\n"
+    found = read(tmp_path, content, label_column="y", id_column="key", limit=2)
+    assert found == [Sample({"x": 1}, "yes", "k1"), Sample({"x": 2}, None, "k2")]
+
+
+def test_an_ambiguous_number_needs_the_decimal_mark(tmp_path):
+    content = "x;label\n1.234;a\n"
+    with pytest.raises(IcslError, match=r"line 2: '1\.234' is ambiguous.*--decimal"):
+        read(tmp_path, content)
+    assert [read(tmp_path, content, decimal=mark)[0].features["x"] for mark in ".,"] == [
+        1.234,
+        1234,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        ("just text\n", "at least one feature"),
+        ("0.5,1.5,up\n0.7,1.1,down\n", "add a header"),
+        ("a,a,label\n1,2,x\n", "two columns named 'a'"),
+        (CLEAN + "1,2\n", "line 5: 2 cells where the header has 3"),
+        (CLEAN + "1,2,3,4\n", "line 5: 4 cells"),
+        (CLEAN + '1,x,"open\n2,y,ok\n', "line 6"),
+        (CLEAN.encode("utf-16"), "not UTF-8"),
+        ((CLEAN + "1,a,b\n" * 5000).encode() + b"1,\xe9,b\n", "not UTF-8"),
+    ],
+    ids=lambda value: repr(value[:20]),
+)
+def test_a_bad_file_gets_a_message_that_names_the_cause(tmp_path, content, message):
+    with pytest.raises(IcslError, match=message):
+        read(tmp_path, content)

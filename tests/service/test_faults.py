@@ -1,0 +1,93 @@
+"""The situations in which stock Faust loses or double-counts events."""
+
+import signal
+
+import pytest
+
+from tests.support.driver import event, label, prequential, threshold_task
+from tests.support.processes import wait_for
+
+STREAMS = [f"s{number}" for number in range(8)]
+
+
+def part(first, count=150):
+    rows, labels = threshold_task(count, seed=first)
+    return [r for stream in STREAMS for r in prequential(rows, labels, first, stream=stream)]
+
+
+def assert_nothing_lost_or_doubled(deployment, count):
+    scores = deployment.settle()
+    assert set(deployment.predictions()) == {(s, id) for s in STREAMS for id in range(count)}
+    for stream in STREAMS:
+        own = [scores[stream][name] for name in ("events", "labels_seen", "pending", "duplicates")]
+        assert own == [count, count, 0, 0]
+
+
+def test_a_worker_killed_with_its_disk_is_replaced_from_the_changelog(deployment):
+    worker = deployment.create().worker()
+    deployment.send([event("waiting", {"a": 3}, stream="late"), *part(0), *part(150)])
+    wait_for(lambda: deployment.read("predictions"))
+    worker.kill()
+    deployment.worker(disk="new")
+    deployment.send([label("waiting", "up", stream="late")])
+    scores = deployment.settle()
+    assert [scores[stream]["labels_seen"] for stream in [*STREAMS, "late"]] == [300] * 8 + [1]
+    assert len(deployment.predictions()) == 2401
+
+
+def test_workers_join_and_leave_while_records_flow(deployment):
+    first = deployment.create().worker(disk="first")
+    deployment.send(part(0))
+    second = deployment.worker(disk="second")
+    first.await_log("Worker ready", times=2)
+    last_lines = [worker.log.strip().rpartition("Worker ready")[2] for worker in (first, second)]
+    assert sum("and routing" in line for line in last_lines) == 1
+    deployment.send(part(150))
+    first.stop()
+    deployment.send(part(300))
+    deployment.worker(disk="first")  # which is stale by now
+    deployment.send(part(450))
+    assert_nothing_lost_or_doubled(deployment, 600)
+
+
+def test_a_frozen_worker_does_no_harm_when_it_wakes(deployment):
+    frozen = deployment.create().worker(disk="frozen")
+    deployment.send(part(0) + part(150))
+    wait_for(lambda: deployment.read("predictions"))
+    frozen.send_signal(signal.SIGSTOP)
+    deployment.worker(disk="other")
+    deployment.send(part(300))
+    deployment.settle()
+    frozen.send_signal(signal.SIGCONT)
+    wait_for(lambda: frozen.poll() is not None or frozen.log.count("Worker ready") > 1)
+    deployment.worker(disk="third")  # the stale write may have stopped both of the others
+    deployment.send(part(450))
+    assert_nothing_lost_or_doubled(deployment, 600)
+
+
+@pytest.mark.parametrize("topic", ["predictions", "state-changelog", "ordered"])
+def test_a_refused_write_stops_the_worker_and_loses_nothing(deployment, topic):
+    worker = deployment.create().worker()
+    deployment.configure(topic, "max.message.bytes", 100)
+    deployment.send(part(0))
+    assert worker.wait(60) == 1
+    assert worker.log.splitlines()[-1].startswith(
+        f"icsl: cannot write to {deployment.topic(topic)}"
+    )
+    deployment.configure(topic, "max.message.bytes", 8 << 20)
+    deployment.worker()
+    assert_nothing_lost_or_doubled(deployment, 150)
+
+
+def test_a_stream_whose_state_is_over_a_megabyte_is_recovered(deployment):
+    rows, labels = threshold_task(400)
+    wide = [row | {f"w{n}": row["b"] * n for n in range(600)} for row in rows]
+    worker = deployment.create().worker()
+    deployment.send(prequential(wide, labels))
+    deployment.settle()
+    worker.stop()
+    deployment.worker(disk="new")
+    deployment.send([event("next", wide[0])])
+    deployment.settle()
+    prediction = deployment.predictions()["default", "next"]
+    assert (prediction["labels_seen"], prediction["label"]) == (400, labels[0])

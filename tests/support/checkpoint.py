@@ -1,0 +1,31 @@
+"""A small checkpoint of the real TabPFN v2 architecture, with random weights."""
+
+from dataclasses import asdict
+
+
+def save_small_checkpoint(path):
+    import torch
+    from tabpfn.architectures.tabpfn_v2 import TabPFNV2Config, get_architecture
+
+    torch.manual_seed(0)
+    config = TabPFNV2Config(max_num_classes=10, emsize=32, nlayers=2, nhead=2)
+    model = get_architecture(config)
+    # Output projections start at zero, which would give every row the same answer.
+    for weights in model.parameters():
+        if weights.ndim > 1:
+            torch.nn.init.normal_(weights, std=1.5 * weights.shape[-1] ** -0.5)
+    torch.save({"state_dict": model.state_dict(), "config": asdict(config)}, path)
+    return path
+
+
+def reference_probabilities(checkpoint, rows, labels, queries, **options):
+    """What `TabPFNClassifier` says when it is called by hand, as {class: probability} per query."""
+    import numpy as np
+    import torch
+    from tabpfn import TabPFNClassifier
+
+    classifier = TabPFNClassifier(
+        model_path=checkpoint, n_estimators=4, inference_precision=torch.float32, **options
+    )
+    answers = classifier.fit(np.array(rows), np.array(labels)).predict_proba(np.array(queries))
+    return [dict(zip(map(str, classifier.classes_), row, strict=True)) for row in answers.tolist()]
