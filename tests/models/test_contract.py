@@ -35,7 +35,7 @@ def model(request, checkpoint):
 
 
 def messy_records(seed, count=130):
-    """Two streams with late, early, missing, repeated and corrected labels, and shifting features."""
+    """Two streams with late, early, missing and corrected labels, and shifting features."""
     random, timed = np.random.default_rng(seed), []
     for id in range(count):
         features = {

@@ -61,9 +61,7 @@ def test_elec_with_a_kill_halfway(deployment):
         ELEC_ROWS - 100
     )
     alerts = deployment.read_json("alerts")
-    print(
-        f"killed at {at_the_kill}; {len(by_row)} predictions, {accuracy:.4f} right, {len(alerts)} alerts"
-    )
+    print(f"killed at {at_the_kill}; {accuracy:.4f} right, {len(alerts)} alerts")
     assert accuracy >= 0.94
     assert score["accuracy"] == pytest.approx(accuracy)
     assert {alert["kind"] for alert in alerts} == {"error_rise"}
@@ -79,9 +77,8 @@ def test_elec_with_a_kill_halfway(deployment):
 
 def test_a_backlog_is_merged_in_time_order_whatever_the_keys_and_partitions(deployment):
     deployment.create()
-    deployment.admin.create_partitions([NewPartitions(deployment.topic("labels"), 7)]).popitem()[
-        1
-    ].result()
+    labels = deployment.topic("labels")
+    deployment.admin.create_partitions([NewPartitions(labels, 7)])[labels].result()
     streams = [prequential(*threshold_task(700, seed), stream=f"s{seed}") for seed in range(6)]
     records = [record for together in zip(*streams, strict=True) for record in together]
     now_ms = int(1000 * time.time())

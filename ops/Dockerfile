@@ -1,0 +1,13 @@
+# One image for every command. The torch wheel brings its own CUDA libraries.
+FROM python:3.12-slim
+
+RUN --mount=type=bind,target=/source \
+    pip install --no-cache-dir /source \
+    && useradd --uid 10001 --create-home icsl \
+    && install -d -o icsl /data
+
+USER 10001
+ENV ICSL_DATA_DIR=/data/state HF_HOME=/data/hub
+VOLUME /data
+ENTRYPOINT ["icsl"]
+CMD ["worker"]
