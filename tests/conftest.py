@@ -4,7 +4,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.broker import NoKafkaError, apache_kafka
-from tests.support.checkpoint import save_small_checkpoint
+from tests.support.checkpoint import save_random_checkpoint
 from tests.support.deployment import Deployment
 from tests.support.processes import Processes
 
@@ -29,7 +29,8 @@ def brokers(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def checkpoint(tmp_path_factory):
-    return save_small_checkpoint(tmp_path_factory.mktemp("weights") / "small.ckpt")
+    path = tmp_path_factory.mktemp("weights") / "small.ckpt"
+    return save_random_checkpoint(path, emsize=32, nlayers=2, nhead=2)
 
 
 @pytest.fixture

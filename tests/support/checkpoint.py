@@ -1,14 +1,14 @@
-"""A small checkpoint of the real TabPFN v2 architecture, with random weights."""
+"""Checkpoints of the real TabPFN v2 architecture, with random weights."""
 
 from dataclasses import asdict
 
 
-def save_small_checkpoint(path):
+def save_random_checkpoint(path, **sizes):
     import torch
     from tabpfn.architectures.tabpfn_v2 import TabPFNV2Config, get_architecture
 
     torch.manual_seed(0)
-    config = TabPFNV2Config(max_num_classes=10, emsize=32, nlayers=2, nhead=2)
+    config = TabPFNV2Config(max_num_classes=10, **sizes)
     model = get_architecture(config)
     # Output projections start at zero, which would give every row the same answer.
     for weights in model.parameters():
