@@ -53,6 +53,8 @@ class CsvFile:
 
     @contextmanager
     def _open(self) -> Iterator[TextIO]:
+        if self.path.exists() and not self.path.is_file():
+            raise IcslError(f"{self.path} is not a regular file")  # a pipe cannot be read twice
         opener = gzip.open if self.path.suffix.lower() == ".gz" else open
         try:
             with opener(self.path, "rt", encoding="utf-8-sig", newline="") as file:

@@ -34,7 +34,7 @@ def build_app(cluster: Cluster, handlers: Handlers, data_dir: Path) -> App:
         tabledir=data_dir,
         key_serializer="raw",
         value_serializer="raw",
-        stream_buffer_maxsize=4,
+        stream_buffer_maxsize=16,
         stream_wait_empty=False,
         table_standby_replicas=0,
         topic_allow_declare=False,

@@ -163,7 +163,7 @@ class _Consumer(driver.Consumer):
         """`_getmany` seeks instead, where no fetch can run at the same time."""
 
     def on_buffer_full(self, tp: TP) -> None:
-        """A full queue blocks the fetcher, which is back-pressure enough."""
+        """The owner decides which partitions pause."""
 
     def verify_event_path(self, now: float, tp: TP) -> None:
         """Faust's watchdog knows nothing of our commits."""

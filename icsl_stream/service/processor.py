@@ -66,8 +66,8 @@ class Processor:
         if committed < self.next_offset and (outbox := self._store.get(_OUTBOX)):
             self._publisher.send(unpack(outbox, list[Message]))
 
-    def process(self, fetched: list[Source]) -> list[Source]:
-        """Work through one batch of envelopes, and return the ones that are left."""
+    def process(self, fetched: list[Source]) -> int:
+        """Work through one batch of envelopes, and return how many that was."""
         if fetched[0].offset > self.next_offset:
             log.error(
                 "Retention deleted offsets %d to %d of %s partition %d before they were read",
@@ -92,7 +92,7 @@ class Processor:
         self._store.confirm(changes, offsets)
         self._publisher.send(outputs)
         self._unpublished_counts |= step.counts
-        return fetched[taken:]
+        return taken
 
     def publish_scores(self) -> int:
         counts, self._unpublished_counts = self._unpublished_counts, {}

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from icsl_stream.engine.engine import Engine
 from icsl_stream.errors import IcslError
 from icsl_stream.models.factory import model_factory
 from icsl_stream.service.app import build_app
+from icsl_stream.service.backlog import Backlog
 from icsl_stream.service.cluster import Cluster, Partition
 from icsl_stream.service.faust_internals import Fetched, partition_store
 from icsl_stream.service.processor import Processor
@@ -38,6 +39,7 @@ class Worker:
         self._router: Router | None = None
         self._router_task: asyncio.Task[None] | None = None
         self._processors: dict[int, Processor] = {}
+        self._backlog = Backlog()
         self._committed: dict[Partition, int] = {}
         self._busy = asyncio.Lock()  # held for each batch, and while partitions change hands
         self._failure: asyncio.Future[BaseException] = asyncio.Future()
@@ -45,7 +47,8 @@ class Worker:
         self._app = build_app(cluster, self, self._data_dir())
 
     async def run(self, stop: asyncio.Event) -> None:
-        tasks = [self._guarded(self._run_app()), self._guarded(self._checkpoint_regularly())]
+        jobs = self._run_app(), self._process_backlog(), self._checkpoint_regularly()
+        tasks = [self._guarded(job) for job in jobs]
         stopped: asyncio.Future[Any] = asyncio.create_task(stop.wait())
         await asyncio.wait([stopped, self._failure], return_when=asyncio.FIRST_COMPLETED)
         self._stopping = True
@@ -70,15 +73,12 @@ class Worker:
             self._router.add(fetched.partition, fetched.sources, fetched.position)
 
     async def learn(self, fetched: Fetched) -> None:
-        left = fetched.sources
-        while left:
-            async with self._busy:
-                if fetched.epoch != self.epoch:
-                    return
-                left = await self._in_thread(self._processors[fetched.partition[1]].process, left)
+        if fetched.epoch == self.epoch:
+            self._backlog.add(fetched.partition[1], fetched.sources)
 
     def paused(self) -> set[Partition]:
-        return self._router.merger.full() if self._router else set()
+        inputs = self._router.merger.full() if self._router else set()
+        return inputs | {(self.topics.ordered, number) for number in self._backlog.full()}
 
     async def take_over(self, epoch: int, assigned: list[Partition]) -> dict[Partition, int]:
         await self.hand_over()
@@ -105,10 +105,20 @@ class Worker:
         self.epoch = None
         async with self._busy:
             self.epoch = None  # `take_over` may have held the lock
+            self._backlog.clear()
             if self._router_task:
                 self._router_task.cancel()
             await self._checkpoint()
             self._router, self._router_task, self._processors = None, None, {}
+
+    async def _process_backlog(self) -> None:
+        while True:
+            await self._backlog.wait()
+            async with self._busy:
+                if turn := self._backlog.peek():
+                    number, envelopes = turn
+                    done = await self._in_thread(self._processors[number].process, envelopes)
+                    self._backlog.end_turn(number, done)
 
     async def _checkpoint_regularly(self) -> None:
         while True:
@@ -129,7 +139,7 @@ class Worker:
             self._committed = offsets
         return scores
 
-    async def _in_thread(self, function: Any, *arguments: Any) -> Any:
+    async def _in_thread(self, function: Callable[..., int], *arguments: Any) -> int:
         """An error leaves a processor ahead of its changelog, so nothing may be committed."""
         try:
             return await asyncio.to_thread(function, *arguments)

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tests.support.driver import (
     Driver,
@@ -83,3 +85,18 @@ def test_batching_is_invisible_with_full_windows_and_repeated_rows():
             pieces.restart()
         pieces.run(*records[start : start + 7])
     assert_same_answers(pieces.predictions, Driver().run(*records), tolerance=1e-4)
+
+
+values = st.floats() | st.sampled_from([0, 1, 1 + 1e-15, 1e29, -1e29, 5e-324, "x", "y", None])
+runs = st.tuples(
+    st.dictionaries(st.sampled_from("abc"), values), st.sampled_from("xyz"), st.integers(1, 30)
+)
+
+
+@pytest.mark.filterwarnings("error")
+@settings(max_examples=150)
+@given(st.lists(runs, min_size=2, max_size=12))
+def test_any_values_give_probabilities(runs):
+    rows, labels = zip(*((row, y) for row, y, times in runs for _ in range(times)), strict=True)
+    for prediction in Driver(short_term_rows=20).run(*prequential(rows, labels))[1:]:
+        assert sum(prediction.probabilities.values()) == pytest.approx(1, abs=1e-5)

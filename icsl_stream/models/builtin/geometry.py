@@ -47,7 +47,8 @@ class Rotation(Struct):
 
 
 def radius(points: np.ndarray) -> float:
-    return float(np.sqrt(points.var(0).sum())) or 1.0
+    """With a floor, so that rows that barely differ do not fling later ones out of range."""
+    return max(float(np.sqrt(points.var(0).sum())), 0.01)
 
 
 def squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:

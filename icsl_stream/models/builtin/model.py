@@ -42,16 +42,20 @@ class BuiltinModel:
         return min(LONGEST_INTERVAL, revision // 8 + 1, since_new_class // 2 + 16)
 
     def refresh(self, context: Context, learned: Sequence[Row]) -> None:
-        old = self._state
-        sensitivity, blend = (old.sensitivity, old.blend) if old else ({}, Blend())
-        has_new_class = len(blend.observed) < len(context.class_names)
-        new_class_at = old.new_class_at if old and not has_new_class else context.revision
+        old, classes = self._state, len(context.class_names)
+        blend = old.blend if old else Blend()
+        # Features that told the old classes nothing may be what sets a new one apart.
+        if old and len(blend.observed) < classes:
+            old = None
+        sensitivity, new_class_at = (
+            (old.sensitivity, old.new_class_at) if old else ({}, context.revision)
+        )
         with _threads.limit(limits=1, user_api="blas"):
-            blend.review(learned, len(context.class_names))
+            blend.review(learned, classes)
             metric = Metric.fit(context, sensitivity)
             self._fast = FastReadouts(context, metric)
             sensitivity = metric.updated_sensitivity(sensitivity, self._fast.wide.squared_slopes())
-            keeps_slow = old and not old.slow.is_due(context.revision)
+            keeps_slow = old and not old.slow.is_due(context.revision, new_class_at)
             slow = old.slow if old and keeps_slow else SlowReadout.fit(context)
         self._state = State(metric, sensitivity, slow, blend, new_class_at)
 
@@ -60,7 +64,7 @@ class BuiltinModel:
         with _threads.limit(limits=1, user_api="blas"):
             if self._fast is None or self._fast.context is not context:
                 self._fast = FastReadouts(context, self._state.metric)
-            slow = self._state.slow.predict(queries.x, len(context.class_names))
+            slow = self._state.slow.predict(queries.x)
             return self._state.blend([*self._fast.predict(fresh, queries), slow])
 
     def state(self) -> bytes:

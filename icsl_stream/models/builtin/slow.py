@@ -37,14 +37,13 @@ class SlowReadout(Struct):
         coefficients = np.linalg.solve(basis.T @ basis + penalty, basis.T @ (targets - prior))
         return cls(scaling, rotation, centres, coefficients, prior, context.revision)
 
-    def is_due(self, revision: int) -> bool:
-        return revision - self.revision >= min(LONGEST_INTERVAL, self.revision // 4)
+    def is_due(self, revision: int, new_class_at: int) -> bool:
+        interval = min(LONGEST_INTERVAL, self.revision // 4, self.revision - new_class_at + 16)
+        return revision - self.revision >= interval
 
-    def predict(self, x: np.ndarray, classes: int) -> np.ndarray:
+    def predict(self, x: np.ndarray) -> np.ndarray:
         basis = _matern(self.rotation(self.scaling(x)), self.centres)
-        scores = np.zeros((len(x), classes))
-        scores[:, : len(self.prior)] = self.prior + basis @ self.coefficients
-        return scores
+        return self.prior + basis @ self.coefficients
 
 
 def _matern(a: np.ndarray, b: np.ndarray) -> np.ndarray:
