@@ -21,6 +21,8 @@ from icsl_stream.service.topics import Topics
 
 # aiokafka has one fetch in flight per broker, so a long poll of idle partitions delays busy ones.
 POLL_MS = 50
+# A fetch costs the same for one record as for hundreds, and takes the GIL from the engine.
+LINGER_MS = 4
 
 log = logging.getLogger("icsl")
 
@@ -177,6 +179,7 @@ class _Consumer(driver.Consumer):
         if not (wanted := wanted - app.owner.paused()):
             await asyncio.sleep(POLL_MS / 1000)
             return {}
+        await asyncio.sleep(LINGER_MS / 1000)
         records, positions = cast(Any, await super()._getmany(wanted, POLL_MS / 1000))
         if not reading:
             return records
