@@ -6,7 +6,7 @@ from hypothesis import settings
 from tests.support.broker import NoKafkaError, apache_kafka
 from tests.support.checkpoint import save_random_checkpoint
 from tests.support.deployment import Deployment
-from tests.support.processes import Processes
+from tests.support.processes import Processes, free_port
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -21,7 +21,7 @@ def _no_settings_from_the_shell(monkeypatch):
 @pytest.fixture(scope="session")
 def brokers(tmp_path_factory):
     try:
-        with apache_kafka(tmp_path_factory.mktemp("kafka")) as address:
+        with apache_kafka(tmp_path_factory.mktemp("kafka"), free_port()) as address:
             yield address
     except NoKafkaError as error:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))

@@ -1,6 +1,5 @@
 """Progress on standard error, and results on standard output."""
 
-import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -70,11 +69,6 @@ def print_result(result: "Result", *, as_json: bool) -> None:
     print(f"accuracy     {accuracy} from row 101 on")
     print(f"speed        {result.events_per_cpu_second:,.0f} events per CPU second")
     print(f"alerts       {len(result.alerts)}")
-
-
-def log_to_stderr(own_level: int = logging.INFO, others_level: int = logging.ERROR) -> None:
-    logging.basicConfig(level=others_level, format="%(asctime)s %(levelname)s %(name)s %(message)s")
-    logging.getLogger("icsl").setLevel(own_level)
 
 
 def _figures(result: "Result") -> str:

@@ -5,7 +5,8 @@ from typing import Annotated
 from typer import Argument
 
 from icsl_stream.cli import options
-from icsl_stream.cli.display import live_result, log_to_stderr, print_result
+from icsl_stream.cli.display import live_result, print_result
+from icsl_stream.cli.logs import log_to_stderr
 from icsl_stream.errors import IcslError
 from icsl_stream.evaluation.csv_file import CsvFile
 from icsl_stream.messages.inputs import DEFAULT_STREAM

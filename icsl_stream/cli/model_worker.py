@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Option
 
 from icsl_stream.cli import options
-from icsl_stream.cli.display import log_to_stderr
+from icsl_stream.cli.logs import log_to_stderr
 
 
 def model_worker(

@@ -94,9 +94,20 @@ class Cluster:
         }
 
     def _list(self, partitions: Iterable[Partition], spec: Any) -> list[tuple[Partition, Any]]:
-        answers = self.admin.list_offsets(
-            {TopicPartition(*partition): spec for partition in partitions},
-            isolation_level=IsolationLevel.READ_COMMITTED,
-            request_timeout=REQUEST_TIMEOUT_S,
-        )
-        return [((asked.topic, asked.partition), got.result()) for asked, got in answers.items()]
+        wanted = {TopicPartition(*partition): spec for partition in partitions}
+
+        def ask() -> list[tuple[Partition, Any]]:
+            admin = self.admin  # its answers never come once it is collected
+            answers = admin.list_offsets(
+                wanted,
+                isolation_level=IsolationLevel.READ_COMMITTED,
+                request_timeout=REQUEST_TIMEOUT_S,
+            )
+            return [((at.topic, at.partition), found.result()) for at, found in answers.items()]
+
+        try:
+            return ask()
+        except KafkaException:
+            # After a change of leader, librdkafka's admin client keeps sending the old epoch.
+            self.admin = AdminClient(client_config(self.settings))
+            return ask()

@@ -4,8 +4,10 @@ import signal
 
 import pytest
 
+from tests.support.broker import apache_kafka
+from tests.support.deployment import Deployment
 from tests.support.driver import event, label, prequential, threshold_task
-from tests.support.processes import wait_for
+from tests.support.processes import free_port, wait_for
 
 STREAMS = [f"s{number}" for number in range(8)]
 
@@ -63,6 +65,21 @@ def test_a_frozen_worker_does_no_harm_when_it_wakes(deployment):
     deployment.worker(disk="third")  # the stale write may have stopped both of the others
     deployment.send(part(450))
     assert_nothing_lost_or_doubled(deployment, 600)
+
+
+@pytest.mark.usefixtures("brokers")  # which skips where Kafka cannot run
+def test_a_worker_carries_on_after_the_broker_is_killed(processes, tmp_path):
+    port = free_port()
+    with apache_kafka(tmp_path, port) as address:
+        deployment = Deployment(address, processes, tmp_path).create()
+        worker = deployment.worker()
+        deployment.send(part(0))
+        wait_for(lambda: deployment.read("predictions"))
+    with apache_kafka(tmp_path, port):
+        deployment.send(part(150))
+        assert_nothing_lost_or_doubled(deployment, 300)
+        worker.stop()
+    assert len(worker.log.splitlines()) < 100
 
 
 @pytest.mark.parametrize("topic", ["predictions", "state-changelog", "ordered"])

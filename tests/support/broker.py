@@ -5,7 +5,7 @@ import socket
 import subprocess
 from contextlib import contextmanager
 
-from tests.support.processes import ROOT, Process, free_port, wait_for
+from tests.support.processes import ROOT, Process, wait_for
 
 IMAGE = "apache/kafka:4.1.1"
 
@@ -14,14 +14,15 @@ class NoKafkaError(Exception):
     pass
 
 
-def apache_kafka(folder):
+def apache_kafka(folder, port):
+    """Entered again with the same folder and port, the broker comes back with its data."""
     if (
         shutil.which("docker")
         and not subprocess.run(["docker", "info"], capture_output=True).returncode
     ):
-        return _in_container()
+        return _in_container(folder, port)
     if shutil.which("java") and shutil.which("mvn"):
-        return _from_maven(folder)
+        return _from_maven(folder, port)
     raise NoKafkaError("Kafka tests need a running Docker engine, or Java 17 and Maven")
 
 
@@ -35,6 +36,7 @@ def single_node_environment(port):
         "KAFKA_LISTENERS": "HOST://:9092,CONTROLLER://:9093,OWN://:9094",
         "KAFKA_ADVERTISED_LISTENERS": f"HOST://127.0.0.1:{port},OWN://localhost:9094",
         "KAFKA_LISTENER_SECURITY_PROTOCOL_MAP": "HOST:PLAINTEXT,CONTROLLER:PLAINTEXT,OWN:PLAINTEXT",
+        "KAFKA_LOG_DIRS": "/var/lib/kafka/data",
         "KAFKA_AUTO_CREATE_TOPICS_ENABLE": "false",
         "KAFKA_GROUP_INITIAL_REBALANCE_DELAY_MS": "0",
         "KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR": "1",
@@ -44,19 +46,21 @@ def single_node_environment(port):
 
 
 @contextmanager
-def _in_container():
+def _in_container(folder, port):
     from testcontainers.core.container import DockerContainer
 
-    port = free_port()
+    data = folder / "data"
+    data.mkdir(exist_ok=True)
+    data.chmod(0o777)  # for the image's own user
     container = DockerContainer(IMAGE, env=single_node_environment(port))
+    container.with_volume_mapping(str(data), "/var/lib/kafka/data", "rw")
     with container.with_bind_ports(9092, ("127.0.0.1", port)):
         wait_for(lambda: b"Kafka Server started" in b"".join(container.get_logs()))
         yield f"127.0.0.1:{port}"
 
 
 @contextmanager
-def _from_maven(folder):
-    port = free_port()
+def _from_maven(folder, port):
     arguments = [ROOT / "ops/local-kafka", "--port", str(port), "--data-dir", folder / "data"]
     kafka = Process(arguments, {}, folder / "kafka.log")
 
