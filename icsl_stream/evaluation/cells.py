@@ -12,6 +12,7 @@ Decimal = Literal[".", ","]
 _SPACES = " \u00a0\u202f'\u2019"
 _SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|VALUE!|REF!|NUM!|NULL!|NAME\?)")
 _MAX_SPELLINGS = 100_000
+_REMEMBERED_CELLS = 1000
 _CURRENCY = "[$€£¥₹]"
 
 
@@ -84,3 +85,18 @@ class Spellings(dict[str, str]):
         if len(self) >= _MAX_SPELLINGS:
             return self._first.get(key, word)
         return self.setdefault(word, self._first.setdefault(key, word))
+
+
+class ColumnReader(dict[str, float | str | None]):
+    """Maps one column's cells to values. Most columns repeat a few, so those are remembered."""
+
+    def __init__(self, decimal: Decimal | None) -> None:
+        self._decimal, self._spellings = decimal, Spellings()
+
+    def __missing__(self, cell: str) -> float | str | None:
+        value = read_cell(cell, self._decimal)
+        if isinstance(value, str):
+            value = self._spellings[value]
+        if len(self) < _REMEMBERED_CELLS:
+            self[cell] = value
+        return value

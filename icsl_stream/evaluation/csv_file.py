@@ -3,7 +3,6 @@
 import csv
 import gzip
 import zlib
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import TextIO
 
 from icsl_stream.errors import IcslError
-from icsl_stream.evaluation.cells import Decimal, Spellings, decimal_mark, read_cell
+from icsl_stream.evaluation.cells import ColumnReader, Decimal, Spellings, decimal_mark
 from icsl_stream.evaluation.csv_header import (
     Roles,
     find_header,
@@ -95,17 +94,18 @@ class CsvFile:
 
 class _RowReader:
     def __init__(self, roles: Roles, header_width: int, decimal: Decimal | None) -> None:
-        self._roles, self._header_width, self._decimal = roles, header_width, decimal
-        self._spellings: dict[int, Spellings] = defaultdict(Spellings)
+        self._roles, self._header_width = roles, header_width
+        self._columns = [(at, name, ColumnReader(decimal)) for at, name in roles.features]
+        self._labels = Spellings()
 
     def __call__(self, row: list[str]) -> Sample:
         roles = self._roles
         if len(row) < roles.width or has_content(row[self._header_width :]):
             raise ValueError(f"{len(row)} cells where the header has {self._header_width}")
         features = {
-            name: self._spellings[at][value] if isinstance(value, str) else value
-            for at, name in roles.features
-            if (value := read_cell(row[at], self._decimal)) is not None
+            name: value
+            for at, name, column in self._columns
+            if (value := column[row[at]]) is not None
         }
         event_id = None if roles.id is None else row[roles.id].strip()
         if event_id == "":
@@ -114,4 +114,4 @@ class _RowReader:
         if max(len(label), len(event_id or "")) > MAX_TEXT_CHARS:
             raise ValueError(f"a label or an id can have at most {MAX_TEXT_CHARS} characters")
         is_gap = label.lower() in NO_LABEL
-        return Sample(features, None if is_gap else self._spellings[roles.label][label], event_id)
+        return Sample(features, None if is_gap else self._labels[label], event_id)
