@@ -1,5 +1,5 @@
 # One image for every command. The torch wheel brings its own CUDA libraries.
-FROM python:3.12-slim
+FROM python:3.11-slim
 
 RUN --mount=type=bind,target=/source \
     pip install --no-cache-dir /source \

@@ -9,7 +9,7 @@ from icsl_stream.messages.features import read_text
 
 Decimal = Literal[".", ","]
 
-_SPACES = " \u00a0\u202f'\u2019"
+_SPACES = " '\u2019"
 _SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|VALUE!|REF!|NUM!|NULL!|NAME\?)")
 _MAX_SPELLINGS = 100_000
 _REMEMBERED_CELLS = 1000
@@ -29,7 +29,7 @@ _PATTERNS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 
 def _read_number(text: str, decimal: str) -> float | None:
-    match = _PATTERNS[decimal].fullmatch(text.strip())
+    match = _PATTERNS[decimal].fullmatch(normalize("NFKC", text).strip())
     if not match or (match["sign"] == "(") != (match["close"] == ")"):
         return None
     sign = "-" if match["inner"] or match["close"] or match["sign"] not in ("", "+") else ""

@@ -25,6 +25,7 @@ from icsl_stream.settings import Settings
 # The mock cluster keeps 5 MB of a partition and drops the oldest, so the feed must not run ahead.
 AHEAD_BYTES = 2 << 20
 AHEAD_RECORDS = 12_000
+RECORD_COUNTS = ("events", "labels_seen", "early_labels", "expired_labels", "late_labels")
 
 
 class _Tally:
@@ -50,7 +51,7 @@ class _Tally:
         elif message.topic() == self._topics.alerts:
             self.result.alerts.append(Alert(**body))
         else:
-            self.records_done = body["events"] + body["labels_seen"] + body["late_labels"]
+            self.records_done = sum(body[name] for name in RECORD_COUNTS)
 
     def _score(self, prediction: dict[str, Any]) -> None:
         row, predicted = int(prediction["id"]), prediction["label"]

@@ -1,7 +1,9 @@
 """Runs a worker with its health endpoint."""
 
 import logging
+import os
 from http import HTTPStatus
+from threading import Timer
 
 from aiohttp import web
 
@@ -31,4 +33,14 @@ async def serve_worker(settings: Settings) -> None:
     stop = stop_signal()
     async with listening(app, settings.web_host, settings.web_port) as address:
         log.info("Joining the group %s; health is at %s/health", cluster.topics.group, address)
-        await worker.run(stop)
+        try:
+            await worker.run(stop)
+        finally:
+            _exit_soon(0 if stop.is_set() else 1)
+
+
+def _exit_soon(status: int) -> None:
+    """Python would wait for a thread that a slow model holds up. Its batch is safe to drop."""
+    timer = Timer(1, os._exit, [status])
+    timer.daemon = True
+    timer.start()

@@ -22,7 +22,7 @@ from icsl_stream.serving.client import ModelClient
 CHECKPOINT_S = 0.25
 SCORES_PER_SECOND = 500
 DRAIN_S = 6
-LEAVE_S = 3
+LEAVE_S = 2
 
 log = logging.getLogger("icsl")
 

@@ -19,6 +19,7 @@ SAVED_AS = {
     "spaces": CLEAN.replace(",", " , "),
     "decimal comma": CLEAN.replace(",", ";").replace("1234.5", "1.234,5"),
     "currency": CLEAN.replace("1234.5", '"$1,234.50"').replace("-2", "($2)"),
+    "other digits and spaces": CLEAN.replace("1234.5", "\uff11\u00a0234\uff0e5"),
     "title": "Payments, March\n\n" + CLEAN,
     "padded title": "Payments,,\n,,\n" + CLEAN,
     "empty rows": CLEAN.replace("\n", "\n\n,,\n"),

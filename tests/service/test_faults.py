@@ -1,6 +1,7 @@
 """The situations in which stock Faust loses or double-counts events."""
 
 import signal
+import socket
 
 import pytest
 
@@ -108,3 +109,14 @@ def test_a_stream_whose_state_is_over_a_megabyte_is_recovered(deployment):
     deployment.settle()
     prediction = deployment.predictions()["default", "next"]
     assert (prediction["labels_seen"], prediction["label"]) == (400, labels[0])
+
+
+def test_a_worker_stops_while_its_model_worker_hangs_and_loses_nothing(deployment):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        worker = deployment.create().worker("--model", "tabpfn", "--model-url", url)
+        deployment.send(part(0))
+        with silent.accept()[0]:
+            worker.stop()
+    deployment.worker()
+    assert_nothing_lost_or_doubled(deployment, 150)

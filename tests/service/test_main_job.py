@@ -46,7 +46,7 @@ def test_elec_with_a_kill_halfway(deployment):
     deployment.icsl("topics", "create")
     worker = deployment.worker()
     replay = deployment.start("replay", path, "--limit", ELEC_ROWS)
-    wait_for(lambda: len(deployment.read("predictions")) >= ELEC_ROWS * 0.4)
+    wait_for(lambda: len(deployment.read("predictions")) >= ELEC_ROWS / 2)
     worker.kill()
     at_the_kill = len(deployment.predictions())
     assert at_the_kill < ELEC_ROWS

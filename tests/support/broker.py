@@ -54,7 +54,8 @@ def _in_container(folder, port):
     data.chmod(0o777)  # for the image's own user
     container = DockerContainer(IMAGE, env=single_node_environment(port))
     container.with_volume_mapping(str(data), "/var/lib/kafka/data", "rw")
-    with container.with_bind_ports(9092, ("127.0.0.1", port)):
+    container.ports["9092/tcp"] = ("127.0.0.1", port)  # with_bind_ports cannot name an address
+    with container:
         wait_for(lambda: b"Kafka Server started" in b"".join(container.get_logs()))
         yield f"127.0.0.1:{port}"
 
