@@ -18,7 +18,7 @@ PAPER_ROWS = (750, 250)
 
 
 class Snapshot(Struct, array_like=True):
-    """What a refresh fixes until the next one."""
+    """The stream as of the last refresh."""
 
     labels_seen: int = 0
     revision: int = 0
@@ -49,7 +49,7 @@ class Learner:
         self._context: Context | None = None
         self._stand_in: Model | None = None
         self._unsaved: dict[int, Row | None] = {}
-        self._refreshed = False
+        self._snapshot_changed = False
 
         stored = self._rows.stored(Row)
         self.fresh = [row for row in stored if row.index >= self._snapshot.labels_seen]
@@ -63,17 +63,19 @@ class Learner:
         self.fresh.append(row)
         self._unsaved[row.index] = row
 
-    def relabel(self, index: int, label: int) -> None:
-        """Correct a row, if it is still remembered."""
+    def relabel(self, index: int, old: int, new: int) -> None:
+        """Correct the totals, and the row if it is still remembered."""
         settled = self._snapshot.labels_seen
         if index >= settled:
             row: Row | None = self.fresh[index - settled]
         else:
             row = self._unsaved[index] if index in self._unsaved else self._rows.get(Row, index)
+            self._count(old, -1)
+            self._count(new, 1)
         if row:
-            row.label, self._unsaved[index] = label, row
-            self._memory.relabel(index, label)
-            self._context = self._stand_in = None
+            row.label, self._unsaved[index] = new, row
+            self._memory.relabel(index, new)
+        self._context = self._stand_in = None
 
     def is_due(self, revision: int) -> bool:
         last = self._snapshot.revision
@@ -85,17 +87,17 @@ class Learner:
 
     def refresh(self, revision: int) -> None:
         learned, self.fresh = self.fresh, []
-        totals = np.bincount([row.label for row in learned], minlength=len(self.classes.names))
-        totals[: len(self._snapshot.class_totals)] += np.array(self._snapshot.class_totals, int)
-        labels_seen = self._snapshot.labels_seen + len(learned)
-        self._snapshot = Snapshot(
-            labels_seen, revision, list(self.classes.values), totals.tolist(), self.model.name
-        )
+        for row in learned:
+            self._count(row.label, 1)
+        snapshot = self._snapshot
+        snapshot.labels_seen += len(learned)
+        snapshot.revision, snapshot.model = revision, self.model.name
+        snapshot.classes = list(self.classes.values)
         self._remember(learned)
         self.model.refresh(self._current_context(), learned)
         for row in learned:
             row.note = b""
-        self._refreshed = True
+        self._snapshot_changed = True
 
     def predict(self, queries: Queries) -> Answers:
         return self.model.predict(self._current_context(), Rows.of(self.fresh), queries)
@@ -115,8 +117,8 @@ class Learner:
             else:
                 self._rows.put(row, index)
         self._unsaved.clear()
-        if self._refreshed:
-            self._snapshot.model_state, self._refreshed = self.model.state(), False
+        if self._snapshot_changed:
+            self._snapshot.model_state, self._snapshot_changed = self.model.state(), False
             self._snapshots.put(self._snapshot)
         if self._saved_columns < len(self.columns.known):
             self._columns.put(self.columns.known)
@@ -128,19 +130,25 @@ class Learner:
         per_row = 16 * len(self.columns.known) + 8 * len(self.classes.names) + 100
         return 20_000 + rows * per_row + 14 * min(rows, 512) ** 2
 
+    def _count(self, label: int, change: int) -> None:
+        totals = self._snapshot.class_totals
+        totals += [0] * (label + 1 - len(totals))
+        totals[label] += change
+        self._snapshot_changed = True
+
     def _remember(self, rows: Sequence[Row]) -> None:
         self._unsaved |= dict.fromkeys(self._memory.add(Rows.of(rows)))
         self._context = self._stand_in = None
 
     def _current_context(self) -> Context:
         if self._context is None:
-            totals = self._snapshot.class_totals
+            totals, classes = self._snapshot.class_totals, len(self._snapshot.classes)
             self._context = Context(
                 rows=self._memory.rows,
                 long_rows=self._memory.long_rows,
                 is_text=np.array([is_text for _, is_text in self.columns.known], bool),
-                class_names=self.classes.names[: len(totals)],
-                class_totals=np.array(totals),
+                class_names=self.classes.names[:classes],
+                class_totals=np.array(totals + [0] * (classes - len(totals))),
                 revision=self._snapshot.revision,
             )
         return self._context

@@ -127,8 +127,8 @@ class Stream:
         self._counts.accuracy.add(entry.position, entry.predicted == entry.label, weight=-1)
         self._counts.accuracy.add(entry.position, entry.predicted == number)
         self._counts.corrections += 1
+        self.learner.relabel(entry.row, entry.label, number)
         entry.label = number
-        self.learner.relabel(entry.row, number)
         self._refresh_if_due()
 
     def _refresh_if_due(self) -> None:

@@ -10,7 +10,7 @@ from icsl_stream.models.tabpfn.runner import TabPFNRunner
 from icsl_stream.models.tabpfn.weights import load_weights
 from icsl_stream.settings import Settings
 from tests.support.checkpoint import reference_probabilities
-from tests.support.driver import Driver, event, prequential, threshold_task
+from tests.support.driver import Driver, event, label, prequential, threshold_task
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 
@@ -66,6 +66,15 @@ def test_the_balanced_memory_does_not_inflate_a_rare_class():
     predictions = driver.run(*prequential([{"a": n % 7} for n in range(len(rare))], rare))
     predicted = np.mean([p.probabilities["true"] for p in predictions[30_000:]])
     assert predicted == pytest.approx(np.mean(rare[30_000:]), rel=0.2)
+
+
+def test_corrected_labels_count_towards_the_class_rates():
+    driver = Driver(model_factory(ContextShares), model="tabpfn")
+    driver.run(*prequential([{"a": n % 7} for n in range(3000)], ["genuine"] * 3000))
+    driver.run(*(label(id, "fraud") for id in range(0, 3000, 10)))
+    driver.restart(model="tabpfn")
+    (prediction,) = driver.run(event("next", {"a": 1}))
+    assert prediction.probabilities["fraud"] == pytest.approx(0.1, abs=0.005)
 
 
 def test_past_ten_classes_the_builtin_model_answers_and_an_alert_says_why(checkpoint):
