@@ -86,8 +86,9 @@ class Cluster:
         group = ConsumerGroupTopicPartitions(
             self.topics.group, [TopicPartition(*partition) for partition in partitions]
         )
-        answers = self.admin.list_consumer_group_offsets([group], request_timeout=REQUEST_TIMEOUT_S)
         first = self.first_offsets(partitions)
+        admin = self.admin  # held, as in `_list`, which may replace it
+        answers = admin.list_consumer_group_offsets([group], request_timeout=REQUEST_TIMEOUT_S)
         return {
             (found.topic, found.partition): max(found.offset, first[found.topic, found.partition])
             for found in answers[self.topics.group].result().topic_partitions
