@@ -142,13 +142,13 @@ class Learner:
 
     def _current_context(self) -> Context:
         if self._context is None:
-            totals, classes = self._snapshot.class_totals, len(self._snapshot.classes)
+            totals = self._snapshot.class_totals
             self._context = Context(
                 rows=self._memory.rows,
                 long_rows=self._memory.long_rows,
                 is_text=np.array([is_text for _, is_text in self.columns.known], bool),
-                class_names=self.classes.names[:classes],
-                class_totals=np.array(totals + [0] * (classes - len(totals))),
+                class_names=self.classes.names[: len(totals)],
+                class_totals=np.array(totals),
                 revision=self._snapshot.revision,
             )
         return self._context

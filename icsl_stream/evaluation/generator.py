@@ -1,7 +1,6 @@
 """A made-up stream of card payments whose pattern of fraud changes abruptly."""
 
 from collections.abc import Iterator
-from itertools import count
 
 import numpy as np
 
@@ -14,7 +13,7 @@ CONCEPT_ROWS = 6000
 def drifting_payments(seed: int = 0) -> Iterator[Sample]:
     """Endless. Every `CONCEPT_ROWS` rows, other features start to matter."""
     random = np.random.default_rng(seed)
-    for _ in count():
+    while True:
         weights, risk = random.normal(size=4), random.normal(scale=0.7, size=len(COUNTRIES))
         z = random.normal(size=(CONCEPT_ROWS, 4))
         countries = random.integers(len(COUNTRIES), size=CONCEPT_ROWS)

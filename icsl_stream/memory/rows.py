@@ -60,6 +60,11 @@ def take_columns(x: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return _widen(x, columns.max(initial=-1) + 1)[:, columns]
 
 
+def varying_columns(x: np.ndarray) -> np.ndarray:
+    """Per column, whether it holds two different values. Gaps do not count."""
+    return np.fmax.reduce(x) > np.fmin.reduce(x)
+
+
 def _widen(x: np.ndarray, width: int) -> np.ndarray:
     missing = width - x.shape[1]
     return np.hstack([x, np.full((len(x), missing), np.nan)]) if missing > 0 else x

@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
+from icsl_stream.errors import StoredFormatError
+
 T = TypeVar("T")
 
 
@@ -27,3 +29,14 @@ def unpack(data: bytes, kind: type[T]) -> T:
     [array([0, 1, 2])]
     """
     return msgspec.msgpack.decode(data, type=kind, dec_hook=_to_array)
+
+
+class Versioned(msgspec.Struct, array_like=True):
+    version: int
+
+
+def unpack_versioned(data: bytes, kind: type[T], expected: int, what: str) -> T:
+    """Read the version first, since another version's fields may not decode at all."""
+    if (found := unpack(data, Versioned).version) != expected:
+        raise StoredFormatError(what, found, expected)
+    return unpack(data, kind)

@@ -25,6 +25,10 @@ class Source(Struct, array_like=True, gc=False):
     key: bytes | None
     value: bytes | None
 
+    @property
+    def size(self) -> int:
+        return len(self.key or b"") + len(self.value or b"")
+
 
 class Event(Struct, gc=False):
     stream: str

@@ -32,7 +32,7 @@ class Backlog:
         self.add(partition, self._waiting.pop(partition)[done:])
 
     def full(self) -> list[int]:
-        sizes = {p: sum(len(e.value or b"") for e in own) for p, own in self._waiting.items()}
+        sizes = {p: sum(envelope.size for envelope in own) for p, own in self._waiting.items()}
         return [partition for partition, size in sizes.items() if size >= FULL_BYTES]
 
     def clear(self) -> None:

@@ -11,8 +11,7 @@ from rocksdict import Rdict, WriteBatch
 
 from icsl_stream.engine.store import Changes
 from icsl_stream.errors import IcslError
-from icsl_stream.messages.binary import pack, unpack
-from icsl_stream.service.envelope import Versioned, check_version
+from icsl_stream.messages.binary import Versioned, pack, unpack, unpack_versioned
 
 FORMAT_VERSION = 1
 PART_BYTES = 900_000
@@ -72,8 +71,7 @@ class JournalledStore:
                 "cannot be rebuilt: check its retention with `icsl topics check`"
             )
         self.next_offset += 1
-        check_version(value, FORMAT_VERSION, "the changelog")
-        part = unpack(value, Part)
+        part = unpack_versioned(value, Part, FORMAT_VERSION, "the changelog")
         if part.number == 0 or part.offset != offset:
             self._parts = []
         if part.offset == offset and part.number == len(self._parts):

@@ -66,7 +66,7 @@ class Merger:
             source.time_ms = min(held.last_ms or int(now_ms), int(now_ms))
             ranked.append((2 * held.last_ms + is_label, source))
         hold_ms = LIVE_HOLD_MS if abs(now_ms - held.last_ms) < LIVE_MS else BULK_HOLD_MS
-        size = sum(len(source.value or b"") + len(source.key or b"") + 100 for source in sources)
+        size = sum(source.size + 100 for source in sources)
         held.runs.append(_Run(ranked, max(rank for rank, _ in ranked), now_ms + hold_ms, size))
 
     def release(self, ends: Mapping[Partition, int], asked_ms: float) -> list[Source]:

@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
-from icsl_stream.memory.rows import take_columns
+from icsl_stream.memory.rows import take_columns, varying_columns
 from icsl_stream.models.categories import common_categories
 from icsl_stream.models.protocol import Context
 
@@ -23,7 +23,7 @@ class Inputs(Struct):
     @classmethod
     def choose(cls, x: np.ndarray, is_text: np.ndarray) -> "Inputs":
         is_text = is_text[: x.shape[1]]
-        varies = np.fmax.reduce(x) > np.fmin.reduce(x)
+        varies = varying_columns(x)
         numbers, texts = np.flatnonzero(varies & ~is_text), np.flatnonzero(is_text)
         held = texts[~np.isnan(x[:, texts]).all(0)]
         most = min(MAX_CATEGORIES, max(2, MAX_INDICATORS // max(1, len(held))))

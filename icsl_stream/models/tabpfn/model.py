@@ -43,7 +43,7 @@ class TabPFNModel:
         layout, classes = self._cached[1], len(context.class_names)
         shares = np.bincount(context.rows.y, minlength=classes) / len(context.rows)
         scores = np.tile(shares, (len(queries.x), 1))
-        if not layout.is_trivial():
+        if not layout.is_trivial:
             scores[:, layout.classes] = self._backend.predict(
                 self._stream, layout.digest, layout.table, layout.arrange(queries.x)
             )

@@ -5,7 +5,7 @@ from hashlib import blake2b
 import numpy as np
 from msgspec import Struct
 
-from icsl_stream.memory.rows import take_columns
+from icsl_stream.memory.rows import take_columns, varying_columns
 from icsl_stream.messages.binary import pack
 from icsl_stream.models.categories import common_categories
 from icsl_stream.models.protocol import Context
@@ -48,6 +48,8 @@ class Layout:
         categorical = np.flatnonzero(is_text[self._columns]).tolist()
         self.table = Table(self.arrange(x), ranks[context.rows.y], categorical)
         self.digest = blake2b(pack(self.table), digest_size=16).digest()
+        # With one class there is nothing to learn, and TabPFN refuses constant tables.
+        self.is_trivial = len(self.classes) == 1 or not varying_columns(self.table.x).any()
 
     def arrange(self, x: np.ndarray) -> np.ndarray:
         values = take_columns(x, self._columns) - self._origin
@@ -56,11 +58,6 @@ class Layout:
                 matches = values[:, place, None] == self._categories[column]
                 values[:, place] = np.where(matches.any(1), matches.argmax(1), np.nan)
         return np.where(np.abs(values) < LARGEST_VALUE, values, np.nan)
-
-    def is_trivial(self) -> bool:
-        """With one class there is nothing to learn, and TabPFN refuses constant tables."""
-        x = self.table.x
-        return len(self.classes) == 1 or not (np.fmax.reduce(x) > np.fmin.reduce(x)).any()
 
 
 def _origin(column: np.ndarray) -> float:
