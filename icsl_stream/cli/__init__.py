@@ -1,9 +1,9 @@
 """The `icsl` command. Each command imports its machinery when it runs, so that help is quick."""
 
 import sys
+from io import TextIOWrapper
 
 import typer
-from confluent_kafka import KafkaException
 
 from icsl_stream.cli import demo, evaluate, model_worker, replay, status, tail, topics, worker
 from icsl_stream.errors import IcslError
@@ -29,14 +29,20 @@ app.command()(status.status)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # labels are in any script, whatever the locale
     try:
         sys.exit(app(prog_name="icsl", standalone_mode=False))
     except IcslError as error:
         _fail(str(error), 1)
-    except KafkaException as error:
-        _fail(f"Kafka: {error.args[0].str()}", 1)
     except typer.TyperException as error:
         _fail(error.format_message(), error.exit_code)
+    except Exception as error:
+        from confluent_kafka import KafkaException
+
+        if not isinstance(error, KafkaException):
+            raise
+        _fail(f"Kafka: {error.args[0].str()}", 1)
 
 
 def _fail(message: str, status: int) -> None:

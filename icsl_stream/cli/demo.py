@@ -1,4 +1,3 @@
-import logging
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
@@ -7,18 +6,13 @@ from typing import Annotated
 from typer import Argument
 
 from icsl_stream.cli import options
-from icsl_stream.cli.display import live_result, print_result
-from icsl_stream.cli.logs import log_to_stderr
-from icsl_stream.evaluation.csv_file import CsvFile
-from icsl_stream.evaluation.samples import Sample
-from icsl_stream.messages.inputs import DEFAULT_STREAM
 
 GENERATED_ROWS = 30_000
 
 
 def demo(
     file: Annotated[
-        Path | None, Argument(help="A CSV file, or .csv.gz.  [default: generated card payments]")
+        Path | None, Argument(help=f"{options.FILE_HELP}  [default: generated card payments]")
     ] = None,
     label: options.LabelColumn = None,
     id_column: options.IdColumn = None,
@@ -33,7 +27,13 @@ def demo(
     A real worker, with RocksDB, reads events and labels from a Kafka mock inside this process.
     Nothing is kept afterwards.
     """
+    import logging
+
+    from icsl_stream.cli.display import live_result, print_result
+    from icsl_stream.cli.logs import log_to_stderr
+    from icsl_stream.evaluation.files.sample_file import SampleFile
     from icsl_stream.evaluation.generator import drifting_payments
+    from icsl_stream.evaluation.samples import Sample
     from icsl_stream.service.demo import run_demo
     from icsl_stream.settings import load_settings
 
@@ -41,11 +41,11 @@ def demo(
     settings = load_settings(config)
     samples: Iterable[Sample]
     if file:
-        samples = table = CsvFile(file, label, id_column, decimal, limit)
-        rows = table.count_lines()
+        samples = table = SampleFile(file, label, id_column, decimal, limit)
+        rows = table.count_rows()
     else:
         rows = limit or GENERATED_ROWS
         samples = islice(drifting_payments(), rows)
     with live_result(rows, chatty=not as_json) as show:
-        result = run_demo(samples, rows, settings, DEFAULT_STREAM, delay, show)
+        result = run_demo(samples, rows, settings, options.DEFAULT_STREAM, delay, show)
     print_result(result, as_json=as_json)

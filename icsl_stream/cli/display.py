@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import orjson
 from rich.console import Console
@@ -14,9 +13,8 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
-if TYPE_CHECKING:
-    from icsl_stream.evaluation.backtest import Result
-    from icsl_stream.messages.outputs import Alert
+from icsl_stream.evaluation.result import Evaluation, Result
+from icsl_stream.messages.outputs import Alert
 
 PLAIN_LINES = 10
 
@@ -35,14 +33,14 @@ def progress_bar() -> Progress:
 
 
 @contextmanager
-def live_result(rows: int, *, chatty: bool) -> Iterator[Callable[["Result"], None]]:
+def live_result(rows: int, *, chatty: bool) -> Iterator[Callable[[Result], None]]:
     """A bar with the accuracy and speed. If `chatty`, alerts show as they come, and where there
     is no terminal for the bar, a few lines of progress."""
     with progress_bar() as bar:
         task = bar.add_task("starting", total=rows)
         alerts_shown = lines_shown = 0
 
-        def show(result: "Result") -> None:
+        def show(result: Result) -> None:
             nonlocal alerts_shown, lines_shown
             bar.update(task, completed=result.predictions, description=_figures(result))
             if not chatty:
@@ -57,9 +55,9 @@ def live_result(rows: int, *, chatty: bool) -> Iterator[Callable[["Result"], Non
         yield show
 
 
-def print_result(result: "Result", *, as_json: bool) -> None:
+def print_result(result: Result, *, as_json: bool) -> None:
     if as_json:
-        print(orjson.dumps(result).decode())
+        print(orjson.dumps(result.summary()).decode())
         return
     print(f"events       {result.events:,}")
     print(f"predictions  {result.predictions:,}")
@@ -69,12 +67,25 @@ def print_result(result: "Result", *, as_json: bool) -> None:
     print(f"accuracy     {accuracy} from row 101 on")
     print(f"speed        {result.events_per_cpu_second:,.0f} events per CPU second")
     print(f"alerts       {len(result.alerts)}")
+    if isinstance(result, Evaluation) and result.accuracy is not None:
+        _print_scores(result)
 
 
-def _figures(result: "Result") -> str:
+def _print_scores(result: Evaluation) -> None:
+    print()
+    for title, cells in [("", ["model", "last label", "majority"]), *result.table()]:
+        print(f"{title:<14}" + "".join(f"{cell:>12}" for cell in cells))
+    if positive := result.positive:
+        print(
+            f"\nPR-AUC is for {positive.label!r}: {positive.true_rate:.2%} of the rows, "
+            f"with a mean predicted rate of {positive.predicted_rate:.2%}."
+        )
+
+
+def _figures(result: Result) -> str:
     accuracy = "-" if result.accuracy is None else f"{result.accuracy:.1%}"
     return f"accuracy {accuracy}, {result.events_per_cpu_second:,.0f} events/CPU s"
 
 
-def _alert_line(alert: "Alert") -> str:
+def _alert_line(alert: Alert) -> str:
     return f"ALERT {alert.kind} at event {alert.id}: {alert.message}"

@@ -1,29 +1,34 @@
-import logging
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument
 
+from icsl_stream.cli import evaluate_options as own
 from icsl_stream.cli import options
-from icsl_stream.cli.display import live_result, print_result
-from icsl_stream.cli.logs import log_to_stderr
 from icsl_stream.errors import IcslError
-from icsl_stream.evaluation.csv_file import CsvFile
-from icsl_stream.messages.inputs import DEFAULT_STREAM
 
 
 def evaluate(
-    file: Annotated[Path, Argument(help="A CSV file, or .csv.gz, with rows in stream order.")],
+    file: Annotated[Path, Argument(help=options.FILE_HELP)],
     label: options.LabelColumn = None,
     id_column: options.IdColumn = None,
     decimal: options.Decimal = None,
-    delay: options.Delay = 0,
+    delay: own.Delay = "0",
+    time_column: own.TimeColumn = None,
+    label_time_column: own.LabelTimeColumn = None,
+    time_format: own.TimeFormat = None,
+    missing_labels: own.MissingLabels = 0,
+    seed: own.Seed = 0,
+    positive: own.Positive = None,
+    predictions: own.Predictions = None,
+    report: own.Report = None,
     limit: options.Limit = None,
     model: options.Model = None,
     memory: options.Memory = None,
     checkpoint: options.Checkpoint = None,
     device: options.Device = None,
-    stream: options.Stream = DEFAULT_STREAM,
+    stream: options.Stream = options.DEFAULT_STREAM,
     config: options.Config = None,
     as_json: options.Json = False,
 ) -> None:
@@ -31,16 +36,45 @@ def evaluate(
 
     Each row is predicted before its label is learned, by the engine that the worker runs.
     """
+    wait = own.read_delay(delay, time_column, label_time_column)  # before the slow imports
+
+    import logging
+
+    from icsl_stream.cli.display import live_result, print_result
+    from icsl_stream.cli.logs import log_to_stderr
     from icsl_stream.evaluation.backtest import backtest
+    from icsl_stream.evaluation.files.sample_file import SampleFile
+    from icsl_stream.evaluation.output_file import output_file
+    from icsl_stream.evaluation.predictions_file import predictions_file
+    from icsl_stream.evaluation.report.page import render_report
     from icsl_stream.settings import load_settings
 
     log_to_stderr(logging.WARNING)
     settings = load_settings(
         config, model=model, memory=memory, checkpoint=checkpoint, device=device
     )
-    if checkpoint and settings.of_stream(stream).model == "builtin":
+    model_name = settings.of_stream(stream).model
+    if checkpoint and model_name == "builtin":
         raise IcslError("the built-in model takes no checkpoint: add --model tabpfn")
-    table = CsvFile(file, label, id_column, decimal, limit)
-    with live_result(table.count_lines(), chatty=not as_json) as show:
-        result = backtest(table, settings, stream, delay, show)
+    table = SampleFile(
+        file, label, id_column, decimal, limit, time_column, label_time_column, time_format
+    )
+    rows = table.count_rows()
+    with ExitStack() as stack:
+        page = stack.enter_context(output_file(report, file)) if report else None
+        write = stack.enter_context(predictions_file(predictions, file)) if predictions else None
+        result = backtest(
+            table,
+            settings,
+            stream,
+            wait,
+            stack.enter_context(live_result(rows, chatty=not as_json)),
+            missing_labels=missing_labels,
+            seed=seed,
+            positive=positive,
+            on_predictions=write,
+        )
+        if page:
+            setup = own.describe(wait, delay, label_time_column, missing_labels)
+            page.write(render_report(result, file.name, {"Model": model_name} | setup))
     print_result(result, as_json=as_json)

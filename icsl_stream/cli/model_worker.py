@@ -3,7 +3,6 @@ from typing import Annotated
 from typer import Option
 
 from icsl_stream.cli import options
-from icsl_stream.cli.logs import log_to_stderr
 
 
 def model_worker(
@@ -18,6 +17,7 @@ def model_worker(
     """Serve TabPFN to workers that run with --model tabpfn."""
     import asyncio
 
+    from icsl_stream.cli.logs import log_to_stderr
     from icsl_stream.settings import load_settings
 
     settings = load_settings(

@@ -5,10 +5,13 @@ from typing import Annotated, Literal
 
 from typer import BadParameter, Option
 
-from icsl_stream.messages.inputs import MAX_TEXT_CHARS, is_stream_name
+DEFAULT_STREAM = "default"  # as in `messages`, which is too slow to import for help
+FILE_HELP = "CSV, JSON Lines, ARFF (each also as .gz) or Parquet, with rows in stream order."
 
 
 def _check_stream(name: str) -> str:
+    from icsl_stream.messages.inputs import MAX_TEXT_CHARS, is_stream_name
+
     if not is_stream_name(name):
         raise BadParameter(f"expected printable text of 1 to {MAX_TEXT_CHARS} characters")
     return name

@@ -1,19 +1,14 @@
 from pathlib import Path
-from secrets import token_hex
 from typing import Annotated
 
 from typer import Argument
 
 from icsl_stream.cli import options
-from icsl_stream.cli.display import progress_bar
-from icsl_stream.evaluation.csv_file import CsvFile
-from icsl_stream.evaluation.samples import schedule
-from icsl_stream.messages.inputs import DEFAULT_STREAM, Event
 
 
 def replay(
-    file: Annotated[Path, Argument(help="A CSV file, or .csv.gz, with rows in stream order.")],
-    stream: options.Stream = DEFAULT_STREAM,
+    file: Annotated[Path, Argument(help=options.FILE_HELP)],
+    stream: options.Stream = options.DEFAULT_STREAM,
     label: options.LabelColumn = None,
     id_column: options.IdColumn = None,
     decimal: options.Decimal = None,
@@ -28,15 +23,21 @@ def replay(
     Without --id-column, ids are RUN-ROW: a random name for this run, and the row from 0.
     A file with a bad row sends nothing.
     """
+    from secrets import token_hex
+
+    from icsl_stream.cli.display import progress_bar
+    from icsl_stream.evaluation.files.sample_file import SampleFile
+    from icsl_stream.evaluation.samples import schedule
+    from icsl_stream.messages.inputs import Event
     from icsl_stream.service import replay as sending
     from icsl_stream.service.cluster import Cluster
     from icsl_stream.settings import load_settings
 
     settings = load_settings(config, brokers=brokers, prefix=prefix)
-    table = CsvFile(file, label, id_column, decimal, limit)
+    table = SampleFile(file, label, id_column, decimal, limit)
     run, events, labels = token_hex(4), 0, 0
     with progress_bar() as bar:
-        lines = table.count_lines()
+        lines = table.count_rows()
         cluster = Cluster(settings)
         inputs = cluster.partitions(*cluster.topics.inputs)
         rows = sum(1 for _ in bar.track(table, lines, description="checking"))

@@ -1,5 +1,3 @@
-import orjson
-
 from icsl_stream.cli import options
 
 
@@ -10,6 +8,7 @@ def status(
     as_json: options.Json = False,
 ) -> None:
     """Show the lag, and each stream's counts and accuracy."""
+    import orjson
     from rich.console import Console
     from rich.table import Column, Table
 

@@ -1,13 +1,14 @@
 from contextlib import closing
 from itertools import chain, count, islice
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-import orjson
-from confluent_kafka import Message
 from typer import Argument, Option
 
 from icsl_stream.cli import options
 from icsl_stream.errors import IcslError
+
+if TYPE_CHECKING:
+    from confluent_kafka import Message
 
 
 def tail(
@@ -44,8 +45,10 @@ def tail(
             print(_line(message, name == cluster.topics.dead_letters), flush=True)
 
 
-def _line(message: Message, is_dead_letter: bool) -> str:
+def _line(message: "Message", is_dead_letter: bool) -> str:
     """Always JSON, which also keeps a record's control characters off the terminal."""
+    import orjson
+
     value = message.value()
     if not is_dead_letter:
         try:

@@ -4,7 +4,6 @@ from typing import Annotated
 from typer import Option
 
 from icsl_stream.cli import options
-from icsl_stream.cli.logs import log_to_stderr
 
 
 def worker(
@@ -32,6 +31,7 @@ def worker(
     """
     import asyncio
 
+    from icsl_stream.cli.logs import log_to_stderr
     from icsl_stream.service.serve import serve_worker
     from icsl_stream.settings import load_settings
 

@@ -12,6 +12,8 @@ class Sample(NamedTuple):
     features: Features
     label: str | None
     id: str | None = None
+    time_s: float | None = None
+    label_time_s: float | None = None  # infinite for a label that never came
 
 
 def schedule(

@@ -10,7 +10,7 @@ import orjson
 from confluent_kafka import Message
 
 from icsl_stream.errors import IcslError
-from icsl_stream.evaluation.backtest import Result
+from icsl_stream.evaluation.result import Result
 from icsl_stream.evaluation.samples import Sample, schedule
 from icsl_stream.messages.inputs import Event
 from icsl_stream.messages.labels import class_name
@@ -37,9 +37,9 @@ class _Tally:
         self._truth: dict[int, str | None] = {}
 
     def remembering(self, samples: Iterable[Sample]) -> Iterator[Sample]:
-        for row, (features, label, _) in enumerate(samples):
-            self._truth[row] = label
-            yield Sample(features, label)
+        for row, sample in enumerate(samples):
+            self._truth[row] = sample.label
+            yield Sample(sample.features, sample.label)
 
     def add(self, message: Message) -> None:
         if message.topic() == self._topics.dead_letters:

@@ -1,15 +1,23 @@
+import csv
+from datetime import timedelta
+from itertools import islice
+from math import inf
+
 import pytest
 
+from icsl_stream.engine.store import MemoryStore
+from icsl_stream.errors import IcslError
 from icsl_stream.evaluation.backtest import backtest
-from icsl_stream.evaluation.csv_file import CsvFile
+from icsl_stream.evaluation.files.sample_file import SampleFile
+from icsl_stream.evaluation.generator import drifting_payments
 from icsl_stream.evaluation.samples import Sample
 from icsl_stream.settings import Settings
-from tests.support.driver import real_stream
+from tests.support.driver import assert_same_answers, real_stream
 
 
 @pytest.mark.parametrize(("name", "study"), [("elec", 0.9492), ("noaa", 0.8088)])
 def test_the_builtin_model_is_within_half_a_point_of_the_study(name, study):
-    assert backtest(CsvFile(real_stream(name)), Settings(), "s").accuracy >= study - 0.005
+    assert backtest(SampleFile(real_stream(name)), Settings(), "s").accuracy >= study - 0.005
 
 
 def test_accuracy_starts_at_row_101_and_counts_a_null_as_wrong():
@@ -24,3 +32,89 @@ def test_rows_without_labels_are_predicted_but_not_scored():
     samples = [Sample({"x": 1}, None if row % 2 else "a") for row in range(300)]
     result = backtest(samples, Settings(), "s", delay=5)
     assert (result.events, result.predictions, result.accuracy, result.alerts) == (300, 300, 1, [])
+
+
+def predictions_of(samples, delay, **options):
+    found = []
+    result = backtest(
+        samples, Settings(), "s", delay, on_predictions=lambda new, *_: found.extend(new), **options
+    )
+    return result, found
+
+
+@pytest.mark.parametrize("delay", [0, 100])
+def test_the_last_label_baseline_agrees_with_the_published_one(delay):
+    path = real_stream("ozone")
+    with path.with_name("baselines.csv").open() as file:
+        published = {tuple(row[:4]): row[4] for row in csv.reader(file)}
+    result = backtest(SampleFile(path), Settings(), "s", delay)
+    expected = float(published["ozone", "2534", "nochange", str(delay)])
+    assert result.baselines["last_label"].accuracy == pytest.approx(expected, abs=5e-5)
+
+
+def test_labels_compare_as_the_engine_compares_them():
+    samples = [Sample({"x": 1}, label) for label in ("1.0", "1", " 1") * 50]
+    result = backtest(samples, Settings(), "s", positive="1.00")
+    assert (result.accuracy, result.positive.true_rate) == (1, 1)
+    with pytest.raises(IcslError, match="'2' is not among the labels: '1'"):
+        backtest(samples, Settings(), "s", positive="2")
+
+
+def test_missing_labels_are_scored_but_never_learned():
+    samples = list(islice(drifting_payments(), 600))
+    runs = [predictions_of(samples, 3, missing_labels=0.3, seed=seed) for seed in (0, 0, 1)]
+    (result, first), (_, again), (_, other) = runs
+    assert first == again != other
+    assert result.scorer.tally.scored == 500
+    assert first[-1].labels_seen == pytest.approx(0.7 * 600, abs=35)
+    blind = backtest(samples, Settings(), "s", missing_labels=1)
+    assert [scores.accuracy for scores in (blind, *blind.baselines.values())] == [0, 0, 0]
+
+
+def test_a_delay_in_time_equals_one_by_count_on_evenly_spaced_rows(monkeypatch):
+    monkeypatch.setattr("icsl_stream.evaluation.backtest.STEP_RECORDS", {"builtin": 100})
+    rows = enumerate(islice(drifting_payments(), 800))
+    samples = [sample._replace(time_s=1.7e9 + row / 10) for row, sample in rows]
+    (timed, by_time), (counted, by_count) = (
+        predictions_of(samples, delay) for delay in (timedelta(seconds=30.1), 300)
+    )
+    assert_same_answers(by_time, by_count)
+    assert timed.baselines == counted.baselines
+
+
+def labels_seen(times, delay_s=0):
+    samples = [Sample({"x": 1}, "a", None, *each) for each in times]
+    return [p.labels_seen for p in predictions_of(samples, timedelta(seconds=delay_s))[1]]
+
+
+def test_each_label_comes_at_its_own_time_and_never_before_its_event():
+    assert labels_seen([(0, 3), (1, inf), (2, 0), (2.5, 9), (3, 9)]) == [0, 0, 0, 1, 2]
+
+
+def test_an_event_waits_for_its_label_however_many_rows_pass(monkeypatch):
+    monkeypatch.setattr("icsl_stream.evaluation.backtest.STEP_RECORDS", {"builtin": 100})
+    times = [(row, 900 if row == 200 else row) for row in range(1000)]
+    assert labels_seen(times)[899:901] == [898, 900]
+
+
+def test_a_row_out_of_order_comes_at_the_latest_time_so_far(caplog):
+    assert labels_seen([(10,), (0,), (14,), (15,)], delay_s=5) == [0, 0, 0, 2]
+    assert "out of time order" in caplog.text
+    with pytest.raises(IcslError, match="sort the file by time, oldest first"):
+        labels_seen([(-row,) for row in range(200)], delay_s=5)
+
+
+@pytest.mark.parametrize("delay", [20, timedelta(seconds=20)])
+def test_the_state_does_not_grow_with_the_stream(monkeypatch, delay):
+    store, sizes = MemoryStore(), []
+    monkeypatch.setattr("icsl_stream.evaluation.backtest.MemoryStore", lambda: store)
+    samples = (Sample({"x": 1}, "a", None, row) for row in range(10_000))
+    backtest(
+        samples,
+        Settings(),
+        "s",
+        delay,
+        lambda _: sizes.append(len(store.entries)),
+        missing_labels=0.999,
+    )
+    assert max(sizes) < 300

@@ -1,9 +1,12 @@
 import gzip
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from icsl_stream.errors import IcslError
-from icsl_stream.evaluation.csv_file import CsvFile
+from icsl_stream.evaluation.files.cells import read_cell
+from icsl_stream.evaluation.files.sample_file import SampleFile
 from icsl_stream.evaluation.samples import Sample
 
 CLEAN = "amount,city,label\n1234.5,Évora,fraud\n-2,Évora,fraud\n,Faro,ok\n"
@@ -15,6 +18,9 @@ EXPECTED = [
 SAVED_AS = {
     "clean": CLEAN,
     "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "classic mac": CLEAN.replace("\n", "\r"),
+    "padded with zeros": CLEAN.replace("-2,Évora", "-2,Évora\0"),
+    "all quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
     "tabs": CLEAN.replace(",", "\t"),
     "spaces": CLEAN.replace(",", " , "),
     "decimal comma": CLEAN.replace(",", ";").replace("1234.5", "1.234,5"),
@@ -30,13 +36,14 @@ SAVED_AS = {
     "label first": "LABEL,amount,city\nfraud,1234.5,Évora\nfraud,-2,Évora\nok,,Faro",
     "label last, by another name": CLEAN.replace("label", "outcome"),
     "data frame index": ",amount,city,label\n0,1234.5,Évora,fraud\n1,-2,Évora,fraud\n2,,Faro,ok\n",
+    "index saved twice": "Unnamed: 0," + CLEAN.replace("\n", "\n7,").removesuffix("7,"),
     "joined files": CLEAN.replace("\n,Faro", "\namount,city,label\n,Faro"),
 }
 
 
 def read(tmp_path, content, name="rows.csv", **options):
     (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return list(CsvFile(tmp_path / name, **options))
+    return list(SampleFile(tmp_path / name, **options))
 
 
 @pytest.mark.parametrize("form", SAVED_AS)
@@ -54,6 +61,41 @@ def test_named_columns_a_limit_and_a_row_with_no_label(tmp_path):
     content = "Y,key,x\nyes,k1,1\n,k2,2\nno,k3,3\n"
     found = read(tmp_path, content, label_column="y", id_column="key", limit=2)
     assert found == [Sample({"x": 1}, "yes", "k1"), Sample({"x": 2}, None, "k2")]
+
+
+ODD_CELLS = [
+    "",
+    " 7 ",
+    "-0",
+    "007",
+    "+1",
+    ".5",
+    "1e30",
+    "1e999",
+    "nan",
+    "true",
+    "null",
+    "[1]",
+    "1]",
+]
+CELLS = st.sampled_from(ODD_CELLS) | st.floats().map(repr) | st.integers().map(str)
+
+
+@given(st.lists(CELLS, min_size=3, max_size=3), st.sampled_from(",;\t"), st.booleans())
+def test_the_short_cut_for_numbers_reads_as_a_cell_at_a_time(
+    tmp_path_factory, cells, separator, quoted
+):
+    rows = [["city", *"abc", "label"], *[["Faro", "1", "2.5", "3", "ok"]] * 10]
+    rows.append(["Faro", *cells, '"ok"' if quoted else "ok"])
+    content = "\n".join(map(separator.join, rows))
+    values = zip("abc", (read_cell(cell, ".") for cell in cells), strict=True)
+    expected = {"city": "Faro"} | {name: value for name, value in values if value is not None}
+    assert read(tmp_path_factory.mktemp("rows"), content)[-1] == Sample(expected, "ok")
+
+
+def test_numeric_rows_that_hold_no_data_are_skipped(tmp_path):
+    content = "name,0,1,label\n" + "x,1.5,2,a\n" * 10 + "name,0,1,label\nTotal,15,20,\n"
+    assert read(tmp_path, content) == [Sample({"name": "x", "0": 1.5, "1": 2}, "a")] * 10
 
 
 def test_an_ambiguous_number_needs_the_decimal_mark(tmp_path):
@@ -75,9 +117,12 @@ def test_an_ambiguous_number_needs_the_decimal_mark(tmp_path):
         ("a,a,label\n1,2,x\n", "two columns named 'a'"),
         (CLEAN + "1,2\n", "line 5: 2 cells where the header has 3"),
         (CLEAN + "1,2,3,4\n", "line 5: 4 cells"),
-        (CLEAN + '1,x,"open\n2,y,ok\n', "line 6"),
+        (CLEAN + '1,x,"open\n2,y,ok\n', "line 5: .*quote"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
-        ((CLEAN + "1,a,b\n" * 5000).encode() + b"1,\xe9,b\n", "not UTF-8"),
+        ((CLEAN + "1,a,b\n" * 5000).encode() + b"1,\xe9,b\n", "line 5005: this is not UTF-8"),
+        (CLEAN.encode("utf-16-le").replace(b"\xc9", b"E"), "line 1: this is not UTF-8"),
+        (CLEAN + '1,"two\nlines",ok\n1,2\n', "line 7: 2 cells"),
+        (CLEAN + "1," * 600_000, "line 5: the line is over the limit"),
     ],
     ids=lambda value: repr(value[:20]),
 )

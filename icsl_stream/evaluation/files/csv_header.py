@@ -1,16 +1,12 @@
-"""Finds a CSV file's separator and header, and the part that each column plays."""
+"""Finds a CSV file's separator and header, and the rows that hold no data."""
 
 import csv
 from collections import Counter
-from dataclasses import dataclass
 
-from icsl_stream.evaluation.cells import read_cell
+from icsl_stream.evaluation.files.cells import has_content, read_cell
+from icsl_stream.evaluation.files.roles import Roles
 
 SEPARATORS = ",;\t|"
-
-
-def has_content(cells: list[str]) -> bool:
-    return any(map(str.strip, cells))
 
 
 def split(lines: list[str], separator: str) -> list[list[str]]:
@@ -24,7 +20,8 @@ def find_separator(lines: list[str]) -> str:
         widths = Counter(len(row) for row in split(lines, separator) if len(row) > 1)
         return max(((rows, width) for width, rows in widths.items()), default=(0, 0))
 
-    return max(SEPARATORS, key=regularity)
+    text = "".join(lines)
+    return max((each for each in SEPARATORS if each in text), key=regularity, default=",")
 
 
 def find_header(rows: list[list[str]]) -> list[str]:
@@ -41,32 +38,7 @@ def find_header(rows: list[list[str]]) -> list[str]:
     numbers = [name for name in names if _is_number(name)]
     if len(numbers) == len(names) or any(not name.isdecimal() for name in numbers):
         raise ValueError("the first row holds numbers: add a header that names the columns")
-    if repeated := [name for name, times in Counter(names).items() if times > 1]:
-        raise ValueError(f"the header has two columns named {repeated[0]!r}")
     return header
-
-
-@dataclass(frozen=True)
-class Roles:
-    """Positions of columns. One without a name, such as a data frame's index, is left out."""
-
-    label: int
-    id: int | None
-    features: list[tuple[int, str]]
-    width: int
-
-    @classmethod
-    def of(cls, header: list[str], label_column: str | None, id_column: str | None) -> "Roles":
-        named = {name.strip(): at for at, name in enumerate(header) if name.strip()}
-        id_at = None if id_column is None else _position(named, id_column)
-        if label_column is None and "label" not in map(str.casefold, named):
-            label_at = max(at for at in named.values() if at != id_at)
-        else:
-            label_at = _position(named, label_column or "label")
-        if label_at == id_at:
-            raise ValueError("the label column and the id column are the same")
-        features = [(at, name) for name, at in named.items() if at not in (label_at, id_at)]
-        return cls(label_at, id_at, features, max(named.values()) + 1)
 
 
 def is_units_row(rows: list[list[str]], roles: Roles) -> bool:
@@ -86,13 +58,3 @@ def is_totals_row(row: list[str], roles: Roles) -> bool:
 
 def _is_number(cell: str) -> bool:
     return any(isinstance(read_cell(cell, mark), float) for mark in (".", ","))
-
-
-def _position(named: dict[str, int], wanted: str) -> int:
-    if wanted in named:
-        return named[wanted]
-    alike = [at for name, at in named.items() if name.casefold() == wanted.strip().casefold()]
-    if len(alike) != 1:
-        listed = ", ".join(map(repr, list(named)[:30])) + (", ..." if len(named) > 30 else "")
-        raise ValueError(f"no column {wanted!r} among {listed}")
-    return alike[0]

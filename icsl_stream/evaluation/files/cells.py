@@ -13,7 +13,12 @@ _SPACES = " '\u2019"
 _SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|VALUE!|REF!|NUM!|NULL!|NAME\?)")
 _MAX_SPELLINGS = 100_000
 _REMEMBERED_CELLS = 1000
+_CLEAR_LEAD = 100
 _CURRENCY = "[$€£¥₹]"
+
+
+def has_content(cells: list[str]) -> bool:
+    return any(map(str.strip, cells))
 
 
 def _number_pattern(decimal: str, grouping: str) -> re.Pattern[str]:
@@ -43,11 +48,12 @@ def decimal_mark(cells: Iterable[str]) -> Decimal | None:
     >>> [decimal_mark(cells) for cells in (["1,5"], ["1,234.5"], ["1,234", "7"])]
     [',', '.', None]
     """
-    lead = sum(
-        (_read_number(cell, ".") is not None) - (_read_number(cell, ",") is not None)
-        for cell in cells
-        if "," in cell or "." in cell
-    )
+    lead = 0
+    for cell in cells:
+        if "," in cell or "." in cell:
+            lead += (_read_number(cell, ".") is not None) - (_read_number(cell, ",") is not None)
+            if abs(lead) == _CLEAR_LEAD:
+                break
     return None if lead == 0 else "." if lead > 0 else ","
 
 
@@ -60,7 +66,7 @@ def read_cell(text: str, decimal: Decimal | None) -> float | str | None:
     is_plain = decimal == "." or "." not in text
     if is_plain and not isinstance(value := read_text(text), str):
         return value
-    if _SPREADSHEET_ERROR.fullmatch(text):
+    if _SPREADSHEET_ERROR.fullmatch(text.strip()):
         return None
     numbers = {_read_number(text, mark) for mark in decimal or ".,"} - {None}
     if len(numbers) > 1:
@@ -80,7 +86,7 @@ class Spellings(dict[str, str]):
         self._first: dict[str, str] = {}
 
     def __missing__(self, word: str) -> str:
-        key = normalize("NFKC", word)
+        key = normalize("NFKC", word).rstrip("\0")  # the padding of fixed-width exports
         key = key.casefold().removesuffix(".") if len(key) > 1 else key
         if len(self) >= _MAX_SPELLINGS:
             return self._first.get(key, word)

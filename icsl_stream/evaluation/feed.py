@@ -1,0 +1,42 @@
+"""Stands between samples and the engine, and keeps what the engine must not know."""
+
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from random import Random
+
+from icsl_stream.evaluation.samples import Sample
+from icsl_stream.messages.labels import Classes
+
+
+class Feed:
+    """Yields samples without their ids, and a seeded share of them without their labels."""
+
+    def __init__(
+        self, samples: Iterable[Sample], max_classes: int, missing_labels: float, seed: int
+    ) -> None:
+        self._samples, self._missing_labels, self._seed = samples, missing_labels, seed
+        self._classes = Classes([], max_classes)
+        self._truths: list[str | None] = []
+        self._ids: list[str | None] = []
+
+    def __iter__(self) -> Iterator[Sample]:
+        name_of = lru_cache(4096, typed=True)(self._name_of)
+        missing, draw = self._missing_labels, Random(self._seed).random
+        for sample in self._samples:
+            label = truth = name_of(sample.label)
+            self._truths.append(truth)
+            self._ids.append(sample.id)
+            if missing and draw() < missing:
+                label = None
+            if label != sample.label or sample.id is not None:
+                sample = Sample(sample.features, label, None, sample.time_s, sample.label_time_s)
+            yield sample
+
+    def take(self, rows: int) -> tuple[list[str | None], list[str | None]]:
+        """The true labels and the ids of the oldest rows that were not taken before."""
+        taken = self._truths[:rows], self._ids[:rows]
+        del self._truths[:rows], self._ids[:rows]
+        return taken
+
+    def _name_of(self, label: str | None) -> str | None:
+        return None if label is None else self._classes.names[self._classes.number(label)]

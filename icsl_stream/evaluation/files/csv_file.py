@@ -1,0 +1,58 @@
+"""Reads a CSV file as people save them."""
+
+import csv
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from icsl_stream.evaluation.files.cells import decimal_mark, has_content
+from icsl_stream.evaluation.files.csv_header import (
+    find_header,
+    find_separator,
+    is_totals_row,
+    is_units_row,
+    split,
+)
+from icsl_stream.evaluation.files.lines import PREVIEW_ROWS, RowError
+from icsl_stream.evaluation.files.roles import Layout, Roles
+from icsl_stream.evaluation.files.rows import RowReader
+from icsl_stream.evaluation.samples import Sample
+
+MAX_ROW_LINES = 1000  # past which a quote was surely left open
+
+
+def read_csv(lines: Iterator[str], layout: Layout) -> Iterator[Sample]:
+    preview = list(islice(lines, PREVIEW_ROWS))
+    separator = find_separator(preview)
+    first_rows = split(preview, separator)
+    header = find_header(first_rows)
+    roles = Roles(header, layout)
+    above = first_rows.index(header) + 1
+    above += is_units_row(first_rows[above : above + 2], roles)
+    examples = first_rows[above:]
+    decimal = layout.decimal or decimal_mark(chain.from_iterable(examples))
+    reader = RowReader(roles, len(header), decimal or ("." if separator == "," else None), examples)
+
+    lines, number = chain(preview, lines), 0
+    dialect = csv.reader([], delimiter=separator, skipinitialspace=True, strict=True).dialect
+    try:
+        for line in lines:
+            number += 1
+            is_plain = not above and '"' not in line
+            if is_plain and (sample := reader.read_plain_line(line.rstrip("\r\n"), separator)):
+                yield sample
+                continue
+            cutter = csv.reader(chain([line], islice(lines, MAX_ROW_LINES - 1)), dialect)
+            try:
+                row = next(cutter)
+            except csv.Error as error:
+                raise ValueError(f"{error}: is a quote out of place, or left open?") from None
+            if not has_content(row):
+                pass
+            elif above:
+                above -= 1
+            # The header repeats in files that were joined end to end.
+            elif row != header and not is_totals_row(row, roles):
+                yield reader.read_cells(row)
+            number += cutter.line_num - 1
+    except ValueError as error:
+        raise RowError(number, error) from None

@@ -1,0 +1,96 @@
+"""Records of typed values, as JSON Lines and Parquet have them."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain, islice
+from typing import Any
+
+from icsl_stream.errors import BadRecordError
+from icsl_stream.evaluation.files.cells import ColumnReader, decimal_mark
+from icsl_stream.evaluation.files.lines import PREVIEW_ROWS, RowError
+from icsl_stream.evaluation.files.roles import Layout, Roles
+from icsl_stream.evaluation.samples import Sample
+from icsl_stream.messages.features import flatten
+from icsl_stream.messages.labels import class_name
+
+Record = dict[str, Any]
+MAX_FEATURES = 100_000  # far past any stream's limit; it bounds the readers of columns
+
+
+def read_records(
+    records: Iterator[tuple[int, Record]], layout: Layout, unit: str
+) -> Iterator[Sample]:
+    """Each record comes with the number of its `unit`, a line or a row."""
+    preview = list(islice(records, PREVIEW_ROWS))
+    if not preview:
+        return
+    reader = _RecordReader([record for _, record in preview], layout)
+    for number, record in chain(preview, records):
+        try:
+            yield reader.read(record)
+        except (ValueError, BadRecordError) as error:
+            raise RowError(number, error, unit) from None
+
+
+class _RecordReader:
+    def __init__(self, examples: list[Record], layout: Layout) -> None:
+        self._has_events = isinstance(examples[0].get("features"), dict)
+        self._stream = examples[0].get("stream")
+        outer = _names(examples)
+        names = outer
+        if self._has_events:
+            examples = [each for e in examples if isinstance(each := e.get("features"), dict)]
+            names = list(dict.fromkeys(outer + _names(examples)))
+            layout = replace(layout, label=layout.label or "label")
+        self._roles = Roles(names, layout)
+        self._label_is_guessed = layout.label is None and "label" not in names
+        self._special = [(at, names[at], names[at] in outer) for at in self._roles.special]
+        used = {at for at, _ in self._roles.features}.union(self._roles.special)
+        self._nameless = [name for at, name in enumerate(names) if at not in used]
+        texts = (v for record in examples for v in record.values() if isinstance(v, str))
+        decimal = layout.decimal or decimal_mark(texts) or "."
+        self._columns: dict[str, ColumnReader] = defaultdict(lambda: ColumnReader(decimal))
+
+    def read(self, record: Record) -> Sample:
+        values = self._features_of(record) if self._has_events else record
+        cells = {
+            at: _cell(name, (record if is_outer else values).pop(name, None))
+            for at, name, is_outer in self._special
+        }
+        for name in self._nameless:
+            values.pop(name, None)
+        if self._label_is_guessed and "label" in values:
+            raise ValueError(f"a label must show in the first {PREVIEW_ROWS} records")
+        # Text is read before `flatten` can take 1.234 for a number, and nested text after.
+        features = flatten(self._read_texts(values))
+        if features.keys() - values.keys():
+            features = flatten(self._read_texts(features))
+        return self._roles.sample(features, cells)
+
+    def _read_texts(self, values: Record) -> Record:
+        texts = {n: self._columns[n][value] for n, value in values.items() if type(value) is str}
+        if len(self._columns) > MAX_FEATURES:
+            raise ValueError(f"the file is over the limit of {MAX_FEATURES:,} feature names")
+        return values | texts
+
+    def _features_of(self, event: Record) -> Record:
+        if not isinstance(features := event.get("features"), dict):
+            raise ValueError("expected a 'features' object, as in the first record")
+        if (stream := event.get("stream")) != self._stream:
+            raise ValueError(
+                f"the stream {stream!r} follows {self._stream!r}: give each a file of its own"
+            )
+        return features
+
+
+def _names(records: list[Record]) -> list[str]:
+    """Those of the fullest record come last, so that "the last column" is its last."""
+    fullest = max(records, key=len)
+    return [*dict.fromkeys(n for record in records for n in record if n not in fullest), *fullest]
+
+
+def _cell(name: str, value: Any) -> str:
+    if isinstance(value, dict | list):
+        raise ValueError(f"{name!r} holds an object or a list, where one value is expected")
+    return value if isinstance(value, str) else "" if value is None else class_name(value)

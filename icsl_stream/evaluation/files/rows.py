@@ -1,0 +1,87 @@
+"""Rows of text cells, as CSV and ARFF have them."""
+
+from itertools import groupby
+from typing import Annotated, Any
+
+from msgspec import DecodeError, Meta, json
+
+from icsl_stream.evaluation.files.cells import ColumnReader, Decimal, has_content
+from icsl_stream.evaluation.files.roles import Roles
+from icsl_stream.evaluation.samples import Sample
+from icsl_stream.messages.features import LARGEST_NUMBER
+
+_Number = Annotated[float, Meta(gt=-LARGEST_NUMBER, lt=LARGEST_NUMBER)]
+_decode_numbers = json.Decoder(list[_Number]).decode
+
+
+class RowReader:
+    """The longest run of numeric columns is read in one call, as a JSON array.
+
+    That is several times faster than a cell at a time, which remains for the other columns
+    and for any row whose run holds more than plain numbers.
+    """
+
+    def __init__(
+        self, roles: Roles, width: int, decimal: Decimal | None, examples: list[list[str]]
+    ) -> None:
+        self._roles, self._width = roles, width
+        self._columns = [(at, name, ColumnReader(decimal)) for at, name in roles.features]
+        run = _numeric_run(roles, width, examples) if decimal == "." else []
+        self._start, self._stop = (run[0], run[-1] + 1) if run else (0, 0)
+        names = dict(roles.features)
+        self._run_names, self._run_blanks = [names[at] for at in run], [""] * len(run)
+        self._others = [each for each in self._columns if not self._start <= each[0] < self._stop]
+        self._blank: dict[str, Any] = dict.fromkeys(names.values())  # a copy needs no resizing
+
+    def read_cells(self, row: list[str]) -> Sample:
+        if len(row) < self._roles.width or has_content(row[self._width :]):
+            raise ValueError(f"{len(row)} cells where the header has {self._width}")
+        return self._sample(row, self._numbers(",".join(row[self._start : self._stop])))
+
+    def read_plain_line(self, line: str, separator: str) -> Sample | None:
+        """A short cut for a labelled line without quotes, whose run is never cut into cells.
+        None if the line needs `read_cells`."""
+        row = line.split(separator, self._start)
+        run, *after = row.pop().rsplit(separator, self._width - self._stop)
+        if separator != ",":
+            run = "" if "," in run else run.replace(separator, ",")
+        row += self._run_blanks
+        row += after
+        if len(row) != self._width or not (numbers := self._numbers(run)):
+            return None
+        # A row of totals has no label, and a repeated header has the column's name.
+        is_labelled = row[self._roles.label].strip() not in ("", self._roles.label_name)
+        return self._sample(row, numbers) if is_labelled else None
+
+    def _numbers(self, run: str) -> list[float] | None:
+        try:
+            numbers = _decode_numbers(f"[{run}]")
+        except DecodeError:
+            return None
+        return numbers if len(numbers) == len(self._run_names) else None
+
+    def _sample(self, row: list[str], numbers: list[float] | None) -> Sample:
+        features = self._blank.copy()
+        if numbers:
+            features.update(zip(self._run_names, numbers))  # noqa: B905 (a keyword is slow)
+        for at, name, column in self._others if numbers else self._columns:
+            if (value := column[row[at]]) is None:
+                del features[name]
+            else:
+                features[name] = value
+        return self._roles.sample(features, row)
+
+
+def _numeric_run(roles: Roles, width: int, examples: list[list[str]]) -> list[int]:
+    """Positions of the most adjacent columns whose first cells are plain numbers."""
+    examples = [row for row in examples if len(row) >= roles.width][:10]
+    numeric = {at for at, _ in roles.features if _is_plain(",".join(row[at] for row in examples))}
+    runs = (list(run) for inside, run in groupby(range(width), numeric.__contains__) if inside)
+    return max(runs, key=len, default=[])
+
+
+def _is_plain(cells: str) -> bool:
+    try:
+        return bool(_decode_numbers(f"[{cells}]"))
+    except DecodeError:
+        return False

@@ -1,0 +1,95 @@
+"""A file of samples, in the format that its name gives."""
+
+import csv
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+from pathlib import Path
+
+from icsl_stream.errors import IcslError
+from icsl_stream.evaluation.files.arff import read_arff
+from icsl_stream.evaluation.files.cells import Decimal
+from icsl_stream.evaluation.files.csv_file import read_csv
+from icsl_stream.evaluation.files.json_lines import read_json_lines
+from icsl_stream.evaluation.files.lines import RowError, count_lines, open_lines
+from icsl_stream.evaluation.files.roles import Layout
+from icsl_stream.evaluation.files.times import TimeFormat, TimeReader, date_order
+from icsl_stream.evaluation.samples import Sample
+
+TEXT_READERS = {".arff": read_arff} | dict.fromkeys((".jsonl", ".ndjson", ".json"), read_json_lines)
+PARQUET = (".parquet", ".parq", ".pq")
+
+
+@dataclass(frozen=True)
+class SampleFile:
+    """Each iteration reads the file anew, a row at a time. A name that says nothing is CSV."""
+
+    path: Path
+    label_column: str | None = None
+    id_column: str | None = None
+    decimal: Decimal | None = None
+    limit: int | None = None
+    time_column: str | None = None
+    label_time_column: str | None = None
+    time_format: TimeFormat | None = None
+
+    def __iter__(self) -> Iterator[Sample]:
+        times = TimeReader(self.time_format, cache(self._find_date_order))
+        return islice(self._read(times.read), self.limit)
+
+    def count_rows(self) -> int:
+        """Near enough for a progress bar, and quick. Checks the header and the first row."""
+        if next(iter(self), None) is None:
+            raise IcslError(f"{self.path} has no rows")
+        with self._naming_errors():
+            if self._suffix in PARQUET:
+                from icsl_stream.evaluation.files.parquet import count_rows
+
+                rows = count_rows(self.path)
+            else:
+                has_header = TEXT_READERS.get(self._suffix) is not read_json_lines
+                rows = max(1, count_lines(self.path, self.limit) - has_header)
+        return min(rows, self.limit or rows)
+
+    @property
+    def _suffix(self) -> str:
+        return Path(self.path.name.lower().removesuffix(".gz").removesuffix(".gzip")).suffix
+
+    def _read(self, read_time: Callable[[str], float]) -> Iterator[Sample]:
+        columns = self.label_column, self.id_column, self.time_column, self.label_time_column
+        layout = Layout(*columns, self.decimal, read_time)
+        with self._naming_errors():
+            if self.path.exists() and not self.path.is_file():
+                raise ValueError("not a regular file")  # a pipe cannot be read twice
+            if self._suffix in PARQUET:
+                from icsl_stream.evaluation.files.parquet import read_parquet  # slow to import
+
+                yield from read_parquet(self.path, layout)
+            else:
+                with open_lines(self.path) as lines:
+                    yield from TEXT_READERS.get(self._suffix, read_csv)(lines, layout)
+
+    def _find_date_order(self) -> TimeFormat | None:
+        """Reads ahead to the first date that can be read only one way."""
+        found: list[TimeFormat] = []
+
+        def look(cell: str) -> float:
+            found.extend(filter(None, [date_order(cell)]))
+            return 0
+
+        return next((found[0] for _ in self._read(look) if found), None)
+
+    @contextmanager
+    def _naming_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except RowError as error:
+            raise IcslError(f"{self.path}, {error}") from None
+        except ValueError as error:
+            raise IcslError(f"{self.path}: {error}") from None
+        except (OSError, EOFError, zlib.error, csv.Error) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise IcslError(f"cannot read {self.path}: {cause}") from None

@@ -1,0 +1,54 @@
+"""What a run over samples has come to so far."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from icsl_stream.messages.outputs import Alert
+from icsl_stream.scores.metrics import Scores
+from icsl_stream.scores.scorer import Scorer
+
+
+@dataclass
+class Result:
+    events: int = 0
+    predictions: int = 0
+    fallbacks: int = 0
+    accuracy: float | None = None
+    events_per_cpu_second: float = 0.0
+    alerts: list[Alert] = field(default_factory=list)
+
+    def summary(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
+
+
+@dataclass
+class Evaluation(Scores, Result):
+    """A backtest's result. Scores other than accuracy are filled in at the end."""
+
+    labels_seen: int = 0
+    baselines: dict[str, Scores] = field(default_factory=dict)
+    scorer: Scorer = field(default_factory=Scorer, repr=False, compare=False)
+
+    def table(self) -> list[tuple[str, list[str]]]:
+        """Each score as text: the model's, then each baseline's."""
+        columns = [self, *self.baselines.values()]
+        return [
+            (title, [_text(getattr(scores, name), form) for scores in columns])
+            for name, (title, form) in _ROWS.items()
+            if name != "pr_auc" or self.positive
+        ]
+
+
+_ROWS = {
+    "accuracy": ("accuracy", ".2%"),
+    "kappa": ("kappa", "z.3f"),
+    "temporal_kappa": ("temporal kappa", "z.3f"),
+    "macro_f1": ("macro F1", ".3f"),
+    "log_loss": ("log loss", "z.3f"),
+    "ece": ("ECE", ".3f"),
+    "pr_auc": ("PR-AUC", ".3f"),
+}
+
+
+def _text(score: float | None, form: str) -> str:
+    return "-" if score is None else format(score, form)
