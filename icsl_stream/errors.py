@@ -5,7 +5,7 @@ class IcslError(Exception):
     """A failure that one line explains. Commands print it without a traceback."""
 
 
-class BadRecordError(IcslError):
+class BadRecordError(IcslError, ValueError):
     """An event or label that cannot be used. It becomes a dead letter."""
 
 

@@ -97,10 +97,14 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
         raise IcslError(f"cannot read the settings file {config}: {error}") from None
     try:
         values |= EnvSettingsSource(Settings, env_prefix="ICSL_", env_ignore_empty=True)()  # type: ignore[arg-type]
-        values |= {name: value for name, value in flags.items() if value is not None}
-        return Settings.model_validate(_with_inherited_overrides(values))
     except SettingsError as error:
         raise IcslError(f"bad setting: {error}") from None
+    return checked_settings(values | {name: v for name, v in flags.items() if v is not None})
+
+
+def checked_settings(values: dict[str, Any]) -> Settings:
+    try:
+        return Settings.model_validate(_with_inherited_overrides(values))
     except ValidationError as error:
         raise IcslError(_describe(error)) from None
 

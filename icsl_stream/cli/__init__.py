@@ -5,7 +5,17 @@ from io import TextIOWrapper
 
 import typer
 
-from icsl_stream.cli import demo, evaluate, model_worker, replay, status, tail, topics, worker
+from icsl_stream.cli import (
+    demo,
+    evaluate,
+    model_worker,
+    replay,
+    status,
+    tail,
+    topics,
+    train,
+    worker,
+)
 from icsl_stream.errors import IcslError
 
 app = typer.Typer(
@@ -26,6 +36,7 @@ app.command()(model_worker.model_worker)
 app.command()(replay.replay)
 app.command()(tail.tail)
 app.command()(status.status)
+app.command()(train.train)
 
 
 def main() -> None:

@@ -55,6 +55,20 @@ def live_result(rows: int, *, chatty: bool) -> Iterator[Callable[[Result], None]
         yield show
 
 
+@contextmanager
+def live_stages() -> Iterator[Callable[[str, int, int], None]]:
+    """A bar for a job of several stages or, without a terminal, a few lines for each."""
+    with progress_bar() as bar:
+        task = bar.add_task("starting")
+
+        def show(stage: str, done: int, total: int) -> None:
+            bar.update(task, description=stage, completed=done, total=total)
+            if bar.disable and done % -(-total // PLAIN_LINES) == 0:
+                bar.console.print(f"{done:>6,} of {total:,}: {stage}")
+
+        yield show
+
+
 def print_result(result: Result, *, as_json: bool) -> None:
     if as_json:
         print(orjson.dumps(result.summary()).decode())

@@ -44,9 +44,10 @@ def evaluate(
     from icsl_stream.cli.logs import log_to_stderr
     from icsl_stream.evaluation.backtest import backtest
     from icsl_stream.evaluation.files.sample_file import SampleFile
-    from icsl_stream.evaluation.output_file import output_file
     from icsl_stream.evaluation.predictions_file import predictions_file
     from icsl_stream.evaluation.report.page import render_report
+    from icsl_stream.models.builtin.gate import SUFFIX
+    from icsl_stream.output_file import output_file
     from icsl_stream.settings import load_settings
 
     log_to_stderr(logging.WARNING)
@@ -54,8 +55,8 @@ def evaluate(
         config, model=model, memory=memory, checkpoint=checkpoint, device=device
     )
     model_name = settings.of_stream(stream).model
-    if checkpoint and model_name == "builtin":
-        raise IcslError("the built-in model takes no checkpoint: add --model tabpfn")
+    if checkpoint and model_name == "builtin" and checkpoint.suffix != SUFFIX:
+        raise IcslError(f"the built-in model takes a {SUFFIX} checkpoint: add --model tabpfn")
     table = SampleFile(
         file, label, id_column, decimal, limit, time_column, label_time_column, time_format
     )

@@ -32,7 +32,7 @@ Memory = Annotated[
     Option(help="dual: the model's own sizes. paper: Algorithm 1 exactly.  [default: dual]"),
 ]
 Checkpoint = Annotated[
-    Path | None, Option(metavar="FILE", help="TabPFN's weights.  [default: v2, from the hub]")
+    Path | None, Option(metavar="FILE", help="TabPFN's weights, or a gate from `icsl train`.")
 ]
 Device = Annotated[
     str | None, Option(help="Where TabPFN runs: cpu, cuda or cuda:N.  [default: CUDA if present]")

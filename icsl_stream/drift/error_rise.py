@@ -7,7 +7,7 @@ from river.drift import ADWIN
 from scipy.special import entr
 
 WINDOW = 8192
-FALSE_ALARM_BOUND = 0.01  # ADWIN's delta; docs/benchmarks.md has the measured rate
+FALSE_ALARM_BOUND = 0.04  # ADWIN's delta; docs/benchmarks.md has the measured rate
 
 
 @dataclass(frozen=True)

@@ -24,15 +24,15 @@ class Snapshot(Struct, array_like=True):
     revision: int = 0
     classes: list[LabelValue] = []
     class_totals: list[int] = []
-    model: str = ""
+    state_format: str = ""
     model_state: bytes = b""
 
 
 class Learner:
     """New rows stay `fresh` until a refresh moves them into the memory.
 
-    Refreshes come at fixed counts of labels, and a row leaves only then. So the stored rows
-    and the snapshot rebuild the very same context after a restart.
+    Refreshes come at fixed counts of labels (`due_at`) and with each new class, and a row
+    leaves only then. So the stored rows and the snapshot rebuild the same context after a restart.
     """
 
     def __init__(self, draft: Draft, stream: str, settings: StreamSettings, model: Model) -> None:
@@ -48,59 +48,44 @@ class Learner:
         self._memory = DualMemory(*_memory_sizes(settings, model))
         self._context: Context | None = None
         self._stand_in: Model | None = None
-        self._unsaved: dict[int, Row | None] = {}
         self._snapshot_changed = False
+        self._left: list[int] = []
+        self._corrected: list[int] = []
 
-        stored = self._rows.stored(Row)
-        self.fresh = [row for row in stored if row.index >= self._snapshot.labels_seen]
+        stored, settled = self._rows.stored(Row), self._snapshot.labels_seen
+        self.fresh = [row for row in stored if row.index >= settled]
+        self._saved_settled, self._saved_end = settled, settled + len(self.fresh)
         self._remember(stored[: len(stored) - len(self.fresh)])
-        if self._snapshot.model == model.name:
+        if self._snapshot.state_format == model.state_format:
             model.restore(self._snapshot.model_state)
         elif stored:
             self.refresh(self._snapshot.revision + len(self.fresh))
-
-    def add(self, row: Row) -> None:
-        self.fresh.append(row)
-        self._unsaved[row.index] = row
+        self._plan()
 
     def relabel(self, index: int, old: int, new: int) -> None:
         """Correct the totals, and the row if it is still remembered."""
-        settled = self._snapshot.labels_seen
-        if index >= settled:
-            row: Row | None = self.fresh[index - settled]
+        if (place := index - self._snapshot.labels_seen) >= 0:
+            self.fresh[place].label = new
         else:
-            row = self._unsaved[index] if index in self._unsaved else self._rows.get(Row, index)
-            self._count(old, -1)
-            self._count(new, 1)
-        if row:
-            row.label, self._unsaved[index] = new, row
             self._memory.relabel(index, new)
+            self._count([old], -1)
+            self._count([new], 1)
+        self._corrected.append(index)
         self._context = self._stand_in = None
-
-    def is_due(self, revision: int) -> bool:
-        last = self._snapshot.revision
-        interval = self._interval or self.model.refresh_interval(last)
-        return revision - last >= interval or self.has_new_class()
-
-    def has_new_class(self) -> bool:
-        return len(self.classes.names) > len(self._snapshot.classes)
 
     def refresh(self, revision: int) -> None:
         learned, self.fresh = self.fresh, []
-        for row in learned:
-            self._count(row.label, 1)
         snapshot = self._snapshot
         snapshot.labels_seen += len(learned)
-        snapshot.revision, snapshot.model = revision, self.model.name
+        snapshot.revision, snapshot.state_format = revision, self.model.state_format
         snapshot.classes = list(self.classes.values)
+        self._count([row.label for row in learned], 1)
         self._remember(learned)
         self.model.refresh(self._current_context(), learned)
-        for row in learned:
-            row.note = b""
-        self._snapshot_changed = True
+        self._plan()
 
     def predict(self, queries: Queries) -> Answers:
-        return self.model.predict(self._current_context(), Rows.of(self.fresh), queries)
+        return self.model.predict(self._current_context(), self.fresh, queries)
 
     def predict_without_model(self, queries: Queries) -> Answers:
         """Answer with a built-in model that is fitted to this context alone."""
@@ -108,15 +93,10 @@ class Learner:
         if self._stand_in is None:
             self._stand_in = BuiltinModel()
             self._stand_in.refresh(context, [])
-        return self._stand_in.predict(context, Rows.of(self.fresh), queries)
+        return self._stand_in.predict(context, self.fresh, queries)
 
     def save(self) -> None:
-        for index, row in self._unsaved.items():
-            if row is None:
-                self._rows.delete(index)
-            else:
-                self._rows.put(row, index)
-        self._unsaved.clear()
+        self._save_rows()
         if self._snapshot_changed:
             self._snapshot.model_state, self._snapshot_changed = self.model.state(), False
             self._snapshots.put(self._snapshot)
@@ -130,14 +110,37 @@ class Learner:
         per_row = 16 * len(self.columns.known) + 8 * len(self.classes.names) + 100
         return 20_000 + rows * per_row + 14 * min(rows, 512) ** 2
 
-    def _count(self, label: int, change: int) -> None:
+    def _plan(self) -> None:
+        last = self._snapshot.revision
+        self.due_at = last + (self._interval or self.model.refresh_interval(last))
+        self.context_classes = len(self._snapshot.classes)
+
+    def _save_rows(self) -> None:
+        """A fresh row is written again once it has settled, without its note."""
+        for index in self._left:
+            self._rows.delete(index)
+        settled, rows = self._snapshot.labels_seen, self._memory.rows
+        changed = self.fresh[max(0, self._saved_end - settled) :]
+        if self._corrected or self._saved_settled < settled:
+            is_new = rows.index >= self._saved_settled
+            changed += rows[is_new | np.isin(rows.index, self._corrected)].singly()
+            changed += [self.fresh[i - settled] for i in self._corrected if i >= settled]
+        for row in changed:
+            self._rows.put(row, row.index)
+        self._left, self._corrected = [], []
+        self._saved_settled, self._saved_end = settled, settled + len(self.fresh)
+
+    def _count(self, labels: list[int], change: int) -> None:
         totals = self._snapshot.class_totals
-        totals += [0] * (label + 1 - len(totals))
-        totals[label] += change
+        totals += [0] * (len(self.classes.names) - len(totals))
+        for label in labels:
+            totals[label] += change
         self._snapshot_changed = True
 
     def _remember(self, rows: Sequence[Row]) -> None:
-        self._unsaved |= dict.fromkeys(self._memory.add(Rows.of(rows)))
+        self._left += [
+            index for index in self._memory.add(Rows.of(rows)) if index < self._saved_end
+        ]
         self._context = self._stand_in = None
 
     def _current_context(self) -> Context:

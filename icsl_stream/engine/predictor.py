@@ -1,4 +1,4 @@
-"""Gathers a stream's events into micro-batches, and scores the answers once labels come."""
+"""One stream, once its events are joined with their labels."""
 
 import numpy as np
 
@@ -7,70 +7,128 @@ from icsl_stream.engine.alerts import Alerts
 from icsl_stream.engine.head import Head
 from icsl_stream.engine.learner import Learner
 from icsl_stream.engine.ledger import Entry
+from icsl_stream.engine.store import Draft, Section, Shelf
 from icsl_stream.errors import ModelUnavailableError
 from icsl_stream.memory.rows import Row, as_matrix
+from icsl_stream.messages.labels import LabelValue
 from icsl_stream.messages.outputs import Prediction, Status
 from icsl_stream.models.builtin.model import BuiltinModel
-from icsl_stream.models.protocol import Queries
+from icsl_stream.models.protocol import Model, Queries
 from icsl_stream.scores.counts import WARM_UP
+from icsl_stream.settings import StreamSettings
 
-MAX_QUERIES = 256
+MAX_QUERIES = 384
 
 
 class Predictor:
-    """Work is put off until `flush`, which must come before the context changes."""
+    """Gathers events into micro-batches, and scores the answers once labels come.
 
-    def __init__(self, head: Head, learner: Learner, alerts: Alerts) -> None:
-        self._head, self._learner, self._alerts = head, learner, alerts
-        self._detector = ErrorRiseDetector(head.errors)
-        self._asked: list[tuple[str | int, Entry, int]] = []
+    The caller keeps each event's entry, and hands it back with the label.
+    """
+
+    def __init__(self, draft: Draft, stream: str, settings: StreamSettings, model: Model) -> None:
+        self._heads = Shelf(draft, Section.HEAD, stream)
+        self.head = self._heads.get(Head) or Head(stream)
+        self.learner = Learner(draft, stream, settings, model)
+        self.alerts = Alerts(self.head)
+        self._counts = self.head.counts
+        self._detector = ErrorRiseDetector(self.head.errors)
+        self._asked: list[tuple[str | int, Entry]] = []
         self._labelled: list[tuple[str | int, Entry, Row]] = []
         self._predictions: list[Prediction] = []
         self._asked_ms = 0
 
-    def ask(self, event_id: str | int, entry: Entry, now_ms: int) -> None:
-        if not self._learner.classes.names:
-            model = self._learner.model.name
+    def ask(self, event_id: str | int, entry: Entry, now_ms: int = 0) -> None:
+        counts = self._counts
+        entry.position, entry.born = counts.events, counts.labels_seen
+        counts.events += 1
+        counts.pending += 1
+        if not counts.labels_seen:
+            model = self.learner.model.name
             self._predictions.append(
-                Prediction(self._head.stream, event_id, "warming_up", None, {}, model, 0)
+                Prediction(self.head.stream, event_id, "warming_up", None, {}, model, 0)
             )
             return
-        self._asked.append((event_id, entry, len(self._learner.fresh)))
+        self._asked.append((event_id, entry))
         self._asked_ms = now_ms
         if len(self._asked) >= MAX_QUERIES:
-            self.flush()
+            self._flush()
 
-    def score(self, event_id: str | int, entry: Entry, row: Row) -> None:
+    def learn(self, event_id: str | int, entry: Entry, label: LabelValue) -> None:
+        counts, learner = self._counts, self.learner
+        entry.label = learner.classes.number(label)
+        if is_new_class := entry.label >= learner.context_classes:
+            self._flush()  # the open queries were asked among fewer classes
+        entry.row = counts.labels_seen
+        row = Row(entry.row, entry.born, entry.label, entry.vector, entry.note)
+        learner.fresh.append(row)
         self._labelled.append((event_id, entry, row))
+        counts.labels_seen += 1
+        counts.pending -= 1
+        if is_new_class or counts.labels_seen + counts.corrections >= learner.due_at:
+            self._refresh()
 
-    def flush(self) -> None:
-        if self._asked:
-            self._answer()
-            self._asked.clear()
-        for event_id, entry, row in self._labelled:
-            row.note, entry.note, entry.vector = entry.note, b"", b""
-            right = entry.predicted == row.label
-            self._head.counts.accuracy.add(entry.position, right)
-            if entry.born >= WARM_UP and (rise := self._detector.add(not right)):
-                self._alerts.error_rise(event_id, rise)
-        self._labelled.clear()
+    def correct(self, entry: Entry, label: LabelValue) -> None:
+        counts, learner = self._counts, self.learner
+        number = learner.classes.number(label)
+        if number == entry.label:
+            counts.duplicates += 1
+            return
+        self._flush()
+        counts.accuracy.add(entry.position, entry.predicted == entry.label, weight=-1)
+        counts.accuracy.add(entry.position, entry.predicted == number)
+        counts.corrections += 1
+        learner.relabel(entry.row, entry.label, number)
+        entry.label = number
+        is_new_class = number >= learner.context_classes
+        if is_new_class or counts.labels_seen + counts.corrections >= learner.due_at:
+            self._refresh()
 
-    def finish(self) -> list[Prediction]:
-        self.flush()
-        self._head.errors = self._detector.state()
+    def take_predictions(self) -> list[Prediction]:
+        """Answer what is still open. Predictions come in the order of their events."""
+        self._flush()
         predictions, self._predictions = self._predictions, []
         return predictions
 
+    def save(self) -> None:
+        self._flush()
+        self.head.errors = self._detector.state()
+        self.learner.save()
+        self._heads.put(self.head)
+
+    def _refresh(self) -> None:
+        self._flush()
+        self.learner.refresh(self._counts.labels_seen + self._counts.corrections)
+
+    def _flush(self) -> None:
+        """Work is put off until here, which must come before the context changes."""
+        if self._asked:
+            self._answer()
+            self._asked.clear()
+        score, detect = self._counts.accuracy.add, self._detector.add
+        for event_id, entry, row in self._labelled:
+            row.note, entry.note, entry.vector = entry.note, b"", b""
+            right = entry.predicted == row.label
+            score(entry.position, right)
+            if entry.born >= WARM_UP and (rise := detect(not right)):
+                self.alerts.error_rise(event_id, rise)
+        self._labelled.clear()
+
     def _answer(self) -> None:
-        learner, stream = self._learner, self._head.stream
-        ids, entries, visible = zip(*self._asked, strict=True)
-        queries = Queries(as_matrix([entry.vector for entry in entries]), np.array(visible))
+        learner, stream = self.learner, self.head.stream
+        ids, entries = zip(*self._asked, strict=True)
+        settled = self._counts.labels_seen - len(learner.fresh)
+        queries = Queries(
+            as_matrix([entry.vector for entry in entries]),
+            np.array([entry.born - settled for entry in entries]),
+            np.array([-1 if entry.row < 0 else entry.row - settled for entry in entries]),
+        )
         status: Status = "ok"
         model = learner.model.name
         try:
             answers = learner.predict(queries)
         except ModelUnavailableError as error:
-            self._alerts.model_unavailable(ids[0], self._asked_ms, model, str(error))
+            self.alerts.model_unavailable(ids[0], self._asked_ms, model, str(error))
             answers, status = learner.predict_without_model(queries), "fallback"
             model = BuiltinModel.name
         names, values = learner.classes.names, learner.classes.values
@@ -83,7 +141,7 @@ class Predictor:
                 Prediction(
                     stream,
                     event_id,
-                    "warming_up" if status == "ok" and entry.born < WARM_UP else status,
+                    "warming_up" if entry.born < WARM_UP and status == "ok" else status,
                     values[predicted],
                     dict(zip(names, probabilities, strict=False)),
                     model,

@@ -18,10 +18,10 @@ class Store(Protocol):
 
 
 class MemoryStore:
-    """A store for backtests and tests."""
+    """A store for one process."""
 
-    def __init__(self) -> None:
-        self.entries: dict[bytes, bytes] = {}
+    def __init__(self, entries: dict[bytes, bytes] | None = None) -> None:
+        self.entries = entries or {}
 
     def get(self, key: bytes) -> bytes | None:
         return self.entries.get(key)

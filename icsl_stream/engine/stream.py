@@ -3,14 +3,10 @@
 from datetime import timedelta
 from hashlib import blake2b
 
-from icsl_stream.engine.alerts import Alerts
-from icsl_stream.engine.head import Head
-from icsl_stream.engine.learner import Learner
 from icsl_stream.engine.ledger import Entry, Ledger, Stage
 from icsl_stream.engine.predictor import Predictor
-from icsl_stream.engine.store import Draft, Section, Shelf
+from icsl_stream.engine.store import Draft
 from icsl_stream.errors import BadRecordError
-from icsl_stream.memory.rows import Row
 from icsl_stream.messages.inputs import Event, Label
 from icsl_stream.messages.labels import class_name
 from icsl_stream.messages.outputs import DeadLetter, Outputs
@@ -20,13 +16,10 @@ from icsl_stream.settings import StreamSettings
 
 class Stream:
     def __init__(self, draft: Draft, name: str, settings: StreamSettings, model: Model) -> None:
-        self._heads = Shelf(draft, Section.HEAD, name)
-        self.head = self._heads.get(Head) or Head(name)
-        self.learner = Learner(draft, name, settings, model)
-        self._counts = self.head.counts
+        self._predictor = Predictor(draft, name, settings, model)
+        self.head, self.learner = self._predictor.head, self._predictor.learner
+        self._counts, self._alerts = self.head.counts, self._predictor.alerts
         self._ledger = Ledger(draft, name, self.head.queue)
-        self._alerts = Alerts(self.head)
-        self._predictor = Predictor(self.head, self.learner, self._alerts)
         self._wait_ms = wait_ms(settings)
         self._max_ids = settings.max_ids
         self._dead_letters: list[DeadLetter] = []
@@ -53,13 +46,12 @@ class Stream:
 
     def finish(self, outputs: Outputs) -> None:
         """Answer what is still open, and write the state."""
-        outputs.predictions += self._predictor.finish()
+        outputs.predictions += self._predictor.take_predictions()
         outputs.alerts += self._alerts.take()
         outputs.dead_letters += self._dead_letters
         self._dead_letters.clear()
         self._ledger.save()
-        self.learner.save()
-        self._heads.put(self.head)
+        self._predictor.save()
 
     def _on_event(self, event: Event, now_ms: int) -> None:
         key, counts = str(event.id), self._counts
@@ -73,9 +65,6 @@ class Stream:
         vector = self.learner.columns.discover(event.features)
         entry = entry or self._ledger.add(key, Entry(Stage.WAITING), now_ms)
         entry.stage, entry.vector, entry.digest = Stage.WAITING, vector, _digest(vector)
-        entry.position, entry.born = counts.events, counts.labels_seen
-        counts.events += 1
-        counts.pending += 1
         self._predictor.ask(event.id, entry, now_ms)
         if early := entry.early:
             entry.early = None
@@ -91,9 +80,10 @@ class Stream:
             self._counts.late_labels += 1
             self._alerts.labels_late(label.id, now_ms, self._wait_ms)
         elif entry.stage is Stage.WAITING:
-            self._learn(label, entry)
+            self._predictor.learn(label.id, entry, label.label)
+            entry.stage = Stage.LEARNED
         else:
-            self._correct(label, entry)
+            self._predictor.correct(entry, label.label)
 
     def _hold(self, label: Label, entry: Entry | None, now_ms: int) -> None:
         # Its class stays unknown until it is learned: a new one would give the label away.
@@ -105,37 +95,6 @@ class Stream:
             self._counts.duplicates += 1
             return
         entry.early = label
-
-    def _learn(self, label: Label, entry: Entry) -> None:
-        entry.label = self.learner.classes.number(label.label)
-        entry.stage, entry.row = Stage.LEARNED, self._counts.labels_seen
-        row = Row(entry.row, entry.born, entry.label, entry.vector)
-        if self.learner.has_new_class():
-            self._predictor.flush()  # the open queries were asked among fewer classes
-        self.learner.add(row)
-        self._predictor.score(label.id, entry, row)
-        self._counts.labels_seen += 1
-        self._counts.pending -= 1
-        self._refresh_if_due()
-
-    def _correct(self, label: Label, entry: Entry) -> None:
-        number = self.learner.classes.number(label.label)
-        if number == entry.label:
-            self._counts.duplicates += 1
-            return
-        self._predictor.flush()
-        self._counts.accuracy.add(entry.position, entry.predicted == entry.label, weight=-1)
-        self._counts.accuracy.add(entry.position, entry.predicted == number)
-        self._counts.corrections += 1
-        self.learner.relabel(entry.row, entry.label, number)
-        entry.label = number
-        self._refresh_if_due()
-
-    def _refresh_if_due(self) -> None:
-        revision = self._counts.labels_seen + self._counts.corrections
-        if self.learner.is_due(revision):
-            self._predictor.flush()
-            self.learner.refresh(revision)
 
     def _forget_oldest(self) -> tuple[str, Entry]:
         key, entry = self._ledger.pop_oldest()

@@ -1,23 +1,25 @@
 """Runs the engine over samples, as the service would have."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import timedelta
 from itertools import islice
 from typing import Any
 
-from icsl_stream.engine.engine import Engine
-from icsl_stream.engine.store import MemoryStore
+from icsl_stream.engine.ledger import Entry, Stage
+from icsl_stream.engine.predictor import Predictor
+from icsl_stream.engine.store import Draft, MemoryStore
 from icsl_stream.errors import IcslError
 from icsl_stream.evaluation.feed import Feed
 from icsl_stream.evaluation.result import Evaluation, Result
 from icsl_stream.evaluation.samples import Sample, schedule
-from icsl_stream.evaluation.timed_schedule import TimedSchedule
+from icsl_stream.evaluation.timed_schedule import timed_schedule
 from icsl_stream.messages.inputs import Event, Label
 from icsl_stream.messages.labels import class_name
-from icsl_stream.messages.outputs import Outputs, Prediction
-from icsl_stream.models.factory import local_backend, model_factory
+from icsl_stream.messages.outputs import Prediction
+from icsl_stream.models.factory import local_models
+from icsl_stream.models.protocol import Model
 from icsl_stream.scores.scorer import Scorer
 from icsl_stream.settings import Settings
 
@@ -38,17 +40,28 @@ def backtest(
     seed: int = 0,
     positive: str | None = None,
     on_predictions: OnPredictions | None = None,
+    model: Model | None = None,
 ) -> Evaluation:
-    """`missing_labels` is the share of labels that are scored but never learned."""
-    engine, own = _Engine(settings, stream), settings.of_stream(stream)
+    """`missing_labels` is the share of labels that are scored but never learned.
+
+    A `model` takes the place of the one that the settings name.
+    """
+    own = settings.of_stream(stream)
+    model = model or local_models(settings)(stream, own)
+    predictor = Predictor(Draft(MemoryStore()), stream, own, model)
+    waiting: dict[str | int, Entry] = {}
     scorer = Scorer(positive and class_name(positive))
     result, started = Evaluation(scorer=scorer), time.process_time()
     feed = Feed(samples, own.max_classes, missing_labels, seed)
-    records, span = _schedule(feed, stream, delay)
+    records = (
+        schedule(feed, stream, delay)
+        if isinstance(delay, int)
+        else timed_schedule(feed, stream, delay)
+    )
 
     while batch := list(islice(records, STEP_RECORDS[own.model])):
-        outputs = engine.step(batch, span())
-        predictions = outputs.predictions
+        _run(predictor, batch, waiting)
+        predictions = predictor.take_predictions()
         truths, ids = feed.take(len(predictions))
         # The feed gives all labels as text, and so they come back.
         arrived: list[Any] = [record.label for record in batch if type(record) is Label]
@@ -61,7 +74,7 @@ def backtest(
         result.labels_seen += len(arrived)
         result.predictions += len(predictions)
         result.fallbacks += [p.status for p in predictions].count("fallback")
-        result.alerts += [alert for alert in outputs.alerts if alert.kind != "waiting_cap"]
+        result.alerts += predictor.alerts.take()
         result.accuracy = scorer.tally.accuracy
         result.events_per_cpu_second = result.events / (time.process_time() - started)
         on_progress(result)
@@ -71,32 +84,16 @@ def backtest(
     return replace(result, **vars(scorer.scores()), baselines=scorer.baseline_scores())
 
 
-def _schedule(
-    feed: Feed, stream: str, delay: int | timedelta
-) -> tuple[Iterator[Event | Label], Callable[[], int]]:
-    """The records, and how many of the latest rows the engine must keep for their labels."""
-    if isinstance(delay, int):
-        return schedule(feed, stream, delay), lambda: delay + 1
-    timed = TimedSchedule(feed, stream, delay)
-    return iter(timed), lambda: 1 << (timed.span - 1).bit_length()  # so it seldom changes
-
-
-class _Engine:
-    """Row numbers never come twice, so it keeps only the ids whose labels can still come."""
-
-    def __init__(self, settings: Settings, stream: str) -> None:
-        self._settings, self._stream = settings, stream
-        self._make_model = model_factory(lambda: local_backend(settings))
-        self._make_model(stream, settings.of_stream(stream))  # loads any weights before the timing
-        self._store, self._max_ids = MemoryStore(), 0
-
-    def step(self, records: list[Event | Label], max_ids: int) -> Outputs:
-        if max_ids != self._max_ids:  # a restart, which changes no prediction
-            own = self._settings.of_stream(self._stream).model_copy(update={"max_ids": max_ids})
-            settings = self._settings.model_copy(update={"streams": {self._stream: own}})
-            self._engine, self._max_ids = Engine(self._store, settings, self._make_model), max_ids
-        step = self._engine.step(records)
-        self._store.apply(step.changes)
-        if step.outputs.dead_letters:
-            raise IcslError(step.outputs.dead_letters[0].reason)
-        return step.outputs
+def _run(
+    predictor: Predictor, records: list[Event | Label], waiting: dict[str | int, Entry]
+) -> None:
+    """The join is all that the engine would add, and row numbers never come twice or early."""
+    encode = predictor.learner.columns.discover
+    for record in records:
+        if isinstance(record, Label):
+            predictor.learn(record.id, waiting.pop(record.id), record.label)
+        else:
+            entry = Entry(Stage.WAITING, vector=encode(record.features))
+            predictor.ask(record.id, entry)
+            if type(record) is Event:
+                waiting[record.id] = entry

@@ -11,8 +11,8 @@ from typing import Any, TextIO
 import orjson
 
 from icsl_stream.evaluation.backtest import OnPredictions
-from icsl_stream.evaluation.output_file import output_file
 from icsl_stream.messages.outputs import Prediction
+from icsl_stream.output_file import output_file
 
 FIELDS = ("row", "id", "truth", "predicted", "status", "labels_seen")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")

@@ -16,6 +16,10 @@ class Sample(NamedTuple):
     label_time_s: float | None = None  # infinite for a label that never came
 
 
+class Unlabelled(Event):
+    """An event whose label will never come, so a backtest need not keep it."""
+
+
 def schedule(
     samples: Iterable[Sample], stream: str, delay: int, id_prefix: str = ""
 ) -> Iterator[Event | Label]:
@@ -28,7 +32,7 @@ def schedule(
     held: deque[Label | None] = deque()
     for row, sample in enumerate(samples):
         event_id = sample.id or f"{id_prefix}{row}"
-        yield Event(stream, event_id, sample.features)
+        yield (Unlabelled if sample.label is None else Event)(stream, event_id, sample.features)
         held.append(None if sample.label is None else Label(stream, event_id, sample.label))
         if len(held) > delay and (label := held.popleft()):
             yield label

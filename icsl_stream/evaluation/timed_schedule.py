@@ -1,14 +1,13 @@
 """The order of events and labels when labels are late by a time, not by a count."""
 
 import logging
-from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from heapq import heappop, heappush
 from math import inf
 
 from icsl_stream.errors import IcslError
-from icsl_stream.evaluation.samples import Sample
+from icsl_stream.evaluation.samples import Sample, Unlabelled
 from icsl_stream.messages.inputs import Event, Label
 
 TOLERATED_ROWS = 100
@@ -16,43 +15,38 @@ TOLERATED_ROWS = 100
 _ROUNDING_S = 5e-7
 
 
-class TimedSchedule:
+def timed_schedule(
+    samples: Iterable[Sample], stream: str, delay: timedelta
+) -> Iterator[Event | Label]:
     """A label is due `delay` after its own time, or else its row's. It comes before the first
     later row at or past that time. Rows stay in their order, and the clock never goes back.
 
     >>> samples = [Sample({}, "a", time_s=time_s) for time_s in (0, 5, 10)]
-    >>> [type(r).__name__ + r.id for r in TimedSchedule(samples, "s", timedelta(seconds=10))]
+    >>> [type(r).__name__ + r.id for r in timed_schedule(samples, "s", timedelta(seconds=10))]
     ['Event0', 'Event1', 'Label0', 'Event2', 'Label1', 'Label2']
     """
-
-    def __init__(self, samples: Iterable[Sample], stream: str, delay: timedelta) -> None:
-        self.span = 1  # the most rows so far from the oldest that awaits its label to the newest
-        self._samples, self._stream, self._delay_s = samples, stream, delay.total_seconds()
-
-    def __iter__(self) -> Iterator[Event | Label]:
-        waiting: OrderedDict[int, Label] = OrderedDict()
-        due: list[tuple[float, int]] = []
-        now_s, behind = -inf, 0
-        for row, (features, label, _, time_s, label_time_s) in enumerate(self._samples):
-            if time_s is None:
-                raise IcslError(f"a delay in time needs the time of each row, and {row} has none")
-            behind += time_s < now_s
-            if behind > TOLERATED_ROWS and 2 * behind > row:
-                raise IcslError(
-                    f"{behind} of the first {row + 1} rows are earlier than a row above them: "
-                    "sort the file by time, oldest first"
-                )
-            now_s = max(now_s, time_s)
-            while due and due[0][0] <= now_s + _ROUNDING_S:
-                yield waiting.pop(heappop(due)[1])
-            if label is not None and label_time_s != inf:
-                waiting[row] = Label(self._stream, str(row), label)
-                since_s = now_s if label_time_s is None else label_time_s
-                heappush(due, (since_s + self._delay_s, row))
-            self.span = max(self.span, row + 1 - next(iter(waiting), row))
-            yield Event(self._stream, str(row), features)
-        yield from (waiting[row] for _, row in sorted(due))
-        if behind:
-            logging.getLogger("icsl").warning(
-                "Rows out of time order, each taken to come at the latest time above it: %d", behind
+    due: list[tuple[float, int, Label]] = []
+    now_s, behind = -inf, 0
+    for row, (features, label, _, time_s, label_time_s) in enumerate(samples):
+        if time_s is None:
+            raise IcslError(f"a delay in time needs the time of each row, and {row} has none")
+        behind += time_s < now_s
+        if behind > TOLERATED_ROWS and 2 * behind > row:
+            raise IcslError(
+                f"{behind} of the first {row + 1} rows are earlier than a row above them: "
+                "sort the file by time, oldest first"
             )
+        now_s = max(now_s, time_s)
+        while due and due[0][0] <= now_s + _ROUNDING_S:
+            yield heappop(due)[2]
+        if label is not None and label_time_s != inf:
+            since_s = now_s if label_time_s is None else label_time_s
+            heappush(due, (since_s + delay.total_seconds(), row, Label(stream, str(row), label)))
+            yield Event(stream, str(row), features)
+        else:
+            yield Unlabelled(stream, str(row), features)
+    yield from (label for *_, label in sorted(due))
+    if behind:
+        logging.getLogger("icsl").warning(
+            "Rows out of time order, each taken to come at the latest time above it: %d", behind
+        )

@@ -1,10 +1,9 @@
 """The dual memory of the paper's Algorithm 1."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from icsl_stream.memory.rows import Rows
+from icsl_stream.memory.growing import Growing
+from icsl_stream.memory.rows import Rows, widened
 
 
 class DualMemory:
@@ -25,6 +24,8 @@ class DualMemory:
         self._short_size = short_size
         self._long_size = long_size
         self.rows = Rows.of([])
+        self._index, self._born, self._y = (Growing(np.empty(0, np.int64)) for _ in range(3))
+        self._x = Growing(np.empty((0, 0)))
 
     @property
     def long_rows(self) -> int:
@@ -32,18 +33,32 @@ class DualMemory:
 
     def add(self, new: Rows) -> list[int]:
         """Take rows in, as if one by one, and return the indexes of those that left."""
-        self.rows += new
-        labels = self.rows.y[: self.long_rows].tolist()
-        places: list[list[int]] = [[] for _ in range(max(labels, default=0) + 1)]
-        left = []
-        for place, label in enumerate(labels):
-            places[label].append(place)
-            if place >= self._long_size:
-                left.append(max(places, key=len).pop(0))
-        indexes = self.rows.index[left].tolist()
-        if left:
-            self.rows = self.rows[np.delete(np.arange(len(self.rows)), left)]
+        width = max(self._x.all.shape[1], new.x.shape[1])
+        if width > self._x.all.shape[1]:
+            self._x = Growing(widened(self._x.all, width))
+        fields = self._index, self._born, self._y, self._x
+        for field, values in zip(
+            fields, (new.index, new.born, new.y, widened(new.x, width)), strict=True
+        ):
+            field.append(values)
+        leaving = self._leaving(self._y.all[: -self._short_size])
+        indexes = self._index.all[leaving].tolist()
+        for field in fields if leaving else ():
+            field.remove(leaving)
+        self.rows = Rows(*(field.all for field in fields))
         return indexes
 
     def relabel(self, index: int, label: int) -> None:
-        self.rows = replace(self.rows, y=np.where(self.rows.index == index, label, self.rows.y))
+        self.rows.y[self.rows.index == index] = label
+
+    def _leaving(self, labels: np.ndarray) -> list[int]:
+        """Places among the rows that have passed through the short-term memory."""
+        if len(labels) <= self._long_size:
+            return []
+        sizes = np.bincount(labels[: self._long_size], minlength=labels.max() + 1).tolist()
+        for label in labels[self._long_size :].tolist():
+            sizes[label] += 1
+            sizes[sizes.index(max(sizes))] -= 1
+        losses = np.bincount(labels) - sizes
+        oldest = [np.flatnonzero(labels == y)[: losses[y]] for y in np.flatnonzero(losses)]
+        return np.concatenate(oldest).tolist()

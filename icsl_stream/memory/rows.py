@@ -17,7 +17,7 @@ class Row(Struct, array_like=True, gc=False):
     note: bytes = b""  # what the model asked to have back along with the label
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Rows:
     """Rows in the order they were learned: `x` is [rows, columns], with NaN for gaps."""
 
@@ -28,9 +28,16 @@ class Rows:
 
     @classmethod
     def of(cls, rows: Sequence[Row]) -> "Rows":
-        fields = np.array([(row.index, row.born, row.label) for row in rows], np.int64)
-        index, born, y = fields.reshape(-1, 3).T
-        return cls(index, born, y, as_matrix([row.vector for row in rows]))
+        return cls(
+            np.array([row.index for row in rows], np.int64),
+            np.array([row.born for row in rows], np.int64),
+            np.array([row.label for row in rows], np.int64),
+            as_matrix([row.vector for row in rows]),
+        )
+
+    def singly(self) -> list[Row]:
+        numbers = self.index.tolist(), self.born.tolist(), self.y.tolist()
+        return list(map(Row, *numbers, map(np.ndarray.tobytes, self.x)))
 
     def __len__(self) -> int:
         return len(self.y)
@@ -39,25 +46,34 @@ class Rows:
         return Rows(self.index[chosen], self.born[chosen], self.y[chosen], self.x[chosen])
 
     def __add__(self, later: "Rows") -> "Rows":
-        width = max(self.x.shape[1], later.x.shape[1])
         return Rows(
             np.concatenate([self.index, later.index]),
             np.concatenate([self.born, later.born]),
             np.concatenate([self.y, later.y]),
-            np.concatenate([_widen(self.x, width), _widen(later.x, width)]),
+            stacked(self.x, later.x),
         )
 
 
 def as_matrix(vectors: Sequence[bytes]) -> np.ndarray:
     """Stack vectors, filling the short ones with gaps."""
     width = max(map(len, vectors), default=0) // len(GAP)
-    data = b"".join([vector + GAP * (width - len(vector) // len(GAP)) for vector in vectors])
+    data = b"".join(vectors)
+    if len(data) < len(vectors) * width * len(GAP):
+        data = b"".join([vector + GAP * (width - len(vector) // len(GAP)) for vector in vectors])
     return np.frombuffer(data).reshape(len(vectors), width)
+
+
+def stacked(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    width = max(first.shape[1], second.shape[1])
+    return np.concatenate([widened(first, width), widened(second, width)])
 
 
 def take_columns(x: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """A copy of those columns. One that `x` is too narrow to have is all gaps."""
-    return _widen(x, columns.max(initial=-1) + 1)[:, columns]
+    try:
+        return x[:, columns]
+    except IndexError:
+        return widened(x, columns.max() + 1)[:, columns]
 
 
 def varying_columns(x: np.ndarray) -> np.ndarray:
@@ -65,6 +81,6 @@ def varying_columns(x: np.ndarray) -> np.ndarray:
     return np.fmax.reduce(x) > np.fmin.reduce(x)
 
 
-def _widen(x: np.ndarray, width: int) -> np.ndarray:
+def widened(x: np.ndarray, width: int) -> np.ndarray:
     missing = width - x.shape[1]
     return np.hstack([x, np.full((len(x), missing), np.nan)]) if missing > 0 else x

@@ -1,7 +1,11 @@
 """A stream's columns, and features as a vector over them."""
 
+import struct
 from array import array
+from collections.abc import Mapping
 from math import nan
+from operator import itemgetter
+from typing import Any
 from zlib import crc32
 
 from icsl_stream.errors import BadRecordError
@@ -25,8 +29,16 @@ class Columns:
         self._limit = limit
         self._add(known)
 
-    def encode(self, features: Features) -> bytes | None:
+    def encode(self, features: Mapping[str, Any]) -> bytes | None:
         """Float64 values without trailing gaps, or None if a column is yet to be discovered."""
+        if len(features) == len(self.known) > 1:
+            try:  # most events fill every column, which can be read in one go
+                values = list(self._in_order(features))
+                for at in self._texts.values():
+                    values[at] = crc32(values[at].encode())
+                return self._pack(*values)
+            except (KeyError, AttributeError, struct.error):
+                pass
         values = [nan] * len(self.known)
         try:
             for name, value in features.items():
@@ -57,3 +69,6 @@ class Columns:
         for name, is_text in columns:
             (self._texts if is_text else self._numbers)[name] = len(self.known)
             self.known.append((name, is_text))
+        if self.known:
+            self._in_order = itemgetter(*(name for name, _ in self.known))
+            self._pack = struct.Struct(f"{len(self.known)}d").pack

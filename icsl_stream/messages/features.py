@@ -1,5 +1,7 @@
 """Feature values, from JSON as sent to flat numbers and categories."""
 
+from collections.abc import Iterable
+from math import hypot
 from typing import Any
 
 from icsl_stream.errors import BadRecordError
@@ -40,9 +42,19 @@ def flatten(features: dict[str, Any]) -> Features:
     >>> flatten({"card": {"present": True, "age": None}, "scores": [1, "2"]})
     {'card.present': 1.0, 'scores.0': 1.0, 'scores.1': 2.0}
     """
+    if are_plain(features.values()) and max(map(len, features), default=0) <= MAX_NAME_CHARS:
+        return features
     flat: Features = {}
     _collect(features, "", 1, flat)
     return flat
+
+
+def are_plain(values: Iterable[Any]) -> bool:
+    """Whether all are usable numbers already, which is quicker to see than to convert each."""
+    try:
+        return hypot(*values) < LARGEST_NUMBER
+    except (TypeError, OverflowError):
+        return False
 
 
 def _collect(values: dict[str, Any], prefix: str, depth: int, flat: Features) -> None:

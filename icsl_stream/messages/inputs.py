@@ -53,7 +53,7 @@ class Tick(Struct):
 
 
 def decode_event(source: Source) -> Event:
-    body = _parse(source.value)
+    body = parse_object(source.value)
     stream, event_id = _stream(body), _id(body)
     if not isinstance(features := body.get("features"), dict):
         raise _wrong_field(body, "features", "an object")
@@ -61,23 +61,27 @@ def decode_event(source: Source) -> Event:
 
 
 def decode_label(source: Source) -> Label:
-    body = _parse(source.value)
+    body = parse_object(source.value)
     stream, event_id = _stream(body), _id(body)
-    label = body.get("label")
-    if not (isinstance(label, int | float) or _is_short_text(label)):
-        raise _wrong_field(body, "label", f"{_SHORT_TEXT}, a finite number or a boolean")
-    return Label(stream, event_id, label, source.time_ms, source)  # type: ignore[arg-type]
+    return Label(stream, event_id, label_of(body), source.time_ms, source)
+
+
+def label_of(body: dict[str, Any]) -> LabelValue:
+    label: Any = body.get("label")
+    if isinstance(label, int | float) or _is_short_text(label):
+        return label
+    raise _wrong_field(body, "label", f"{_SHORT_TEXT}, a finite number or a boolean")
 
 
 def stream_of(value: bytes | None) -> str:
     """The stream that a record names; the default one if that cannot be read."""
     try:
-        return _stream(_parse(value))
+        return _stream(parse_object(value))
     except BadRecordError:
         return DEFAULT_STREAM
 
 
-def _parse(value: bytes | None) -> dict[str, Any]:
+def parse_object(value: bytes | None) -> dict[str, Any]:
     if value is None:
         raise BadRecordError("the value is null")
     if len(value) > MAX_RECORD_BYTES:

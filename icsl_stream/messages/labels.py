@@ -1,6 +1,7 @@
 """Labels, and which of them are the same class."""
 
 import re
+from collections.abc import Iterable
 
 from icsl_stream.errors import BadRecordError
 
@@ -27,7 +28,9 @@ class Classes:
     def __init__(self, values: list[LabelValue], limit: int) -> None:
         self.values = values
         self.names = [class_name(value) for value in values]
-        self._numbers = {name: number for number, name in enumerate(self.names)}
+        self._numbers: dict[LabelValue, int] = {
+            name: number for number, name in enumerate(self.names)
+        }
         self._limit = limit
 
     def check(self, label: LabelValue) -> None:
@@ -37,8 +40,15 @@ class Classes:
                 "are the labels unique values, such as ids or amounts?"
             )
 
+    def check_all(self, labels: Iterable[LabelValue]) -> None:
+        trial = Classes(list(self.values), self._limit)
+        for label in labels:
+            trial.number(label)
+
     def number(self, label: LabelValue) -> int:
         """The label's class, which is added if it is new."""
+        if label in self._numbers:
+            return self._numbers[label]
         name = class_name(label)
         if name not in self._numbers:
             self.check(label)

@@ -11,7 +11,7 @@ from icsl_stream.memory.rows import Row, Rows
 
 @dataclass(frozen=True, eq=False)
 class Context:
-    """The memory as of the last refresh. It is replaced, never changed, so models cache by it."""
+    """The memory as of the last refresh. Models cache by it until another replaces it."""
 
     rows: Rows  # at least one
     long_rows: int  # how many of the first rows are long-term
@@ -25,15 +25,20 @@ class Context:
         return self.rows[max(self.long_rows, len(self.rows) - count) :]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Queries:
     """Events to predict. Query i may see the context and the first `visible[i]` fresh rows."""
 
     x: np.ndarray  # [queries, columns]
-    visible: np.ndarray
+    visible: np.ndarray  # never falls
+    learned_as: np.ndarray  # the query's own place among the fresh rows; -1 while it has no label
+
+    @property
+    def any_learned(self) -> bool:
+        return max(self.learned_as.tolist()) >= 0
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Answers:
     probabilities: np.ndarray  # [queries, classes]
     notes: Sequence[bytes]  # each comes back as `Row.note` once the event has its label
@@ -43,6 +48,7 @@ class Model(Protocol):
     """One stream's model. Answers depend only on the arguments and on `state`."""
 
     name: str
+    state_format: str  # a stored state of any other format is set aside, and the rows are refitted
     short_term_rows: int
     long_term_rows: int
 
@@ -52,7 +58,7 @@ class Model(Protocol):
     def refresh(self, context: Context, learned: Sequence[Row]) -> None:
         """The rows `learned` have entered the context. Nothing else changes `state`."""
 
-    def predict(self, context: Context, fresh: Rows, queries: Queries) -> Answers:
+    def predict(self, context: Context, fresh: Sequence[Row], queries: Queries) -> Answers:
         """`fresh` holds the rows learned since the refresh; for one context it only grows."""
 
     def state(self) -> bytes: ...

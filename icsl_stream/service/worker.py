@@ -34,7 +34,9 @@ class Worker:
         self.topics = cluster.topics
         self.epoch: int | None = None  # None while it holds no partitions
         self._cluster, self._topic_ids = cluster, topic_ids
-        self._make_model = model_factory(lambda: ModelClient(cluster.settings))
+        self._make_model = model_factory(
+            lambda: ModelClient(cluster.settings), cluster.settings.checkpoint
+        )
         self._routing, self._publishing = Publisher(cluster.settings), Publisher(cluster.settings)
         self._router: Router | None = None
         self._router_task: asyncio.Task[None] | None = None

@@ -1,11 +1,11 @@
 import csv
+import sys
 from datetime import timedelta
 from itertools import islice
 from math import inf
 
 import pytest
 
-from icsl_stream.engine.store import MemoryStore
 from icsl_stream.errors import IcslError
 from icsl_stream.evaluation.backtest import backtest
 from icsl_stream.evaluation.files.sample_file import SampleFile
@@ -15,9 +15,11 @@ from icsl_stream.settings import Settings
 from tests.support.driver import assert_same_answers, real_stream
 
 
-@pytest.mark.parametrize(("name", "study"), [("elec", 0.9492), ("noaa", 0.8088)])
-def test_the_builtin_model_is_within_half_a_point_of_the_study(name, study):
-    assert backtest(SampleFile(real_stream(name)), Settings(), "s").accuracy >= study - 0.005
+@pytest.mark.parametrize(("name", "target"), [("elec", 0.955), ("noaa", 0.815), ("rialto", 0.88)])
+def test_the_builtin_model_is_accurate_and_calibrated_on_real_streams(name, target):
+    result = backtest(SampleFile(real_stream(name)), Settings(), "s")
+    assert result.accuracy >= target
+    assert result.ece < 0.02
 
 
 def test_accuracy_starts_at_row_101_and_counts_a_null_as_wrong():
@@ -105,16 +107,10 @@ def test_a_row_out_of_order_comes_at_the_latest_time_so_far(caplog):
 
 
 @pytest.mark.parametrize("delay", [20, timedelta(seconds=20)])
-def test_the_state_does_not_grow_with_the_stream(monkeypatch, delay):
-    store, sizes = MemoryStore(), []
-    monkeypatch.setattr("icsl_stream.evaluation.backtest.MemoryStore", lambda: store)
-    samples = (Sample({"x": 1}, "a", None, row) for row in range(10_000))
-    backtest(
-        samples,
-        Settings(),
-        "s",
-        delay,
-        lambda _: sizes.append(len(store.entries)),
-        missing_labels=0.999,
-    )
-    assert max(sizes) < 300
+def test_events_whose_labels_never_come_are_not_kept(delay):
+    def note(_):
+        blocks.append(sys.getallocatedblocks())
+
+    blocks, samples = [], (Sample({"x": row}, "a", None, row) for row in range(40_000))
+    backtest(samples, Settings(), "s", delay, note, missing_labels=0.999)
+    assert max(blocks[2:]) - blocks[1] < 5000

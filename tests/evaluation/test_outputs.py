@@ -10,11 +10,11 @@ import pytest
 
 from icsl_stream.errors import IcslError
 from icsl_stream.evaluation.backtest import backtest
-from icsl_stream.evaluation.output_file import output_file
 from icsl_stream.evaluation.predictions_file import predictions_file
 from icsl_stream.evaluation.report.page import render_report
 from icsl_stream.evaluation.samples import Sample
 from icsl_stream.messages.outputs import Alert
+from icsl_stream.output_file import output_file
 from icsl_stream.settings import Settings
 
 MARKUP = '"><img src=x></title>'

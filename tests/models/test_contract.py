@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from icsl_stream.messages.inputs import Tick
-from icsl_stream.models.factory import local_backend, model_factory
+from icsl_stream.models.factory import local_models
 from icsl_stream.settings import Settings
 from tests.support.driver import (
     Driver,
@@ -23,7 +23,7 @@ from tests.support.driver import (
 @pytest.fixture(scope="module", params=["builtin", "tabpfn"])
 def model(request, checkpoint):
     """Makes drivers with a small memory, so that rows also leave it."""
-    make_model = model_factory(lambda: local_backend(Settings(checkpoint=checkpoint)))
+    make_model = local_models(Settings(checkpoint=checkpoint))
     options = {"model": request.param, "short_term_rows": 60, "long_term_rows": 20}
 
     def new_driver(**more):

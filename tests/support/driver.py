@@ -8,7 +8,7 @@ import pytest
 from icsl_stream.engine.engine import Engine
 from icsl_stream.engine.store import MemoryStore
 from icsl_stream.messages.inputs import Source, Tick, decode_event, decode_label
-from icsl_stream.models.factory import local_backend, model_factory
+from icsl_stream.models.factory import local_models
 from icsl_stream.settings import Settings
 from tests.support.processes import ROOT
 
@@ -66,7 +66,7 @@ class Driver:
     def __init__(self, make_model=None, **settings):
         self.store = MemoryStore()
         self.predictions, self.alerts, self.dead_letters = [], [], []
-        self._make_model = make_model or model_factory(lambda: local_backend(self.settings))
+        self._make_model = make_model or local_models(Settings(**settings))
         self.restart(**settings)
 
     def restart(self, **settings):

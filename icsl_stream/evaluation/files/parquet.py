@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
-from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +13,7 @@ from pyarrow.parquet import ParquetFile  # type: ignore[import-untyped]
 from icsl_stream.evaluation.files.records import Record, read_records
 from icsl_stream.evaluation.files.roles import Layout
 from icsl_stream.evaluation.samples import Sample
+from icsl_stream.messages.python_values import as_json_values
 
 BATCH_CELLS = 100_000
 BUFFER_BYTES = 1 << 16  # for each column; without it, a whole row group is read at once
@@ -63,14 +62,4 @@ def _values(column: pa.Array) -> list[Any]:
         column = column.cast(pa.string()).cast(pa.float64())  # 0.1, not 0.10000000149
     if not column.null_count and (types.is_integer(column.type) or types.is_floating(column.type)):
         return column.to_numpy().tolist()  # several times faster
-    values = column.to_pylist(maps_as_pydicts="lossy")
-    options = orjson.OPT_PASSTHROUGH_DATETIME | orjson.OPT_NON_STR_KEYS
-    return orjson.loads(orjson.dumps(values, _plain, options))
-
-
-def _plain(value: Any) -> float | str:
-    if isinstance(value, Decimal):  # a whole one can be an id, whose digits must all stay
-        return int(value) if value == int(value) and abs(value) < 2**63 else float(value)
-    if isinstance(value, timedelta):
-        return value.total_seconds()
-    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+    return as_json_values(column.to_pylist(maps_as_pydicts="lossy"))

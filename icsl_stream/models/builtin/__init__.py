@@ -1,1 +1,1 @@
-"""The default model: closed-form read-outs of the memory, blended by track record."""
+"""The default model: closed-form read-outs of the memory, blended by a small gate."""

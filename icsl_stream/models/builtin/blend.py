@@ -1,68 +1,75 @@
-"""Weighs the read-outs by how well their past answers matched the labels."""
+"""Turns the read-outs of one context into probabilities."""
 
 from collections.abc import Sequence
 
 import numpy as np
-from msgspec import Struct, field
 
+from icsl_stream.memory.growing import Growing
 from icsl_stream.memory.rows import Row
-from icsl_stream.models.protocol import Answers
+from icsl_stream.models.builtin.gate import Evidence, Gate
+from icsl_stream.models.builtin.notes import BLEND, FIGURES, GATED, READOUTS, Notes
+from icsl_stream.models.builtin.record import Record
+from icsl_stream.models.protocol import Answers, Context, Queries
 
-READOUTS = 10
-HALF_LIFE = 1000  # labels
-RATE_HALF_LIFE = 20_000  # long enough to hold a few dozen labels of a rare class
-SMALLEST_SCORE = 1e-4
-
-
-class Blend(Struct):
-    """A forgetting ridge regression of labels on read-outs, as they stood at prediction time.
-
-    Cutting off negative scores inflates rare classes. So a class that does not lead is
-    scaled down by how often it came, over how often it was expected, when it did not lead.
-    """
-
-    gram: np.ndarray = field(default_factory=lambda: np.zeros((READOUTS, READOUTS)))
-    moment: np.ndarray = field(default_factory=lambda: np.zeros(READOUTS))
-    observed: np.ndarray = field(default_factory=lambda: np.zeros(0))
-    expected: np.ndarray = field(default_factory=lambda: np.zeros(0))
-
-    def review(self, learned: Sequence[Row], classes: int) -> None:
-        noted = [row for row in learned if row.note]
-        # A note is [classes then, read-outs and their blend]; later classes scored 0.
-        size = classes * (READOUTS + 1) * 4
-        notes = np.frombuffer(b"".join(row.note.ljust(size, b"\0") for row in noted), np.float32)
-        scores = notes.reshape(len(noted), classes, READOUTS + 1).astype(np.float64)
-        truth = np.eye(classes)[[row.label for row in noted]]
-
-        readouts = scores[..., :READOUTS].reshape(-1, READOUTS) - 1 / classes
-        kept = 0.5 ** (len(noted) / HALF_LIFE)
-        self.gram = kept * self.gram + readouts.T @ readouts
-        self.moment = kept * self.moment + readouts.T @ (truth.ravel() - 1 / classes)
-
-        kept, new_classes = 0.5 ** (len(noted) / RATE_HALF_LIFE), (0, classes - len(self.observed))
-        blended = scores[..., READOUTS]
-        trails = _trails(blended)
-        self.observed = kept * np.pad(self.observed, new_classes) + (truth * trails).sum(0)
-        self.expected = kept * np.pad(self.expected, new_classes) + (blended * trails).sum(0)
-
-    def __call__(self, readouts: list[np.ndarray]) -> Answers:
-        scores = np.stack(readouts, axis=2)
-        even = 1 / scores.shape[1]
-        weights = np.linalg.solve(self.gram + 2 * np.eye(READOUTS), self.moment + 2 / READOUTS)
-        blended = _normalised(np.maximum((scores - even) @ weights + even, SMALLEST_SCORE))
-        notes = np.concatenate([scores, blended[..., None]], axis=2, dtype=np.float32)
-        shrink = np.minimum(1, (self.observed + 2) / (self.expected + 2))
-        probabilities = _normalised(blended * shrink ** _trails(blended))
-        return Answers(probabilities, [note.tobytes() for note in notes])
+REVIEW_LABELS = 8  # the gate sees the track record as of a multiple of this
+# Per read-out and for the ridge blend, the size under which a score is noise.
+RESOLUTION = np.array([0.02] * 3 + [2e-3] + [1e-3] * 4 + [0.04, 0.04, 0.01, 1e-3, 0.02], np.float32)
+_QUARTER = np.float32(0.25)  # brings logarithms to about the size of the scores
 
 
-def _trails(scores: np.ndarray) -> np.ndarray:
-    """0 for the leading class, rising to 1 for any with under half of its score.
+class Blend:
+    def __init__(self, context: Context, record: Record, delay: float, gate: Gate) -> None:
+        self._gate, self._calibrated, self._trails = gate, record.calibration, record.trails()
+        classes = len(context.class_names)
+        self._one_hot = np.eye(classes, dtype=np.float32)
+        self._weights = record.ridge_weights().astype(np.float32)
+        self._offset = (1 - self._weights.sum()) / classes
+        memories = context.rows.y, context.rows.y[context.long_rows :]
+        counts = np.array([np.bincount(y, minlength=classes) + 0.5 for y in memories])
+        shares = np.log(counts / counts.sum(1, keepdims=True)) * _QUARTER
+        self._of_classes = np.column_stack([*shares, np.ones(classes)])
+        sizes = np.log([classes, min(len(context.rows), 4000), 1 + min(delay, 1000)]) * _QUARTER
+        self._of_stream = np.concatenate([self._weights, sizes, [1]])
+        self._class_records, self._event_records = map(Growing, self._summaries(self._trails.after))
 
-    A sharp step would turn rounding at a tie into a visible difference.
-    """
-    return np.minimum(1, 2 - 2 * scores / scores.max(1, keepdims=True))
+    def __call__(self, notes: Notes, fresh: Sequence[Row], queries: Queries) -> Answers:
+        """`notes` come with the read-outs, and are completed here."""
+        scores = notes.scores[..., :GATED]
+        scores[..., BLEND] = scores[..., :READOUTS] @ self._weights + self._offset
+        self._review(fresh, notes, queries)
+        reviews = queries.visible // REVIEW_LABELS
+        logs = np.arcsinh(scores / RESOLUTION) * _QUARTER
+        evidence = Evidence(
+            np.concatenate([scores, logs, self._class_records.all.take(reviews, 0)], 2),
+            np.concatenate([_log(notes.signs), self._event_records.all.take(reviews, 0)], 1),
+            scores[..., BLEND],
+        )
+        notes.scores[..., GATED] = gated = self._gate(evidence)
+        return Answers(self._calibrated(gated), [note.tobytes() for note in notes.table])
+
+    def _review(self, fresh: Sequence[Row], notes: Notes, queries: Queries) -> None:
+        start, end = len(self._trails.after) - 1, len(fresh) - len(fresh) % REVIEW_LABELS
+        if start == end:
+            return
+        past = Notes.of(fresh[start:end], len(self._one_hot))
+        # A row that is also one of the queries has no note of its own yet.
+        learned = (queries.learned_as >= start) & (queries.learned_as < end)
+        past.table[queries.learned_as[learned] - start] = notes.table[learned]
+        self._trails.extend(past.figures(self._one_hot[[row.label for row in fresh[start:end]]]))
+        of_class, of_event = self._summaries(
+            self._trails.after[start + REVIEW_LABELS :: REVIEW_LABELS]
+        )
+        self._class_records.append(of_class)
+        self._event_records.append(of_event)
+
+    def _summaries(self, trails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Per review, what the gate is told about each class, and about the stream."""
+        count, means = len(trails), trails / (trails[:, :, FIGURES - 1, None] + 1e-3)
+        shortfalls, figures = means[:, :, FIGURES:].swapaxes(1, 2), means[:, :, : FIGURES - 1]
+        of_class = shortfalls, self._of_classes[None].repeat(count, 0)
+        of_event = _log(figures).reshape(count, -1), self._of_stream[None].repeat(count, 0)
+        return np.concatenate(of_class, 2, dtype=np.float32), np.hstack(of_event, dtype=np.float32)
 
 
-def _normalised(scores: np.ndarray) -> np.ndarray:
-    return scores / scores.sum(1, keepdims=True)
+def _log(figures: np.ndarray) -> np.ndarray:
+    return np.log(figures + 0.01) * 0.5

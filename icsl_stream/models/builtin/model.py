@@ -3,69 +3,68 @@
 from collections.abc import Sequence
 
 from msgspec import Struct
-from threadpoolctl import ThreadpoolController
 
 from icsl_stream.memory.rows import Row, Rows
 from icsl_stream.messages.binary import pack, unpack
 from icsl_stream.models.builtin.blend import Blend
-from icsl_stream.models.builtin.fast import FastReadouts
-from icsl_stream.models.builtin.metric import Metric
-from icsl_stream.models.builtin.slow import SlowReadout
+from icsl_stream.models.builtin.fits import Fits, interval
+from icsl_stream.models.builtin.gate import Gate, shipped_gate
+from icsl_stream.models.builtin.readouts import Readouts
+from icsl_stream.models.builtin.record import Record
+from icsl_stream.models.builtin.threads import one_thread
 from icsl_stream.models.protocol import Answers, Context, Queries
-
-LONGEST_INTERVAL = 128
-
-# The matrices are small: more BLAS threads would only spin.
-_threads = ThreadpoolController()
 
 
 class State(Struct):
-    metric: Metric
-    sensitivity: dict[int, float]
-    slow: SlowReadout
-    blend: Blend
-    new_class_at: int
+    fits: Fits
+    record: Record
+
+
+class Cache:
+    """All that is computed once for a context."""
+
+    def __init__(self, context: Context, state: State, gate: Gate) -> None:
+        self.context, self.fresh_rows = context, 0
+        self.readouts = Readouts(context, state.fits)
+        self.blend = Blend(context, state.record, state.fits.metric.delay, gate)
 
 
 class BuiltinModel:
     name = "builtin"
+    state_format = "builtin 2"
     short_term_rows = 8000
     long_term_rows = 500
 
-    def __init__(self) -> None:
+    def __init__(self, gate: Gate | None = None) -> None:
+        self._gate = gate or shipped_gate()
         self._state: State | None = None
-        self._fast: FastReadouts | None = None
+        self._cache: Cache | None = None
 
     def refresh_interval(self, revision: int) -> int:
-        """Short while the memory is small, and again after a new class."""
-        since_new_class = revision - self._state.new_class_at if self._state else 0
-        return min(LONGEST_INTERVAL, revision // 8 + 1, since_new_class // 2 + 16)
+        return max(1, self._state.fits.metric_due - revision) if self._state else interval(revision)
 
+    @one_thread
     def refresh(self, context: Context, learned: Sequence[Row]) -> None:
-        old, classes = self._state, len(context.class_names)
-        blend = old.blend if old else Blend()
-        # Features that told the old classes nothing may be what sets a new one apart.
-        if old and len(blend.observed) < classes:
-            old = None
-        sensitivity, new_class_at = (
-            (old.sensitivity, old.new_class_at) if old else ({}, context.revision)
-        )
-        with _threads.limit(limits=1, user_api="blas"):
-            blend.review(learned, classes)
-            metric = Metric.fit(context, sensitivity)
-            self._fast = FastReadouts(context, metric)
-            sensitivity = metric.updated_sensitivity(sensitivity, self._fast.wide.squared_slopes())
-            keeps_slow = old and not old.slow.is_due(context.revision, new_class_at)
-            slow = old.slow if old and keeps_slow else SlowReadout.fit(context)
-        self._state = State(metric, sensitivity, slow, blend, new_class_at)
+        old = self._state
+        record = old.record if old else Record()
+        record.review(learned, len(context.class_names))
+        fits = Fits.of(context, old.fits if old else None)
+        self._state, self._cache = State(fits, record), None  # frees the old cache first
+        self._cache = Cache(context, self._state, self._gate)
+        if not old or fits.metric is not old.fits.metric:
+            slopes = self._cache.readouts.squared_slopes()
+            fits.sensitivity = fits.metric.updated(
+                fits.sensitivity, fits.survey.placing_inputs(), slopes
+            )
 
-    def predict(self, context: Context, fresh: Rows, queries: Queries) -> Answers:
+    @one_thread
+    def predict(self, context: Context, fresh: Sequence[Row], queries: Queries) -> Answers:
         assert self._state, "a refresh comes before the first prediction"
-        with _threads.limit(limits=1, user_api="blas"):
-            if self._fast is None or self._fast.context is not context:
-                self._fast = FastReadouts(context, self._state.metric)
-            slow = self._state.slow.predict(queries.x)
-            return self._state.blend([*self._fast.predict(fresh, queries), slow])
+        if self._cache is None or self._cache.context is not context:
+            self._cache = Cache(context, self._state, self._gate)
+        cache = self._cache
+        new, cache.fresh_rows = fresh[cache.fresh_rows :], len(fresh)
+        return cache.blend(cache.readouts.predict(Rows.of(new), queries), fresh, queries)
 
     def state(self) -> bytes:
         return pack(self._state)

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from icsl_stream.memory.rows import Row, Rows
+from icsl_stream.memory.rows import Row
 from icsl_stream.models.protocol import Answers, Context, Queries
 from icsl_stream.models.tabpfn.table import Layout, Table
 
@@ -23,7 +23,7 @@ class Backend(Protocol):
 class TabPFNModel:
     """A cached context cannot be extended, so fresh rows wait for the next refresh."""
 
-    name = "tabpfn"
+    name = state_format = "tabpfn"
     short_term_rows = 750
     long_term_rows = 250
 
@@ -37,7 +37,7 @@ class TabPFNModel:
     def refresh(self, context: Context, learned: Sequence[Row]) -> None:
         self._cached = None
 
-    def predict(self, context: Context, fresh: Rows, queries: Queries) -> Answers:
+    def predict(self, context: Context, fresh: Sequence[Row], queries: Queries) -> Answers:
         if self._cached is None or self._cached[0] is not context:
             self._cached = context, Layout(context)
         layout, classes = self._cached[1], len(context.class_names)

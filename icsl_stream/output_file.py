@@ -11,13 +11,13 @@ from icsl_stream.errors import IcslError
 
 
 @contextmanager
-def output_file(path: Path, source: Path) -> Iterator[TextIO]:
+def output_file(path: Path, source: Path | None = None) -> Iterator[TextIO]:
     """Fails on entry if `path` cannot be written, or is the file `source`."""
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".{token_hex(4)}.part")
     try:
         if target.exists():
-            if target.samefile(source):
+            if source and target.samefile(source):
                 raise IcslError(f"{path} is the input file: give the output another name")
             if not (target.is_file() and os.access(target, os.W_OK)):
                 raise IcslError(f"cannot write {path}: it is read-only, or not a regular file")

@@ -1,0 +1,54 @@
+"""What is fitted to the memory from time to time, and when."""
+
+from msgspec import Struct
+
+from icsl_stream.models.builtin.metric import Metric, Sensitivity
+from icsl_stream.models.builtin.survey import Survey
+from icsl_stream.models.protocol import Context
+
+LONGEST_INTERVAL = 288
+LONGEST_SURVEY_INTERVAL = 6 * LONGEST_INTERVAL
+AFTER_NEWS = 48  # labels
+
+
+def interval(revision: int) -> int:
+    """Short while the memory is small."""
+    return min(LONGEST_INTERVAL, revision // 2 + 1)
+
+
+class Fits(Struct):
+    """Times are revisions: counts of labels and corrections."""
+
+    survey: Survey
+    metric: Metric
+    sensitivity: Sensitivity
+    metric_due: int
+    survey_due: int
+    classes: int
+    new_class_at: int
+
+    @classmethod
+    def of(cls, context: Context, old: "Fits | None") -> "Fits":
+        now, classes = context.revision, len(context.class_names)
+        sensitivity, new_class_at = (old.sensitivity, old.new_class_at) if old else ({}, now)
+        metric_due, survey_due = (old.metric_due, old.survey_due) if old else (now, now)
+        if old and classes > old.classes:
+            # Features that told the old classes nothing may be what sets a new one apart.
+            sensitivity = {source: 0.7 * value + 0.3 for source, value in sensitivity.items()}
+            new_class_at, metric_due = now, min(metric_due, now + AFTER_NEWS)
+            survey_due = min(survey_due, now + LONGEST_INTERVAL)
+
+        keeps_metric = now < metric_due
+        if old and (
+            keeps_metric or (now < survey_due and not old.survey.inputs.miss_much(context))
+        ):
+            survey = old.survey.among(classes)
+        else:
+            survey = Survey.of(context, sensitivity)
+            survey_due = now + min(LONGEST_SURVEY_INTERVAL, now // 2)
+        if old and keeps_metric:
+            metric = old.metric
+        else:
+            metric = Metric.fit(context, survey.placing_inputs(), sensitivity)
+            metric_due = now + min(interval(now), 2 * (now - new_class_at) + AFTER_NEWS)
+        return cls(survey, metric, sensitivity, metric_due, survey_due, classes, new_class_at)

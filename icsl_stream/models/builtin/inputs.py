@@ -1,0 +1,101 @@
+"""Which numbers the read-outs make of a stored row."""
+
+import numpy as np
+from msgspec import Struct
+
+from icsl_stream.memory.rows import take_columns
+from icsl_stream.models.builtin.matches import telling_pairs
+from icsl_stream.models.builtin.sampling import spaced
+from icsl_stream.models.builtin.shapes import SHAPE_ROWS, log_scales
+from icsl_stream.models.categories import common_categories
+from icsl_stream.models.protocol import Context
+
+RECENT_ROWS = 300
+OLDER_ROWS = 500
+MAX_CATEGORIES = 32  # for one text column
+MAX_INDICATORS = 400  # for all of them
+FEWEST_SHARE = 0.005  # of the rows, for a category; rarer ones are left to the tallies
+
+
+class Inputs(Struct):
+    """They come in five runs: log-scaled numbers, plain numbers, categories, matches, gaps."""
+
+    column: np.ndarray
+    origin: np.ndarray  # a category's is its code
+    unit: np.ndarray  # per log-scaled number
+    partner: np.ndarray  # per match, the other column
+    ends: list[int]  # of the first four runs
+    considered: np.ndarray  # the columns that held values at the time
+
+    @classmethod
+    def choose(cls, context: Context) -> "Inputs":
+        places = np.arange(len(context.rows))
+        rows = context.rows[
+            np.append(spaced(places[:-RECENT_ROWS], OLDER_ROWS), places[-RECENT_ROWS:])
+        ]
+        x = rows.x
+        is_text, gaps = context.is_text[: x.shape[1]], np.isnan(x).sum(0)
+        held = gaps < max(1, len(x) - 1)
+        numbers = np.flatnonzero(held & ~is_text)
+        origin, unit = log_scales(spaced(x, SHAPE_ROWS)[:, numbers])
+        order = np.argsort(unit == 0, kind="stable")
+        texts = np.flatnonzero(held & is_text)
+        most = min(MAX_CATEGORIES, max(2, MAX_INDICATORS // max(1, len(texts))))
+        fewest = max(2, int(FEWEST_SHARE * len(x)))
+        found = [common_categories(x[:, column], most, fewest) for column in texts]
+        categories = np.repeat(texts, [len(codes) for codes in found])
+        matched, partner = telling_pairs(x, rows.y)
+        patchy = np.flatnonzero(held & (gaps > 1))
+        return cls(
+            np.concatenate([numbers[order], categories, matched, patchy]),
+            np.concatenate([origin[order], *found, np.zeros(len(matched) + len(patchy))]),
+            unit[unit > 0],
+            partner,
+            [
+                int((unit > 0).sum()),
+                *np.cumsum([len(numbers), len(categories), len(matched)]).tolist(),
+            ],
+            np.flatnonzero(held),
+        )
+
+    def __len__(self) -> int:
+        return len(self.column)
+
+    def sources(self) -> np.ndarray:
+        """Per input, a number that outlasts this choice. A column's categories share one."""
+        _, _, categories, matches = self.ends
+        sources = self.column.copy()
+        sources[categories:matches] += (1 + self.partner) << 16
+        sources[matches:] = ~sources[matches:]
+        return sources
+
+    def miss_much(self, context: Context) -> bool:
+        """Whether a column has become common that was absent when these were chosen."""
+        others = np.delete(context.newest(RECENT_ROWS).x, self.considered, axis=1)
+        return bool((np.isnan(others).mean(0) < 0.9).any())
+
+    def only(self, chosen: np.ndarray) -> "Inputs":
+        """`chosen` are in rising order."""
+        logs, _, categories, matches = ends = np.searchsorted(chosen, self.ends).tolist()
+        unit, partner = (
+            self.unit[chosen[:logs]],
+            self.partner[chosen[categories:matches] - self.ends[2]],
+        )
+        return Inputs(
+            self.column[chosen], self.origin[chosen], unit, partner, ends, self.considered
+        )
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        """Float32, which is safe once the origin is taken off. Gaps in numbers stay NaN."""
+        exact = take_columns(x, self.column)
+        exact -= self.origin
+        logs, numbers, categories, matches = self.ends
+        if logs:
+            exact[:, :logs] = np.arcsinh(exact[:, :logs] / self.unit)
+        if matches > categories:
+            exact[:, categories:matches] -= take_columns(x, self.partner)
+        if matches > numbers:
+            exact[:, numbers:matches] = exact[:, numbers:matches] == 0
+        if len(self) > matches:
+            exact[:, matches:] = np.isnan(exact[:, matches:])
+        return exact.astype(np.float32)

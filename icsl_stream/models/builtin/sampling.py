@@ -1,0 +1,30 @@
+"""Which remembered rows a fit looks at."""
+
+import numpy as np
+
+from icsl_stream.models.protocol import Context
+
+RESERVED_ROWS = 24  # for each of two classes; with more, many stale rows would blur the present
+
+
+def topped_up(context: Context, count: int) -> np.ndarray:
+    """Places of the newest rows, after a few older ones that keep rare and absent classes in."""
+    y, first = context.rows.y, len(context.rows) - len(context.newest(count))
+    held = np.bincount(y[first:], minlength=len(context.class_names))
+    wanted = max(1, 4 * RESERVED_ROWS // max(2, len(held)) ** 2) - held
+    older = np.flatnonzero(wanted[y[:first]] > 0)
+    older = older[by_class(y[older])]
+    from_end = np.searchsorted(y[older], y[older], side="right") - np.arange(len(older))
+    return np.append(np.sort(older[from_end <= wanted[y[older]]]), np.arange(first, len(y)))
+
+
+def by_class(y: np.ndarray) -> np.ndarray:
+    """The order that groups rows by class, oldest first in each."""
+    return np.argsort(y.astype(np.int16), kind="stable")  # 16 bits get a radix sort
+
+
+def spaced(x: np.ndarray, most: int) -> np.ndarray:
+    """Rows from all over `x`, at steps that follow no period of the stream."""
+    if len(x) <= most:
+        return x
+    return x[np.sort((np.arange(most) * (5**0.5 - 1) / 2 % 1 * len(x)).astype(int))]

@@ -1,0 +1,30 @@
+"""Holds BLAS to one thread: the matrices are small, and more threads would only spin."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+import scipy.linalg  # noqa: F401  (loads its own BLAS, which must be found below)
+from threadpoolctl import ThreadpoolController
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def one_thread(function: Callable[P, T]) -> Callable[P, T]:
+    """Like threadpoolctl's own wrapper, which is too slow to call for every event."""
+
+    @wraps(function)
+    def limited(*args: P.args, **kwargs: P.kwargs) -> T:
+        before = [(each, threads) for each in _libraries if (threads := each.get_num_threads()) > 1]
+        for library, _ in before:
+            library.set_num_threads(1)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            for library, threads in before:
+                library.set_num_threads(threads)
+
+    return limited

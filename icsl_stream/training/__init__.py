@@ -1,0 +1,1 @@
+"""Synthetic streams, and the training of the gate on them."""
