@@ -1,0 +1,186 @@
+"""The classifier."""
+
+from collections.abc import Mapping
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from river import base
+from river.utils import dataframe
+
+from icsl_stream.engine.ledger import Entry, Stage
+from icsl_stream.engine.predictor import Predictor
+from icsl_stream.engine.store import Draft, MemoryStore
+from icsl_stream.errors import BadRecordError, IcslError
+from icsl_stream.estimator import saved
+from icsl_stream.estimator.waiting import Waiting
+from icsl_stream.messages.features import are_plain, flatten
+from icsl_stream.messages.inputs import DEFAULT_STREAM, label_of
+from icsl_stream.messages.labels import LabelValue
+from icsl_stream.messages.python_values import as_json_values
+from icsl_stream.models.factory import local_models
+from icsl_stream.output_file import output_file
+from icsl_stream.settings import checked_settings
+
+CHUNK_ROWS = 1024
+
+
+class StreamClassifier(base.MiniBatchClassifier):
+    """Classifies a drifting stream from a bounded memory of labelled rows, as the worker does.
+
+    A label may come long after its prediction: `learn_one` finds the prediction by its features,
+    among the last `max_waiting`. The other parameters are the settings of the same names.
+
+    >>> model = StreamClassifier()
+    >>> for amount in range(200):
+    ...     model.learn_one({"amount": amount % 20, "country": "PT"}, amount % 20 > 9)
+    >>> model.predict_one({"amount": 17, "country": "PT"})
+    True
+    """
+
+    def __init__(
+        self,
+        model: str = "builtin",
+        *,
+        memory: str = "dual",
+        short_term_rows: int | None = None,
+        long_term_rows: int | None = None,
+        refresh: int | None = None,
+        max_classes: int = 100,
+        max_features: int = 2000,
+        max_waiting: int = 50_000,
+        checkpoint: str | PathLike[str] | None = None,
+        device: str = "auto",
+    ) -> None:
+        self.model, self.memory, self.refresh = model, memory, refresh
+        self.short_term_rows, self.long_term_rows = short_term_rows, long_term_rows
+        self.max_classes, self.max_features, self.max_waiting = (
+            max_classes,
+            max_features,
+            max_waiting,
+        )
+        self.checkpoint, self.device = checkpoint and fspath(checkpoint), device
+        self._open({}, [])
+
+    def predict_proba_one(self, x: Mapping[Any, Any], **_: Any) -> dict[Any, float]:
+        """Empty before the first label."""
+        return self._probabilities([x])[0]
+
+    def learn_one(self, x: Mapping[Any, Any], y: Any) -> None:
+        label = label_of({"label": as_json_values(y)})
+        self._predictor.learner.classes.check(label)
+        self._learn(self._vector(x), label)
+
+    def predict_proba_many(self, X: Any) -> Any:  # noqa: N803  (River's name)
+        """A frame of the same library as `X`, with a column per class."""
+        frame = _frame(X)
+        rows = [list(row.values()) for row in self._probabilities(frame.rows(named=True))]
+        classes = self._predictor.learner.classes.values
+        table = np.array(rows).reshape(len(frame), len(classes))
+        return dataframe.to_native_frame(table, like=frame, columns=classes)
+
+    def predict_many(self, X: Any) -> Any:  # noqa: N803
+        frame = _frame(X)
+        rows = self._probabilities(frame.rows(named=True))
+        labels = [max(row, key=row.__getitem__, default=None) for row in rows]
+        return dataframe.to_native_series(labels, name=None, like=frame)
+
+    def learn_many(self, X: Any, y: Any) -> None:  # noqa: N803
+        """Rows are learned in order, and skipped if their label is missing. A bad row or label
+        is refused before any is learned."""
+        frame = _frame(X)
+        series = nw.from_native(y, series_only=True, pass_through=True)
+        labels = as_json_values(series.to_list() if isinstance(series, nw.Series) else list(y))
+        if len(labels) != len(frame):
+            raise BadRecordError(f"X has {len(frame)} rows, but y has {len(labels)} labels")
+        self._predictor.learner.classes.check_all(
+            label_of({"label": y}) for y in labels if y is not None
+        )
+        rows = zip(frame.iter_rows(named=True), labels, strict=True)
+        for vector, label in [(self._vector(x), y) for x, y in rows if y is not None]:
+            self._learn(vector, label)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        with output_file(Path(path)) as file:
+            file.buffer.write(self.__getstate__())
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        """Nothing in the file is run as code."""
+        try:
+            data = Path(path).read_bytes()
+        except OSError as error:
+            raise IcslError(f"cannot read {fspath(path)}: {error.strerror}") from None
+        model = cls.__new__(cls)
+        model.__setstate__(data, fspath(path))
+        return model
+
+    def __getstate__(self) -> bytes:
+        self._predictor.save()
+        self._store.apply(self._draft.take_changes())
+        return saved.to_bytes(self._get_params(), self._store.entries, list(self._waiting))
+
+    def __setstate__(self, data: bytes, name: str = "the state") -> None:
+        state = saved.from_bytes(data, name)
+        vars(self).update(state.parameters)
+        self._open(state.table, state.waiting)
+
+    @property
+    def _multiclass(self) -> bool:
+        return True
+
+    def _open(self, table: dict[bytes, bytes], waiting: list[Entry]) -> None:
+        options = self._get_params()
+        if not isinstance(limit := options.pop("max_waiting"), int) or limit < 1:
+            raise IcslError("bad setting max_waiting: expected a whole number, at least 1")
+        settings = checked_settings(options)
+        self._store = MemoryStore(table)
+        self._draft = Draft(self._store)
+        model = local_models(settings)(DEFAULT_STREAM, settings)
+        self._predictor = Predictor(self._draft, DEFAULT_STREAM, settings, model)
+        self._waiting = Waiting(limit, waiting)
+
+    def _vector(self, x: Mapping[Any, Any]) -> bytes:
+        if not isinstance(x, dict | Mapping):
+            raise BadRecordError(
+                f"features must be a dict of names and values, not {type(x).__name__}"
+            )
+        columns = self._predictor.learner.columns
+        known = columns.encode(x) if are_plain(x.values()) else None
+        return known or columns.discover(flatten(as_json_values(dict(x))))
+
+    def _probabilities(self, rows: list[Any]) -> list[dict[Any, float]]:
+        predictor = self._predictor
+        for entry in [Entry(Stage.WAITING, vector=self._vector(x)) for x in rows]:
+            predictor.ask(0, entry)
+            self._waiting.add(entry)
+        predictions, classes, answers = (
+            predictor.take_predictions(),
+            predictor.learner.classes.values,
+            [],
+        )
+        for prediction in predictions[len(predictions) - len(rows) :]:
+            shares = prediction.probabilities.values()
+            total = sum(shares)  # they were rounded for JSON
+            answers.append({y: share / total for y, share in zip(classes, shares, strict=True)})
+        return answers
+
+    def _learn(self, vector: bytes, label: LabelValue) -> None:
+        predictor, labels_seen = self._predictor, self._predictor.head.counts.labels_seen
+        if not (entry := self._waiting.take(vector, labels_seen)):
+            entry = Entry(Stage.WAITING, born=labels_seen, vector=vector)
+            if self.model == "builtin":  # its track record needs a prediction for every label
+                predictor.ask(0, entry)
+        predictor.learn(0, entry, label)
+        if labels_seen % CHUNK_ROWS == 0:  # nobody reads these
+            predictor.take_predictions()
+            predictor.alerts.take()
+
+
+def _frame(table: Any) -> nw.DataFrame[Any]:
+    try:
+        return dataframe.into_frame(table)
+    except TypeError:
+        raise BadRecordError(f"X must be a data frame, not {type(table).__name__}") from None
