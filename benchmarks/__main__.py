@@ -1,0 +1,28 @@
+"""The tables of docs/benchmarks.md for the built-in model: python -m benchmarks STREAMS_DIR"""
+
+import os
+from argparse import ArgumentParser
+from pathlib import Path
+
+PARTS = ["whole", "suite", "unseen", "rare", "scale"]
+
+parser = ArgumentParser(description=__doc__)
+parser.add_argument("streams", type=Path, help="the folder that holds NAME.csv.gz for each stream")
+parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+parser.add_argument("--plot", type=Path, help="an SVG file for the suite's plot")
+arguments = parser.parse_args()
+
+if hasattr(os, "sched_setaffinity"):  # before any library counts the cores
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+
+from benchmarks import rare, scale, suite, unseen, whole  # noqa: E402
+
+runs = {
+    "whole": lambda: whole.run(arguments.streams),
+    "suite": lambda: suite.run(arguments.streams, arguments.plot),
+    "unseen": unseen.run,
+    "rare": rare.run,
+    "scale": lambda: scale.run(arguments.streams),
+}
+for part in arguments.only:
+    runs[part]()

@@ -1,0 +1,122 @@
+"""Our model and its peers behind one call: each predicts every row, and learns it `delay` later.
+
+Times are CPU seconds of all threads. The Python learners' include reading the samples; MOA's do
+not, nor their conversion to Java objects.
+"""
+
+import time
+from collections import deque
+from dataclasses import dataclass
+from functools import cache, partial
+
+import numpy as np
+from river.forest import ARFClassifier
+
+from icsl_stream import StreamClassifier
+from icsl_stream.evaluation.backtest import backtest
+from icsl_stream.models.builtin.gate import ridge_blend
+from icsl_stream.models.builtin.model import BuiltinModel
+from icsl_stream.scores.scorer import Scorer
+from icsl_stream.settings import Settings
+
+MOA_TREES = 30
+
+
+@dataclass
+class Peer:
+    accuracy: float
+    pr_auc: float | None
+    positive: object
+    events_per_cpu_second: float
+
+
+def ours(samples, delay):
+    """What `icsl evaluate` runs."""
+    return backtest(samples, Settings(), "default", delay)
+
+
+def ridge(samples, delay):
+    """The same read-outs and calibration, without the gate."""
+    return backtest(samples, Settings(), "default", delay, model=BuiltinModel(ridge_blend))
+
+
+def one_at_a_time(samples, delay):
+    return _river_like(StreamClassifier(), samples, delay)
+
+
+def river_arf(samples, delay):
+    text = [name for name, value in next(iter(samples)).features.items() if isinstance(value, str)]
+    return _river_like(ARFClassifier(seed=1, nominal_attributes=text), samples, delay)
+
+
+def _river_like(model, samples, delay):
+    pairs = ((sample.features, sample.label) for sample in samples)
+    truths, answers, seconds = _prequential(pairs, model.predict_proba_one, model.learn_one, delay)
+    return _scored(truths, answers, seconds)
+
+
+def _moa(name, samples, delay):
+    _warm_up(name)
+    return _run_moa(name, list(samples), delay)
+
+
+moa_arf = partial(_moa, "AdaptiveRandomForestClassifier")
+moa_srp = partial(_moa, "StreamingRandomPatches")
+
+
+@cache
+def _warm_up(name):
+    """Lets Java compile its hot code before anything is timed."""
+    from itertools import islice
+
+    from icsl_stream.evaluation.generator import drifting_payments
+
+    _run_moa(name, list(islice(drifting_payments(), 8000)), 0)
+
+
+def _run_moa(name, samples, delay):
+    import pandas as pd
+    from capymoa import classifier
+    from capymoa.core import LabeledInstance
+    from capymoa.stream import Schema
+
+    table = pd.DataFrame([sample.features | {"label": sample.label} for sample in samples])
+    categories = {}
+    for column in table.select_dtypes(exclude="number"):
+        codes, values = pd.factorize(table[column])
+        table[column], categories[column] = (
+            np.where(codes < 0, np.nan, codes),
+            list(map(str, values)),
+        )
+    labels = table.pop("label").astype(int).tolist()
+    schema = Schema.from_custom([*table, "label"], "label", categories)
+    rows = [
+        LabeledInstance.from_array(schema, *row) for row in zip(table.values, labels, strict=True)
+    ]
+    forest = getattr(classifier, name)(schema, ensemble_size=MOA_TREES, random_seed=1).moa_learner
+    pairs = [(row.java_instance, sample.label) for row, sample in zip(rows, samples, strict=True)]
+    truths, votes, seconds = _prequential(
+        pairs, forest.getVotesForInstance, lambda row, _: forest.trainOnInstance(row), delay
+    )
+    finite = (np.nan_to_num(np.array(each), posinf=1e30) for each in votes)
+    shares = (each / each.sum() if each.any() else [] for each in finite)
+    answers = [dict(zip(categories["label"], each, strict=False)) for each in shares]
+    return _scored(truths, answers, seconds)
+
+
+def _prequential(pairs, predict, learn, delay):
+    truths, answers, waiting, started = [], [], deque(), time.process_time()
+    for features, label in pairs:
+        truths.append(label)
+        answers.append(predict(features))
+        waiting.append((features, label))
+        if len(waiting) > delay:
+            learn(*waiting.popleft())
+    return truths, answers, time.process_time() - started
+
+
+def _scored(truths, answers, seconds):
+    scorer = Scorer()
+    scorer.add(truths, [max(each, key=each.get, default=None) for each in answers], answers)
+    scores = scorer.scores()
+    return Peer(scores.accuracy, scores.pr_auc, scores.positive, len(truths) / seconds)

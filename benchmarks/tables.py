@@ -1,0 +1,11 @@
+"""Markdown tables."""
+
+
+def print_table(title, header, rows):
+    print(f"\n{title}\n\n| " + " | ".join(header) + " |\n" + "|---" * len(header) + "|")
+    for row in rows:
+        print("| " + " | ".join(row) + " |", flush=True)
+
+
+def percent(share):
+    return f"{100 * share:.2f}"
