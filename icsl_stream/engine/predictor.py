@@ -57,7 +57,7 @@ class Predictor:
     def learn(self, event_id: str | int, entry: Entry, label: LabelValue) -> None:
         counts, learner = self._counts, self.learner
         entry.label = learner.classes.number(label)
-        if is_new_class := entry.label >= learner.context_classes:
+        if entry.label >= learner.context_classes:
             self._flush()  # the open queries were asked among fewer classes
         entry.row = counts.labels_seen
         row = Row(entry.row, entry.born, entry.label, entry.vector, entry.note)
@@ -65,8 +65,7 @@ class Predictor:
         self._labelled.append((event_id, entry, row))
         counts.labels_seen += 1
         counts.pending -= 1
-        if is_new_class or counts.labels_seen + counts.corrections >= learner.due_at:
-            self._refresh()
+        self._refresh_if_due(entry.label)
 
     def correct(self, entry: Entry, label: LabelValue) -> None:
         counts, learner = self._counts, self.learner
@@ -80,9 +79,7 @@ class Predictor:
         counts.corrections += 1
         learner.relabel(entry.row, entry.label, number)
         entry.label = number
-        is_new_class = number >= learner.context_classes
-        if is_new_class or counts.labels_seen + counts.corrections >= learner.due_at:
-            self._refresh()
+        self._refresh_if_due(number)
 
     def take_predictions(self) -> list[Prediction]:
         """Answer what is still open. Predictions come in the order of their events."""
@@ -96,9 +93,11 @@ class Predictor:
         self.learner.save()
         self._heads.put(self.head)
 
-    def _refresh(self) -> None:
-        self._flush()
-        self.learner.refresh(self._counts.labels_seen + self._counts.corrections)
+    def _refresh_if_due(self, label: int) -> None:
+        revision, learner = self._counts.labels_seen + self._counts.corrections, self.learner
+        if revision >= learner.due_at or label >= learner.context_classes:
+            self._flush()
+            learner.refresh(revision)
 
     def _flush(self) -> None:
         """Work is put off until here, which must come before the context changes."""

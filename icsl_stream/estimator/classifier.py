@@ -24,7 +24,7 @@ from icsl_stream.models.factory import local_models
 from icsl_stream.output_file import output_file
 from icsl_stream.settings import checked_settings
 
-CHUNK_ROWS = 1024
+TIDYING_INTERVAL = 1024  # labels
 
 
 class StreamClassifier(base.MiniBatchClassifier):
@@ -143,7 +143,7 @@ class StreamClassifier(base.MiniBatchClassifier):
         self._waiting = Waiting(limit, waiting)
 
     def _vector(self, x: Mapping[Any, Any]) -> bytes:
-        if not isinstance(x, dict | Mapping):
+        if not isinstance(x, Mapping):
             raise BadRecordError(
                 f"features must be a dict of names and values, not {type(x).__name__}"
             )
@@ -156,11 +156,8 @@ class StreamClassifier(base.MiniBatchClassifier):
         for entry in [Entry(Stage.WAITING, vector=self._vector(x)) for x in rows]:
             predictor.ask(0, entry)
             self._waiting.add(entry)
-        predictions, classes, answers = (
-            predictor.take_predictions(),
-            predictor.learner.classes.values,
-            [],
-        )
+        predictions, classes = predictor.take_predictions(), predictor.learner.classes.values
+        answers = []
         for prediction in predictions[len(predictions) - len(rows) :]:
             shares = prediction.probabilities.values()
             total = sum(shares)  # they were rounded for JSON
@@ -174,7 +171,7 @@ class StreamClassifier(base.MiniBatchClassifier):
             if self.model == "builtin":  # its track record needs a prediction for every label
                 predictor.ask(0, entry)
         predictor.learn(0, entry, label)
-        if labels_seen % CHUNK_ROWS == 0:  # nobody reads these
+        if labels_seen % TIDYING_INTERVAL == 0:  # nobody reads these
             predictor.take_predictions()
             predictor.alerts.take()
 

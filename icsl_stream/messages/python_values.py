@@ -29,11 +29,8 @@ def _plain(value: Any) -> Any:
     if type(value).__name__ in ("NAType", "NaTType"):  # pandas' gaps
         return None
     if isinstance(value, Decimal):  # a whole one can be an id, whose digits must all stay
-        return (
-            int(value)
-            if value.is_finite() and value % 1 == 0 and abs(value) < 2**63
-            else float(value)
-        )
+        is_whole = value.is_finite() and abs(value) < 2**63 and value == int(value)
+        return int(value) if is_whole else float(value)
     if isinstance(value, timedelta):
         return value.total_seconds()
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)

@@ -8,7 +8,7 @@ from icsl_stream.models.protocol import Context
 
 LONGEST_INTERVAL = 288
 LONGEST_SURVEY_INTERVAL = 6 * LONGEST_INTERVAL
-AFTER_NEWS = 48  # labels
+AFTER_NEW_CLASS = 48  # labels until the metric is fitted again
 
 
 def interval(revision: int) -> int:
@@ -35,7 +35,7 @@ class Fits(Struct):
         if old and classes > old.classes:
             # Features that told the old classes nothing may be what sets a new one apart.
             sensitivity = {source: 0.7 * value + 0.3 for source, value in sensitivity.items()}
-            new_class_at, metric_due = now, min(metric_due, now + AFTER_NEWS)
+            new_class_at, metric_due = now, min(metric_due, now + AFTER_NEW_CLASS)
             survey_due = min(survey_due, now + LONGEST_INTERVAL)
 
         keeps_metric = now < metric_due
@@ -50,5 +50,5 @@ class Fits(Struct):
             metric = old.metric
         else:
             metric = Metric.fit(context, survey.placing_inputs(), sensitivity)
-            metric_due = now + min(interval(now), 2 * (now - new_class_at) + AFTER_NEWS)
+            metric_due = now + min(interval(now), 2 * (now - new_class_at) + AFTER_NEW_CLASS)
         return cls(survey, metric, sensitivity, metric_due, survey_due, classes, new_class_at)

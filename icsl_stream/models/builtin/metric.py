@@ -16,9 +16,8 @@ HISTORY_ROWS = 128
 ROTATED_INPUTS = 36  # the rotation costs their cube
 VOTING_AXES = 22
 
-Sensitivity = dict[
-    int, float
-]  # per source of inputs, how much fits have depended on it; 1 is average
+# Per source of inputs, how much fits have depended on it; 1 is average.
+Sensitivity = dict[int, float]
 
 
 class Metric(Struct):
