@@ -33,6 +33,8 @@ class Calibration(Struct):
         # One label that was thought impossible must not flatten all the rest.
         slopes = np.append(np.vecdot(truth, logs).clip(min=-8).sum(), (truth - shares).sum(0))
         gained = np.append((shares * logs**2).sum(), 2 * (shares * (1 - shares)).sum(0))
+        # Errors that come in runs say less than their number suggests.
+        gained[1:] += 2 * slopes[1:] ** 2
         memory, doubt = (np.repeat(pair, [1, classes]) for pair in (MEMORY, DOUBT))
         kept = 0.5 ** np.minimum(gained / memory, len(truth) / HALF_LIFE)
         self.information = kept * self.information + gained
