@@ -12,7 +12,8 @@ from icsl_stream.service.reader import Reader
 
 def read_status(cluster: Cluster) -> dict[str, Any]:
     """The lag is read first, so the scores cover at least what it counts as done."""
-    return {"workers": _workers(cluster), "lag": _lag(cluster), "streams": _scores(cluster)}
+    lag = _lag(cluster)  # before the group is asked, so that a missing topic is named
+    return {"workers": _workers(cluster), "lag": lag, "streams": _scores(cluster)}
 
 
 def _workers(cluster: Cluster) -> int:
