@@ -4,7 +4,7 @@ import os
 from argparse import ArgumentParser
 from pathlib import Path
 
-PARTS = ["whole", "suite", "unseen", "rare", "scale"]
+PARTS = ["whole", "suite", "speed", "unseen", "rare", "scale"]
 
 parser = ArgumentParser(description=__doc__)
 parser.add_argument("streams", type=Path, help="the folder that holds NAME.csv.gz for each stream")
@@ -15,11 +15,12 @@ arguments = parser.parse_args()
 if hasattr(os, "sched_setaffinity"):  # before any library counts the cores
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
-from benchmarks import rare, scale, suite, unseen, whole  # noqa: E402
+from benchmarks import rare, scale, speed, suite, unseen, whole  # noqa: E402
 
 runs = {
     "whole": lambda: whole.run(arguments.streams),
     "suite": lambda: suite.run(arguments.streams, arguments.plot),
+    "speed": lambda: speed.run(arguments.streams),
     "unseen": unseen.run,
     "rare": rare.run,
     "scale": lambda: scale.run(arguments.streams),

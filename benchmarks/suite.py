@@ -1,14 +1,15 @@
-"""Accuracy, calibration and speed on the first 20,000 rows of eleven streams."""
+"""Accuracy and calibration on the first 20,000 rows of eleven streams."""
 
 import sys
-from statistics import fmean, geometric_mean
+from statistics import fmean
 
 from benchmarks import learners
 from benchmarks.tables import percent, print_table
 from icsl_stream.evaluation.files.sample_file import SampleFile
 
 ROWS = 20_000
-STREAMS = "airlines cover elec kdd99 noaa outdoor ozone poker posture_shuffled rialto_mixed spam"
+STREAMS = ["airlines", "cover", "elec", "kdd99", "noaa", "outdoor", "ozone", "poker"]
+STREAMS += ["posture_shuffled", "rialto_mixed", "spam"]
 DELAYS = (0, 100)
 LEARNERS = {
     "Ours": learners.ours,
@@ -17,27 +18,27 @@ LEARNERS = {
     "MOA ARF": learners.moa_arf,
     "MOA SRP": learners.moa_srp,
 }
-SINGLY = "Ours, one at a time"
+
+
+def suite_file(folder, stream):
+    return SampleFile(folder / f"{stream}.csv.gz", limit=ROWS)
 
 
 def run(folder, plot_path):
-    streams, results = STREAMS.split(), {}
-    for (
-        stream
-    ) in streams:  # all learners take turns, so a slow spell of the machine hits them alike
+    results = {}
+    for stream in STREAMS:
         print(f"suite: {stream}", file=sys.stderr)
-        file = SampleFile(folder / f"{stream}.csv.gz", limit=ROWS)
-        results[SINGLY, stream, 0] = learners.one_at_a_time(file, 0)
+        file = suite_file(folder, stream)
         for delay in DELAYS:
             results |= {(name, stream, delay): run(file, delay) for name, run in LEARNERS.items()}
 
     def column(name, delay, figure):
-        return [getattr(results[name, stream, delay], figure) for stream in streams]
+        return [getattr(results[name, stream, delay], figure) for stream in STREAMS]
 
-    def table(title, columns, form, mean=fmean):
+    def table(title, columns, form):
         rows = [
-            *zip(streams, *columns.values(), strict=True),
-            ("mean", *map(mean, columns.values())),
+            *zip(STREAMS, *columns.values(), strict=True),
+            ("mean", *map(fmean, columns.values())),
         ]
         print_table(title, ["Stream", *columns], ([name, *map(form, row)] for name, *row in rows))
 
@@ -58,10 +59,12 @@ def run(folder, plot_path):
         for delay in DELAYS
     }
     table("Probabilities", losses, "{:.3f}".format)
-    timed = ["Ours", SINGLY, "River ARF", "MOA ARF", "MOA SRP"]
-    speeds = {name: column(name, 0, "events_per_cpu_second") for name in timed}
-    table("Events per CPU second, delay 0", speeds, "{:,.0f}".format, geometric_mean)
     if plot_path:
         from benchmarks.plot import plot
 
-        plot(plot_path, accuracies, speeds)
+        timed = [name for name in LEARNERS if name != "Ridge blend"]
+        plot(
+            plot_path,
+            accuracies,
+            {name: column(name, 0, "events_per_cpu_second") for name in timed},
+        )

@@ -38,6 +38,7 @@ def evaluate(
     """
     wait = own.read_delay(delay, time_column, label_time_column)  # before the slow imports
 
+    import gc
     import logging
 
     from icsl_stream.cli.display import live_result, print_result
@@ -61,6 +62,7 @@ def evaluate(
         file, label, id_column, decimal, limit, time_column, label_time_column, time_format
     )
     rows = table.count_rows()
+    gc.freeze()  # or each full collection would walk all that was imported
     with ExitStack() as stack:
         page = stack.enter_context(output_file(report, file)) if report else None
         write = stack.enter_context(predictions_file(predictions, file)) if predictions else None
