@@ -47,7 +47,7 @@ Port = Annotated[int, Field(ge=0, le=65_535)]
 class StreamSettings(BaseModel, extra="forbid", frozen=True):
     """What a `[streams.NAME]` table can override. None leaves the choice to the model."""
 
-    model: Literal["builtin", "tabpfn"] = "builtin"
+    model: Literal["builtin", "tabpfn", "majority"] = "builtin"
     memory: Literal["dual", "paper"] = "dual"
     short_term_rows: int | None = Field(None, ge=1, le=100_000)
     long_term_rows: int | None = Field(None, ge=0, le=10_000)

@@ -25,7 +25,7 @@ Prefix = Annotated[str | None, Option(help="What the topics' names start with.  
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 Model = Annotated[
-    Literal["builtin", "tabpfn"] | None, Option(help="The model.  [default: builtin]")
+    Literal["builtin", "tabpfn", "majority"] | None, Option(help="The model.  [default: builtin]")
 ]
 Memory = Annotated[
     Literal["dual", "paper"] | None,

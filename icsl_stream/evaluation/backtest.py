@@ -23,7 +23,7 @@ from icsl_stream.models.protocol import Model
 from icsl_stream.scores.scorer import Scorer
 from icsl_stream.settings import Settings
 
-STEP_RECORDS = {"builtin": 4096, "tabpfn": 64}  # about half a second of work
+STEP_RECORDS = {"builtin": 4096, "tabpfn": 64, "majority": 4096}  # up to half a second of work
 
 # Takes the next predictions, their rows' true labels, and their rows' ids.
 OnPredictions = Callable[[list[Prediction], list[str | None], list[str | None]], None]

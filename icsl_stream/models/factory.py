@@ -6,6 +6,7 @@ from pathlib import Path
 
 from icsl_stream.models.builtin.gate import SUFFIX, load_gate
 from icsl_stream.models.builtin.model import BuiltinModel
+from icsl_stream.models.majority import MajorityModel
 from icsl_stream.models.protocol import Model
 from icsl_stream.models.tabpfn.model import Backend, TabPFNModel
 from icsl_stream.settings import Settings, StreamSettings
@@ -24,6 +25,8 @@ def model_factory(
     def make(stream: str, settings: StreamSettings) -> Model:
         if settings.model == "builtin":
             return BuiltinModel(gate)
+        if settings.model == "majority":
+            return MajorityModel()
         return TabPFNModel(backend(), stream, corrects_rates=settings.memory != "paper")
 
     return make
