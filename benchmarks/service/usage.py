@@ -1,0 +1,29 @@
+"""What a process has used, with all its threads and children."""
+
+from pathlib import Path
+
+import psutil
+
+
+def family(pid: int) -> list[psutil.Process]:
+    process = psutil.Process(pid)
+    return [process, *process.children(recursive=True)]
+
+
+def cpu_seconds(pid: int) -> float:
+    times = (process.cpu_times() for process in family(pid))
+    return sum(t.user + t.system + t.children_user + t.children_system for t in times)
+
+
+def peak_ram_bytes(pid: int) -> int:
+    """Linux only."""
+    statuses = (Path(f"/proc/{process.pid}/status").read_text() for process in family(pid))
+    return sum(1024 * int(status.partition("VmHWM:")[2].split()[0]) for status in statuses)
+
+
+def disk_bytes(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+def megabytes(size: int) -> str:
+    return f"{size / 1e6:,.1f}"
