@@ -1,9 +1,12 @@
-from typing import Annotated
+import sys
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Option, Typer
+from typer import Exit, Option, Typer
 
 from icsl_stream.cli import options
-from icsl_stream.errors import IcslError
+
+if TYPE_CHECKING:
+    from icsl_stream.service.topic_rules import Problem
 
 app = Typer(help="Create or check the Kafka topics.", no_args_is_help=True)
 
@@ -31,20 +34,31 @@ def create(
     created = create_topics(cluster)
     for name in cluster.topics.declared:
         print("created" if name in created else "exists ", name)
-    if problems := find_problems(cluster):
-        raise IcslError("; ".join(problems))
+    problems = find_problems(cluster)
+    _report(problems)
+    if any(problem.fatal for problem in problems):
+        raise Exit(1)
 
 
 @app.command()
 def check(
     brokers: options.Brokers = None, prefix: options.Prefix = None, config: options.Config = None
 ) -> None:
-    """Fail unless every topic exists with the settings that it needs."""
+    """Fail unless every topic exists with safe settings.
+
+    No worker starts while there is an error. Workers log a warning, and go on.
+    """
     from icsl_stream.service.admin import find_problems
     from icsl_stream.service.cluster import Cluster
     from icsl_stream.settings import load_settings
 
     cluster = Cluster(load_settings(config, brokers=brokers, prefix=prefix))
     if problems := find_problems(cluster):
-        raise IcslError("; ".join(problems))
+        _report(problems)
+        raise Exit(1)
     print(f"All {len(cluster.topics.declared)} topics are as declared.")
+
+
+def _report(problems: "list[Problem]") -> None:
+    for problem in problems:
+        print(f"icsl: {'error' if problem.fatal else 'warning'}: {problem.text}", file=sys.stderr)

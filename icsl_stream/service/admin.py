@@ -1,5 +1,6 @@
 """Creates the declared topics, and checks those that exist."""
 
+import logging
 import time
 
 from confluent_kafka import KafkaError, KafkaException
@@ -8,13 +9,21 @@ from confluent_kafka.cimpl import NewTopic
 
 from icsl_stream.errors import IcslError
 from icsl_stream.service.cluster import REQUEST_TIMEOUT_S, Cluster
+from icsl_stream.service.topic_rules import (
+    Problem,
+    default_in_sync,
+    default_replicas,
+    topic_problems,
+)
+
+log = logging.getLogger("icsl")
 
 
 def create_topics(cluster: Cluster) -> list[str]:
     """Create the missing topics, and return their names. Those that exist are left alone."""
     settings, topics, existing = cluster.settings, cluster.topics, cluster.metadata.topics
-    replicas = settings.replicas or min(3, len(cluster.metadata.brokers))
-    in_sync = {"min.insync.replicas": max(1, replicas - 1)}
+    replicas = settings.replicas or default_replicas(len(cluster.metadata.brokers))
+    in_sync = {"min.insync.replicas": default_in_sync(replicas)}
     missing = [
         NewTopic(
             name,
@@ -37,20 +46,32 @@ def create_topics(cluster: Cluster) -> list[str]:
     return [topic.topic for topic in missing]
 
 
-def find_problems(cluster: Cluster) -> list[str]:
+def find_problems(cluster: Cluster) -> list[Problem]:
+    """The fatal ones come first."""
     topics, existing = cluster.topics, cluster.metadata.topics
     if missing := [name for name in topics.declared if name not in existing]:
-        return [f"there is no topic {', '.join(missing)}: run `icsl topics create`"]
+        text = f"there is no topic {', '.join(missing)}: run `icsl topics create`"
+        return [Problem(text, fatal=True)]
     problems = []
     if len(existing[topics.ordered].partitions) != len(existing[topics.changelog].partitions):
-        problems.append(f"{topics.ordered} and {topics.changelog} differ in partition count")
+        text = f"{topics.ordered} and {topics.changelog} differ in partition count"
+        problems.append(Problem(text, fatal=True))
     resources = [ConfigResource(ResourceType.TOPIC, name) for name in topics.declared]
-    for resource, answer in cluster.admin.describe_configs(resources).items():
-        config = answer.result()
-        for key, wanted in topics.declared[resource.name].required.items():
-            if (actual := config[key].value) != str(wanted):
-                problems.append(f"{resource.name} has {key}={actual} and needs {wanted}")
-    return problems
+    answers = cluster.admin.describe_configs(resources, request_timeout=REQUEST_TIMEOUT_S)
+    brokers = len(cluster.metadata.brokers)
+    for resource, answer in answers.items():
+        config = {k: entry.value for k, entry in answer.result().items() if entry.value is not None}
+        replicas = min(len(p.replicas) for p in existing[resource.name].partitions.values())
+        problems += topic_problems(topics, resource.name, config, replicas, brokers)
+    return sorted(problems, key=lambda problem: not problem.fatal)
+
+
+def require_usable_topics(cluster: Cluster) -> None:
+    """Raise the first fatal problem. If there is none, log the others."""
+    for problem in find_problems(cluster):
+        if problem.fatal:
+            raise IcslError(problem.text)
+        log.warning("Unsafe topic: %s", problem.text)
 
 
 def _await_leaders(cluster: Cluster) -> None:

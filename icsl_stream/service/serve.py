@@ -7,8 +7,7 @@ from threading import Timer
 
 from aiohttp import web
 
-from icsl_stream.errors import IcslError
-from icsl_stream.service.admin import find_problems
+from icsl_stream.service.admin import require_usable_topics
 from icsl_stream.service.cluster import Cluster
 from icsl_stream.service.worker import Worker
 from icsl_stream.serving.http import listening, stop_signal
@@ -19,8 +18,7 @@ log = logging.getLogger("icsl")
 
 async def serve_worker(settings: Settings) -> None:
     cluster = Cluster(settings)
-    if problems := find_problems(cluster):
-        raise IcslError(problems[0])
+    require_usable_topics(cluster)
     worker = Worker(cluster, cluster.topic_ids())
 
     async def health(_: web.Request) -> web.Response:

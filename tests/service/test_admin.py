@@ -1,6 +1,6 @@
-from confluent_kafka.admin import ConfigResource
+from confluent_kafka.admin import ConfigResource, NewPartitions
 
-from tests.support.processes import error_of
+from tests.support.processes import error_of, icsl, wait_for
 
 
 def test_create_is_repeatable_and_check_finds_an_unsafe_change(deployment):
@@ -14,6 +14,38 @@ def test_create_is_repeatable_and_check_finds_an_unsafe_change(deployment):
     deployment.configure("state-changelog", "retention.ms", 1000)
     for command in (["topics", "check"], ["worker"]):
         assert "retention.ms=1000 and needs -1" in error_of(*command, env=deployment.env)
+
+
+def test_a_worker_starts_despite_warnings_and_check_fails(deployment):
+    deployment.create(partitions=1)
+    deployment.configure("state-changelog", "cleanup.policy", "compact,delete")
+    deployment.icsl("topics", "check")
+    changes = [
+        ("features", "message.timestamp.type", "LogAppendTime"),
+        ("labels", "cleanup.policy", "compact"),
+        ("alerts", "min.insync.replicas", 2),
+        ("ordered", "unclean.leader.election.enable", "true"),
+        ("state-changelog", "cleanup.policy", "compact"),
+    ]
+    for change in changes:
+        deployment.configure(*change)
+    checked = icsl("topics", "check", env=deployment.env, check=False)
+    assert checked.returncode == 1
+    assert icsl("topics", "create", env=deployment.env).stderr == checked.stderr
+    log = deployment.worker().log
+    for (name, key, value), line in zip(changes, checked.stderr.splitlines(), strict=True):
+        text = f"{deployment.topic(name)} has {key}={value} "
+        assert line.startswith(f"icsl: warning: {text}")
+        assert text in log
+
+
+def test_unequal_internal_partition_counts_stop_a_worker(deployment):
+    deployment.create(partitions=1)
+    name = deployment.topic("ordered")
+    deployment.admin.create_partitions([NewPartitions(name, 2)])[name].result()
+    wait_for(lambda: len(deployment.admin.list_topics(name).topics[name].partitions) == 2)
+    for command in (["topics", "check"], ["worker"]):
+        assert "differ in partition count" in error_of(*command, env=deployment.env)
 
 
 def test_commands_name_a_missing_topic(deployment, tmp_path):
