@@ -13,6 +13,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     HttpUrl,
+    SecretStr,
     ValidationError,
     model_validator,
 )
@@ -40,8 +41,14 @@ def _check_brokers(value: str) -> str:
     return ",".join(brokers)
 
 
+def _upper(value: object) -> object:
+    return value.upper() if isinstance(value, str) else value
+
+
 Duration = Annotated[timedelta, BeforeValidator(_parse_duration), Field(gt=timedelta(0))]
 Port = Annotated[int, Field(ge=0, le=65_535)]
+SecurityProtocol = Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]
+SaslMechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
 
 
 class StreamSettings(BaseModel, extra="forbid", frozen=True):
@@ -65,7 +72,32 @@ class StreamSettings(BaseModel, extra="forbid", frozen=True):
         return self
 
 
-class Settings(StreamSettings, frozen=True):
+class SecuritySettings(BaseModel, frozen=True, hide_input_in_errors=True):
+    """How to connect to Kafka. `service/security.py` checks that these fit together."""
+
+    security_protocol: Annotated[SecurityProtocol, BeforeValidator(_upper)] = "PLAINTEXT"
+    sasl_mechanism: Annotated[SaslMechanism | None, BeforeValidator(_upper)] = None
+    sasl_username: str | None = Field(default=None, min_length=1)
+    sasl_password: SecretStr | None = Field(default=None, min_length=1)
+    ssl_ca_file: Path | None = None
+    ssl_cert_file: Path | None = None
+    ssl_key_file: Path | None = None
+    ssl_key_password: SecretStr | None = Field(default=None, min_length=1)
+    ssl_check_hostname: bool = True
+
+    @property
+    def uses_tls(self) -> bool:
+        return self.security_protocol.endswith("SSL")
+
+    @property
+    def uses_sasl(self) -> bool:
+        return self.security_protocol.startswith("SASL")
+
+    def without_security(self) -> Self:
+        return self.model_copy(update=dict(SecuritySettings()))
+
+
+class Settings(StreamSettings, SecuritySettings, frozen=True):
     brokers: Annotated[str, AfterValidator(_check_brokers)] = "localhost:9092"
     prefix: str = Field("icsl", pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,199}$")
     partitions: int = Field(8, ge=1, le=1000)

@@ -8,6 +8,7 @@ from faust import StreamT
 
 from icsl_stream.service.cluster import Cluster
 from icsl_stream.service.faust_internals import App, Fetched, Owner
+from icsl_stream.service.security import faust_credentials
 
 ROCKSDB_OPTIONS = {"write_buffer_size": 16 << 20, "block_cache_size": 32 << 20}  # per partition
 
@@ -26,6 +27,7 @@ def build_app(cluster: Cluster, handlers: Handlers, data_dir: Path) -> App:
         handlers,
         broker=[f"kafka://{broker}" for broker in cluster.settings.brokers.split(",")],
         broker_client_id="icsl",
+        broker_credentials=faust_credentials(cluster.settings),
         # A killed worker holds its partitions for this long.
         broker_session_timeout=10,
         broker_heartbeat_interval=1,

@@ -1,12 +1,14 @@
 """Questions to the Kafka cluster, and the settings that all clients share."""
 
 import logging
+from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
 from confluent_kafka import (
     ConsumerGroupTopicPartitions,
     IsolationLevel,
+    KafkaError,
     KafkaException,
     TopicCollection,
     TopicPartition,
@@ -14,6 +16,8 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, ClusterMetadata, OffsetSpec
 
 from icsl_stream.errors import IcslError
+from icsl_stream.service.diagnosis import explain_failure
+from icsl_stream.service.security import check_security, librdkafka_security
 from icsl_stream.service.topics import Topics
 from icsl_stream.settings import Settings
 
@@ -32,6 +36,7 @@ def client_config(settings: Settings) -> dict[str, Any]:
         "bootstrap.servers": settings.brokers,
         "client.id": "icsl",
         "logger": CLIENT_LOG,
+        **librdkafka_security(settings),
     }
 
 
@@ -39,19 +44,20 @@ class Cluster:
     """Making one checks that a broker answers."""
 
     def __init__(self, settings: Settings) -> None:
+        check_security(settings)
         self.settings = settings
         self.topics = Topics(settings.prefix)
-        self.admin = AdminClient(client_config(settings))
+        self._errors: deque[KafkaError] = deque(maxlen=100)
+        reporting: dict[str, Any] = {"error_cb": self._errors.append, "log_level": 0}
+        self.admin = AdminClient(client_config(settings) | reporting)
         self.metadata = self.fetch_metadata()
 
     def fetch_metadata(self) -> ClusterMetadata:
         try:
             return self.admin.list_topics(timeout=CONNECT_TIMEOUT_S)
         except KafkaException:
-            raise IcslError(
-                f"no Kafka broker answers at {self.settings.brokers}: "
-                "start one, or name yours with --brokers or ICSL_BROKERS"
-            ) from None
+            self.admin.poll(0)  # delivers the errors
+            raise IcslError(explain_failure(self.settings, self._errors)) from None
 
     def partitions(self, *topics: str) -> list[Partition]:
         if missing := [topic for topic in topics if topic not in self.metadata.topics]:

@@ -42,7 +42,9 @@ def embedded_deployment(settings: Settings) -> Iterator[tuple[Cluster, Callable[
 
     with TemporaryDirectory(prefix="icsl-demo-") as data_dir, ThreadPoolExecutor(1) as thread:
         cluster = Cluster(
-            settings.model_copy(update={"brokers": brokers, "data_dir": Path(data_dir)})
+            settings.without_security().model_copy(
+                update={"brokers": brokers, "data_dir": Path(data_dir)}
+            )
         )
         running = thread.submit(asyncio.run, run(cluster))
         worker, stop_worker = started.result()

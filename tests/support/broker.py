@@ -26,6 +26,12 @@ def apache_kafka(folder, port):
     raise NoKafkaError("Kafka tests need a running Docker engine, or Java 17 and Maven")
 
 
+def local_kafka(folder, port, *options):
+    if shutil.which("java") and shutil.which("mvn"):
+        return _from_maven(folder, port, *options)
+    raise NoKafkaError("these Kafka tests need Java 17 and Maven")
+
+
 def single_node_environment(port):
     return {
         "KAFKA_NODE_ID": "1",
@@ -61,9 +67,9 @@ def _in_container(folder, port):
 
 
 @contextmanager
-def _from_maven(folder, port):
+def _from_maven(folder, port, *options):
     arguments = [ROOT / "ops/local-kafka", "--port", str(port), "--data-dir", folder / "data"]
-    kafka = Process(arguments, {}, folder / "kafka.log")
+    kafka = Process([*arguments, *options], {}, folder / "kafka.log")
 
     def is_listening():
         assert kafka.poll() is None, kafka.log
