@@ -10,7 +10,8 @@ from benchmarks.service.bench import Bench
 from tests.support.broker import apache_kafka
 from tests.support.processes import free_port
 
-PARTS = ["plumbing", "latency"]
+PARTS = ["plumbing", "builtin", "interleaving", "latency", "fairness", "workers"]
+PARTS += ["streams", "history", "waiting"]
 
 parser = ArgumentParser(description=__doc__)
 parser.add_argument("streams", type=Path, help="the folder that holds NAME.csv.gz for each stream")

@@ -78,11 +78,14 @@ class Trial:
 
     def wait(self, condition: Callable[[], bool]) -> None:
         def is_met() -> bool:
-            for process in self.processes:
-                assert process.poll() is None, process.log[-5000:]
+            self.check_running()
             return condition()
 
         wait_for(is_met, TIMEOUT_S)
+
+    def check_running(self) -> None:
+        for process in self.processes:
+            assert process.poll() is None, process.log[-5000:]
 
     def check(self) -> dict[tuple[str, str], dict]:
         """Fails unless each event was predicted and each label learned. Returns the predictions."""
