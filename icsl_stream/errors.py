@@ -13,11 +13,15 @@ class ModelUnavailableError(IcslError):
     """A model could not answer. The built-in model stands in."""
 
 
+class SetbackError(IcslError):
+    """A worker cannot go on from where it is. It starts again from what Kafka holds."""
+
+
 class StoredFormatError(IcslError):
     """Stored data that another release wrote in a format unknown to this one."""
 
     def __init__(self, what: str, found: int, expected: int) -> None:
         super().__init__(
             f"{what} has format version {found}, and this release reads version {expected}: "
-            "upgrade icsl-stream"
+            "use the release that wrote it"
         )

@@ -64,6 +64,10 @@ class StreamSettings(BaseModel, extra="forbid", frozen=True):
     max_classes: int = Field(100, ge=2, le=1000)
     max_features: int = Field(2000, ge=1, le=10_000)
 
+    @property
+    def label_wait_ms(self) -> int:
+        return self.label_wait // timedelta(milliseconds=1)
+
     @model_validator(mode="after")
     def _paper_has_fixed_sizes(self) -> Self:
         sizes = (self.short_term_rows, self.long_term_rows)

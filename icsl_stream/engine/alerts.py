@@ -39,7 +39,7 @@ class Alerts:
         self._lasting("waiting_cap", event_id, now_ms, f"{message} Raise max_ids.", figures)
 
     def model_unavailable(self, event_id: str | int, now_ms: int, model: str, cause: str) -> None:
-        message = f"The model {model} did not answer, so the built-in one stands in: {cause}."
+        message = f"The model {model} did not answer, so a simpler one stands in: {cause}."
         self._lasting("model_unavailable", event_id, now_ms, message, {"model": model})
 
     def _lasting(

@@ -1,28 +1,32 @@
 """The step function over many streams."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from math import inf
 
 from msgspec import Struct
 
+from icsl_stream.engine.cache import Cache
 from icsl_stream.engine.head import Head
+from icsl_stream.engine.ledger import Allowance, Ledger
 from icsl_stream.engine.store import Changes, Draft, Section, Shelf, Store
-from icsl_stream.engine.stream import Stream, wait_ms
+from icsl_stream.engine.stream import Stream
 from icsl_stream.errors import StoredFormatError
 from icsl_stream.messages.binary import unpack
 from icsl_stream.messages.inputs import Event, Label, Tick
 from icsl_stream.messages.outputs import DeadLetter, Outputs
 from icsl_stream.models.factory import ModelFactory
+from icsl_stream.models.guarded import Guarded
 from icsl_stream.scores.counts import Counts
 from icsl_stream.settings import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+EXPIRIES_PER_STEP = 40_000
 
 
 class Preamble(Struct, array_like=True):
     version: int = FORMAT_VERSION
-    clock_ms: int = 0
+    tick_ms: int = 0
 
 
 @dataclass(frozen=True)
@@ -35,8 +39,8 @@ class Step:
 class Engine:
     """Turns ordered records into state changes and outputs.
 
-    It only reads the store: apply each step's changes before the next step. Its clock is the
-    latest record time so far.
+    It only reads the store: apply each step's changes before the next step. A stream's clock is
+    the latest time of its own records and of the ticks, so streams may overtake each other.
 
     >>> from icsl_stream.engine.store import MemoryStore
     >>> from icsl_stream.models.builtin.model import BuiltinModel
@@ -46,75 +50,106 @@ class Engine:
     [None, 'up']
     """
 
-    def __init__(self, store: Store, settings: Settings, make_model: ModelFactory) -> None:
-        self.cache_bytes = settings.cache_mb << 20
+    def __init__(
+        self, store: Store, settings: Settings, make_model: ModelFactory, cache: Cache | None = None
+    ) -> None:
+        """Engines that share a `cache` must run in one thread, and have no stream in common."""
+        self.cache = cache or Cache(settings.cache_mb << 20)
         self._settings, self._make_model = settings, make_model
         self._draft = Draft(store)
         self._preambles = Shelf(self._draft, Section.ENGINE, "")
         self._preamble = self._preambles.get(Preamble) or Preamble()
         if self._preamble.version != FORMAT_VERSION:
             raise StoredFormatError("the state table", self._preamble.version, FORMAT_VERSION)
-        self._oldest_ms = {head.stream: head.queue.oldest_ms for head in self._heads()}
-        self._cache: dict[str, tuple[Stream, int]] = {}  # least recently used first, with sizes
-        self._cached_bytes = 0
+        self._due_ms: dict[str, float] = {}  # when each stream's oldest id expires
+        self._expiring: set[str] = set()
+        for head in self._heads():
+            self._plan_expiry(head)
+
+    @property
+    def is_expiring(self) -> bool:
+        """Whether more ids have expired than the last step could clear away."""
+        return bool(self._expiring)
 
     def counts(self) -> dict[str, Counts]:
         return {head.stream: head.counts for head in self._heads()}
 
     def step(self, records: Iterable[Event | Label | Tick]) -> Step:
-        outputs, counts = Outputs(), {}
-        for name, timed in self._by_stream(records, outputs).items():
-            stream = self._take(name)
-            for record, now_ms in timed:
-                if isinstance(record, Tick):
-                    stream.expire(now_ms)
-                else:
-                    stream.handle(record, now_ms)
-            stream.finish(outputs)
-            counts[name], self._oldest_ms[name] = stream.head.counts, stream.head.queue.oldest_ms
-            self._keep(name, stream)
-        self._preambles.put(self._preamble)
+        outputs, counts, allowance = Outputs(), {}, Allowance(EXPIRIES_PER_STEP)
+        groups = self._by_stream(records, outputs)
+        # Those in RAM go first, or loading the others would push them out just before their turn.
+        for name in sorted(groups, key=self.cache.lacks):
+            stream = self.cache.take(name) or self._load(name)
+            stream.handle(groups[name], allowance)
+            stream.finish(self._preamble.tick_ms, allowance, outputs)
+            self.cache.keep(name, stream)
+            self._plan_expiry(stream.head)
+            counts[name] = stream.head.counts
+        for name in list(self._expiring):
+            if not allowance.ids:
+                break
+            head = self._clear_expired(name, allowance, outputs)
+            self._plan_expiry(head)
+            counts[name] = head.counts
+        self.cache.make_room()
         return Step(self._draft.take_changes(), outputs, counts)
+
+    def unload(self) -> None:
+        """Take this engine's streams out of the cache."""
+        for name in self._due_ms:
+            self.cache.take(name)
 
     def _by_stream(
         self, records: Iterable[Event | Label | Tick], outputs: Outputs
-    ) -> dict[str, list[tuple[Event | Label | Tick, int]]]:
+    ) -> dict[str, list[Event | Label]]:
         """Streams are independent, so each runs in one go and only one need be in RAM."""
-        groups: dict[str, list[tuple[Event | Label | Tick, int]]] = defaultdict(list)
-        now_ms, limit = self._preamble.clock_ms, self._settings.max_streams
+        groups: dict[str, list[Event | Label]] = {}
+        tick_ms, limit = self._preamble.tick_ms, self._settings.max_streams
         for record in records:
-            now_ms = max(now_ms, record.time_ms)
             if isinstance(record, Tick):
-                for name in dict.fromkeys([*groups, *self._overdue(now_ms)]):
-                    groups[name].append((record, now_ms))
-            elif record.stream in self._oldest_ms or len(self._oldest_ms) < limit:
-                self._oldest_ms.setdefault(record.stream, None)
-                groups[record.stream].append((record, now_ms))
+                tick_ms = max(tick_ms, record.time_ms)
+                continue
+            if record.time_ms < tick_ms:
+                record.time_ms = tick_ms
+            if record.stream in groups:
+                groups[record.stream].append(record)
+            elif record.stream in self._due_ms or len(self._due_ms) < limit:
+                self._due_ms.setdefault(record.stream, inf)
+                groups[record.stream] = [record]
             else:
                 reason = f"a new stream would pass the limit of {limit} streams (max_streams)"
                 outputs.dead_letters.append(DeadLetter(record.source, reason))
-        self._preamble.clock_ms = now_ms
+        if tick_ms > self._preamble.tick_ms:
+            self._preamble.tick_ms = tick_ms
+            self._expiring.update(name for name, due in self._due_ms.items() if due < tick_ms)
+        self._preambles.put(self._preamble)
         return groups
 
-    def _overdue(self, now_ms: int) -> Iterator[str]:
-        for name, since_ms in self._oldest_ms.items():
-            if since_ms is not None and since_ms + wait_ms(self._settings.of_stream(name)) < now_ms:
-                yield name
-
-    def _take(self, name: str) -> Stream:
-        if name in self._cache:
-            stream, size = self._cache.pop(name)
-            self._cached_bytes -= size
-            return stream
+    def _load(self, name: str) -> Stream:
         settings = self._settings.of_stream(name)
-        return Stream(self._draft, name, settings, self._make_model(name, settings))
+        return Stream(self._draft, name, settings, Guarded(lambda: self._make_model(name, settings)))
 
-    def _keep(self, name: str, stream: Stream) -> None:
-        size = stream.learner.size_bytes()
-        while self._cache and self._cached_bytes + size > self.cache_bytes:
-            self._take(next(iter(self._cache)))
-        self._cache[name] = stream, size
-        self._cached_bytes += size
+    def _clear_expired(self, name: str, allowance: Allowance, outputs: Outputs) -> Head:
+        """An idle stream's memory and model are not loaded for this."""
+        if stream := self.cache.peek(name):
+            stream.finish(self._preamble.tick_ms, allowance, outputs)
+            return stream.head
+        heads = Shelf(self._draft, Section.HEAD, name)
+        head = heads.get(Head) or Head(name)
+        ledger = Ledger(self._draft, head, self._settings.of_stream(name).label_wait_ms)
+        ledger.clear_expired(max(self._preamble.tick_ms, head.clock_ms), allowance)
+        ledger.save()
+        heads.put(head)
+        return head
+
+    def _plan_expiry(self, head: Head) -> None:
+        name, oldest_ms = head.stream, head.queue.oldest_ms
+        wait_ms = self._settings.of_stream(name).label_wait_ms
+        self._due_ms[name] = due_ms = inf if oldest_ms is None else oldest_ms + wait_ms
+        if due_ms < max(head.clock_ms, self._preamble.tick_ms):
+            self._expiring.add(name)
+        else:
+            self._expiring.discard(name)
 
     def _heads(self) -> Iterator[Head]:
         return (unpack(value, Head) for _, value in self._draft.store.scan(Section.HEAD.value))

@@ -3,7 +3,7 @@
 from msgspec import Struct, field
 
 from icsl_stream.drift.error_rise import ErrorRiseDetector
-from icsl_stream.engine.ledger import Queue
+from icsl_stream.engine.tickets import Queue
 from icsl_stream.scores.counts import Counts
 
 
@@ -13,3 +13,4 @@ class Head(Struct, array_like=True):
     queue: Queue = field(default_factory=Queue)
     errors: bytes = ErrorRiseDetector().state()
     alerted_ms: dict[str, int] = {}  # per kind of alert
+    clock_ms: int = 0

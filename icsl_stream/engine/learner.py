@@ -1,16 +1,18 @@
 """A stream's memory and model, and when the one is shown to the other."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from msgspec import Struct
 
+from icsl_stream.engine.archive import Archive
 from icsl_stream.engine.store import Draft, Section, Shelf
+from icsl_stream.errors import ModelUnavailableError
 from icsl_stream.memory.dual import DualMemory
 from icsl_stream.memory.rows import Row, Rows
 from icsl_stream.messages.columns import Columns
 from icsl_stream.messages.labels import Classes, LabelValue
 from icsl_stream.models.builtin.model import BuiltinModel
+from icsl_stream.models.guarded import Guarded
+from icsl_stream.models.majority import MajorityModel
 from icsl_stream.models.protocol import Answers, Context, Model, Queries
 from icsl_stream.settings import StreamSettings
 
@@ -37,7 +39,6 @@ class Learner:
 
     def __init__(self, draft: Draft, stream: str, settings: StreamSettings, model: Model) -> None:
         self.model = model
-        self._rows = Shelf(draft, Section.ROW, stream)
         self._snapshots = Shelf(draft, Section.CONTEXT, stream)
         self._columns = Shelf(draft, Section.COLUMNS, stream)
         self._snapshot = self._snapshots.get(Snapshot) or Snapshot()
@@ -49,16 +50,13 @@ class Learner:
         self._context: Context | None = None
         self._stand_in: Model | None = None
         self._snapshot_changed = False
-        self._left: list[int] = []
-        self._corrected: list[int] = []
 
-        stored, settled = self._rows.stored(Row), self._snapshot.labels_seen
-        self.fresh = [row for row in stored if row.index >= settled]
-        self._saved_settled, self._saved_end = settled, settled + len(self.fresh)
-        self._remember(stored[: len(stored) - len(self.fresh)])
+        self._archive = Archive(draft, stream, self._snapshot.labels_seen)
+        stored, self.fresh = self._archive.load()
+        self._remember(stored)
         if self._snapshot.state_format == model.state_format:
             model.restore(self._snapshot.model_state)
-        elif stored:
+        elif self._snapshot.labels_seen:
             self.refresh(self._snapshot.revision + len(self.fresh))
         self._plan()
 
@@ -70,7 +68,7 @@ class Learner:
             self._memory.relabel(index, new)
             self._count([old], -1)
             self._count([new], 1)
-        self._corrected.append(index)
+        self._archive.touch([index])
         self._context = self._stand_in = None
 
     def refresh(self, revision: int) -> None:
@@ -80,23 +78,27 @@ class Learner:
         snapshot.revision, snapshot.state_format = revision, self.model.state_format
         snapshot.classes = list(self.classes.values)
         self._count([row.label for row in learned], 1)
-        self._remember(learned)
+        self._remember(Rows.of(learned))
         self.model.refresh(self._current_context(), learned)
         self._plan()
 
     def predict(self, queries: Queries) -> Answers:
         return self.model.predict(self._current_context(), self.fresh, queries)
 
-    def predict_without_model(self, queries: Queries) -> Answers:
-        """Answer with a built-in model that is fitted to this context alone."""
+    def predict_without_model(self, queries: Queries) -> tuple[str, Answers]:
+        """Answer with a built-in model that is fitted to this context alone, or if that fails
+        too, with the trivial one. Returns the name of the one that answered."""
         context = self._current_context()
         if self._stand_in is None:
-            self._stand_in = BuiltinModel()
+            self._stand_in = Guarded(BuiltinModel)
             self._stand_in.refresh(context, [])
-        return self._stand_in.predict(context, self.fresh, queries)
+        try:
+            return self._stand_in.name, self._stand_in.predict(context, self.fresh, queries)
+        except ModelUnavailableError:
+            return MajorityModel.name, MajorityModel().predict(context, self.fresh, queries)
 
     def save(self) -> None:
-        self._save_rows()
+        self._archive.save(self._memory.rows, self._snapshot.labels_seen, self.fresh)
         if self._snapshot_changed:
             self._snapshot.model_state, self._snapshot_changed = self.model.state(), False
             self._snapshots.put(self._snapshot)
@@ -115,21 +117,6 @@ class Learner:
         self.due_at = last + (self._interval or self.model.refresh_interval(last))
         self.context_classes = len(self._snapshot.classes)
 
-    def _save_rows(self) -> None:
-        """A fresh row is written again once it has settled, without its note."""
-        for index in self._left:
-            self._rows.delete(index)
-        settled, rows = self._snapshot.labels_seen, self._memory.rows
-        changed = self.fresh[max(0, self._saved_end - settled) :]
-        if self._corrected or self._saved_settled < settled:
-            is_new = rows.index >= self._saved_settled
-            changed += rows[is_new | np.isin(rows.index, self._corrected)].singly()
-            changed += [self.fresh[i - settled] for i in self._corrected if i >= settled]
-        for row in changed:
-            self._rows.put(row, row.index)
-        self._left, self._corrected = [], []
-        self._saved_settled, self._saved_end = settled, settled + len(self.fresh)
-
     def _count(self, labels: list[int], change: int) -> None:
         totals = self._snapshot.class_totals
         totals += [0] * (len(self.classes.names) - len(totals))
@@ -137,10 +124,8 @@ class Learner:
             totals[label] += change
         self._snapshot_changed = True
 
-    def _remember(self, rows: Sequence[Row]) -> None:
-        self._left += [
-            index for index in self._memory.add(Rows.of(rows)) if index < self._saved_end
-        ]
+    def _remember(self, rows: Rows) -> None:
+        self._archive.touch(self._memory.add(rows))
         self._context = self._stand_in = None
 
     def _current_context(self) -> Context:

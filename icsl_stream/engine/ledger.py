@@ -1,10 +1,13 @@
-"""The ids that a stream remembers, on disk, and the order in which they expire."""
+"""The ids that a stream remembers, on disk, until they expire."""
 
+from dataclasses import dataclass
 from enum import IntEnum
 
 from msgspec import Struct
 
+from icsl_stream.engine.head import Head
 from icsl_stream.engine.store import Draft, Section, Shelf
+from icsl_stream.engine.tickets import Tickets
 from icsl_stream.messages.inputs import Label
 
 
@@ -26,62 +29,83 @@ class Entry(Struct, array_like=True, gc=False):
     vector: bytes = b""  # while waiting
     note: bytes = b""  # while waiting
     early: Label | None = None
+    since_ms: int = 0
 
 
-class Ticket(Struct, array_like=True, gc=False):
-    id: str
-    since_ms: int
+@dataclass(slots=True)
+class Allowance:
+    """How many more ids one step may clear away, since its changes are held in RAM."""
 
-
-class Queue(Struct, array_like=True):
-    """Tickets are numbered from `first` up to, not including, `end`."""
-
-    first: int = 0
-    end: int = 0
-    oldest_ms: int | None = None
+    ids: int
 
 
 class Ledger:
-    """Entries that it hands out can be changed in place until `save`."""
+    """Entries that it hands out can be changed in place until `save`.
 
-    def __init__(self, draft: Draft, stream: str, queue: Queue) -> None:
-        self.queue = queue
-        self._entries = Shelf(draft, Section.ID, stream)
-        self._tickets = Shelf(draft, Section.QUEUE, stream)
+    An entry's age alone says whether it has expired, so clearing away may lag behind.
+    """
+
+    def __init__(self, draft: Draft, head: Head, wait_ms: int) -> None:
+        self._queue, self._counts, self._wait_ms = head.queue, head.counts, wait_ms
+        self._entries = Shelf(draft, Section.ID, head.stream)
+        self._tickets = Tickets(Shelf(draft, Section.QUEUE, head.stream), head.queue)
         self._open: dict[str, Entry | None] = {}
 
-    def __len__(self) -> int:
-        return self.queue.end - self.queue.first
-
-    def get(self, key: str) -> Entry | None:
-        if key not in self._open and (entry := self._entries.get(Entry, key)):
-            self._open[key] = entry
-        return self._open.get(key)
-
-    def add(self, key: str, entry: Entry, now_ms: int) -> Entry:
-        self._open[key] = entry
-        self._tickets.put(Ticket(key, now_ms), self.queue.end)
-        self.queue.end += 1
-        if self.queue.oldest_ms is None:
-            self.queue.oldest_ms = now_ms
+    def find(self, key: str, now_ms: int) -> Entry | None:
+        entry = self._get(key)
+        while entry and entry.since_ms + self._wait_ms < now_ms:
+            entry = self._lapse(key, entry)
         return entry
 
-    def pop_oldest(self) -> tuple[str, Entry]:
-        ticket = self._tickets.get(Ticket, self.queue.first)
-        assert ticket
-        entry = self.get(ticket.id)
-        assert entry
-        self._open[ticket.id] = None
-        self._tickets.delete(self.queue.first)
-        self.queue.first += 1
-        following = self._tickets.get(Ticket, self.queue.first)
-        self.queue.oldest_ms = following.since_ms if following else None
-        return ticket.id, entry
+    def add(self, key: str, entry: Entry, now_ms: int) -> Entry:
+        self._open[key], entry.since_ms = entry, now_ms
+        self._tickets.push(key, now_ms)
+        return entry
+
+    def clear_expired(self, now_ms: int, allowance: Allowance) -> None:
+        queue, limit_ms = self._queue, now_ms - self._wait_ms
+        while queue.oldest_ms is not None and queue.oldest_ms < limit_ms and allowance.ids:
+            allowance.ids -= 1
+            key, entry = self._pop()
+            if entry:
+                self._lapse(key, entry)
+
+    def drop_oldest(self) -> bool:
+        """Returns whether it was still waiting for its partner."""
+        key, entry = self._pop()
+        if entry:
+            self._forget(key, entry)
+        return entry is not None and entry.stage in (Stage.WAITING, Stage.LABEL_ONLY)
 
     def save(self) -> None:
-        for key, entry in self._open.items():
-            if entry is None:
-                self._entries.delete(key)
-            else:
-                self._entries.put(entry, key)
-        self._open.clear()
+        self._entries.update(self._open)
+        self._open = {}
+        self._tickets.save()
+
+    def _get(self, key: str) -> Entry | None:
+        if key in self._open:
+            return self._open[key]
+        if entry := self._entries.get(Entry, key):
+            self._open[key] = entry
+        return entry
+
+    def _pop(self) -> tuple[str, Entry | None]:
+        """The entry is None if it lapsed before its ticket came up."""
+        key, since_ms = self._tickets.pop()
+        entry = self._get(key)
+        return key, entry if entry and entry.since_ms == since_ms else None
+
+    def _lapse(self, key: str, entry: Entry) -> Entry | None:
+        self._forget(key, entry)
+        if entry.stage is not Stage.WAITING:
+            return None
+        return self.add(key, Entry(Stage.EXPIRED, entry.digest), entry.since_ms + self._wait_ms)
+
+    def _forget(self, key: str, entry: Entry) -> None:
+        self._open[key] = None
+        if entry.stage is Stage.WAITING:
+            self._counts.pending -= 1
+            self._counts.expired_events += 1
+        elif entry.stage is Stage.LABEL_ONLY:
+            self._counts.early_labels -= 1
+            self._counts.expired_labels += 1

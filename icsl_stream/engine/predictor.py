@@ -12,7 +12,6 @@ from icsl_stream.errors import ModelUnavailableError
 from icsl_stream.memory.rows import Row, as_matrix
 from icsl_stream.messages.labels import LabelValue
 from icsl_stream.messages.outputs import Prediction, Status
-from icsl_stream.models.builtin.model import BuiltinModel
 from icsl_stream.models.protocol import Model, Queries
 from icsl_stream.scores.counts import WARM_UP
 from icsl_stream.settings import StreamSettings
@@ -128,8 +127,7 @@ class Predictor:
             answers = learner.predict(queries)
         except ModelUnavailableError as error:
             self.alerts.model_unavailable(ids[0], self._asked_ms, model, str(error))
-            answers, status = learner.predict_without_model(queries), "fallback"
-            model = BuiltinModel.name
+            (model, answers), status = learner.predict_without_model(queries), "fallback"
         names, values = learner.classes.names, learner.classes.values
         best, shares = answers.probabilities.argmax(1), answers.probabilities.round(7)
         for event_id, entry, predicted, probabilities, note in zip(

@@ -1,6 +1,6 @@
 """The engine's view of its state: keys and values that it reads, and changes that it returns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from enum import Enum
 from typing import Protocol, TypeVar
 
@@ -44,7 +44,8 @@ class Section(bytes, Enum):
     HEAD = b"h"
     COLUMNS = b"c"
     CONTEXT = b"x"
-    ROW = b"r"
+    ROWS = b"r"
+    FRESH = b"f"
     ID = b"i"
     QUEUE = b"q"
 
@@ -78,6 +79,12 @@ class Shelf:
 
     def delete(self, name: str | int) -> None:
         self._draft.changes[self._key(name)] = None
+
+    def update(self, values: Mapping[str, object]) -> None:
+        """Put many at once. None deletes."""
+        changes, prefix = self._draft.changes, self._prefix
+        for name, value in values.items():
+            changes[prefix + name.encode()] = None if value is None else pack(value)
 
     def stored(self, kind: type[T]) -> list[T]:
         """All values as they were before this step."""

@@ -1,9 +1,9 @@
 """One stream: joins its events with their labels."""
 
-from datetime import timedelta
+from collections.abc import Iterable
 from hashlib import blake2b
 
-from icsl_stream.engine.ledger import Entry, Ledger, Stage
+from icsl_stream.engine.ledger import Allowance, Entry, Ledger, Stage
 from icsl_stream.engine.predictor import Predictor
 from icsl_stream.engine.store import Draft
 from icsl_stream.errors import BadRecordError
@@ -19,13 +19,32 @@ class Stream:
         self._predictor = Predictor(draft, name, settings, model)
         self.head, self.learner = self._predictor.head, self._predictor.learner
         self._counts, self._alerts = self.head.counts, self._predictor.alerts
-        self._ledger = Ledger(draft, name, self.head.queue)
-        self._wait_ms = wait_ms(settings)
-        self._max_ids = settings.max_ids
+        self._wait_ms, self._max_ids = settings.label_wait_ms, settings.max_ids
+        self._ledger = Ledger(draft, self.head, self._wait_ms)
         self._dead_letters: list[DeadLetter] = []
 
-    def handle(self, record: Event | Label, now_ms: int) -> None:
-        self.expire(now_ms)
+    def handle(self, records: Iterable[Event | Label], allowance: Allowance) -> None:
+        head, queue, ledger = self.head, self.head.queue, self._ledger
+        for record in records:
+            if record.time_ms > head.clock_ms:
+                head.clock_ms = record.time_ms
+                ledger.clear_expired(head.clock_ms, allowance)
+            self._handle(record, head.clock_ms)
+            while queue.size > self._max_ids:
+                if ledger.drop_oldest():
+                    self._alerts.waiting_cap(record.id, head.clock_ms, self._max_ids)
+
+    def finish(self, now_ms: int, allowance: Allowance, outputs: Outputs) -> None:
+        """Answer what is still open, and write the state."""
+        outputs.predictions += self._predictor.take_predictions()
+        outputs.alerts += self._alerts.take()
+        outputs.dead_letters += self._dead_letters
+        self._dead_letters.clear()
+        self._ledger.clear_expired(max(now_ms, self.head.clock_ms), allowance)
+        self._ledger.save()
+        self._predictor.save()
+
+    def _handle(self, record: Event | Label, now_ms: int) -> None:
         try:
             if isinstance(record, Event):
                 self._on_event(record, now_ms)
@@ -33,29 +52,10 @@ class Stream:
                 self._on_label(record, now_ms)
         except BadRecordError as error:
             self._dead_letters.append(DeadLetter(record.source, str(error)))
-        while len(self._ledger) > self._max_ids:
-            if self._forget_oldest()[1].stage in (Stage.WAITING, Stage.LABEL_ONLY):
-                self._alerts.waiting_cap(record.id, now_ms, self._max_ids)
-
-    def expire(self, now_ms: int) -> None:
-        queue = self._ledger.queue
-        while queue.oldest_ms is not None and queue.oldest_ms + self._wait_ms < now_ms:
-            key, entry = self._forget_oldest()
-            if entry.stage is Stage.WAITING:
-                self._ledger.add(key, Entry(Stage.EXPIRED, entry.digest), now_ms)
-
-    def finish(self, outputs: Outputs) -> None:
-        """Answer what is still open, and write the state."""
-        outputs.predictions += self._predictor.take_predictions()
-        outputs.alerts += self._alerts.take()
-        outputs.dead_letters += self._dead_letters
-        self._dead_letters.clear()
-        self._ledger.save()
-        self._predictor.save()
 
     def _on_event(self, event: Event, now_ms: int) -> None:
         key, counts = str(event.id), self._counts
-        entry = self._ledger.get(key)
+        entry = self._ledger.find(key, now_ms)
         if entry and entry.stage is not Stage.LABEL_ONLY:
             known = self.learner.columns.encode(event.features)
             if known is None or _digest(known) != entry.digest:
@@ -69,11 +69,11 @@ class Stream:
         if early := entry.early:
             entry.early = None
             counts.early_labels -= 1
-            self.handle(early, now_ms)
+            self._handle(early, now_ms)
 
     def _on_label(self, label: Label, now_ms: int) -> None:
         key = str(label.id)
-        entry = self._ledger.get(key)
+        entry = self._ledger.find(key, now_ms)
         if entry is None or entry.stage is Stage.LABEL_ONLY:
             self._hold(label, entry, now_ms)
         elif entry.stage is Stage.EXPIRED:
@@ -95,20 +95,6 @@ class Stream:
             self._counts.duplicates += 1
             return
         entry.early = label
-
-    def _forget_oldest(self) -> tuple[str, Entry]:
-        key, entry = self._ledger.pop_oldest()
-        if entry.stage is Stage.WAITING:
-            self._counts.pending -= 1
-            self._counts.expired_events += 1
-        elif entry.stage is Stage.LABEL_ONLY:
-            self._counts.early_labels -= 1
-            self._counts.expired_labels += 1
-        return key, entry
-
-
-def wait_ms(settings: StreamSettings) -> int:
-    return settings.label_wait // timedelta(milliseconds=1)
 
 
 def _digest(vector: bytes) -> bytes:

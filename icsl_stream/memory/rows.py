@@ -1,4 +1,4 @@
-"""Labelled rows: one at a time as they are stored, and in bulk as models read them."""
+"""Labelled rows: one at a time as they are learned, and in bulk as models read them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -35,9 +35,14 @@ class Rows:
             as_matrix([row.vector for row in rows]),
         )
 
-    def singly(self) -> list[Row]:
-        numbers = self.index.tolist(), self.born.tolist(), self.y.tolist()
-        return list(map(Row, *numbers, map(np.ndarray.tobytes, self.x)))
+    @classmethod
+    def joined(cls, parts: Sequence["Rows"]) -> "Rows":
+        return cls(
+            np.concatenate([part.index for part in parts]),
+            np.concatenate([part.born for part in parts]),
+            np.concatenate([part.y for part in parts]),
+            stacked(*(part.x for part in parts)),
+        )
 
     def __len__(self) -> int:
         return len(self.y)
@@ -46,12 +51,7 @@ class Rows:
         return Rows(self.index[chosen], self.born[chosen], self.y[chosen], self.x[chosen])
 
     def __add__(self, later: "Rows") -> "Rows":
-        return Rows(
-            np.concatenate([self.index, later.index]),
-            np.concatenate([self.born, later.born]),
-            np.concatenate([self.y, later.y]),
-            stacked(self.x, later.x),
-        )
+        return Rows.joined([self, later])
 
 
 def as_matrix(vectors: Sequence[bytes]) -> np.ndarray:
@@ -63,9 +63,9 @@ def as_matrix(vectors: Sequence[bytes]) -> np.ndarray:
     return np.frombuffer(data).reshape(len(vectors), width)
 
 
-def stacked(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    width = max(first.shape[1], second.shape[1])
-    return np.concatenate([widened(first, width), widened(second, width)])
+def stacked(*parts: np.ndarray) -> np.ndarray:
+    width = max([part.shape[1] for part in parts])
+    return np.concatenate([widened(part, width) for part in parts])
 
 
 def take_columns(x: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -87,7 +87,7 @@ def test_batches_and_restarts_are_invisible(model, seed, cuts):
 
 def test_one_record_at_a_time_with_no_cache_equals_one_batch(model):
     records, single = messy_records(1), model()
-    single.engine.cache_bytes = 0
+    single.engine.cache.limit_bytes = 0
     for record in records:
         single.run(record)
     assert_same_answers(single.predictions, model().run(*records))

@@ -1,0 +1,63 @@
+"""How a stream's labelled rows are stored."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from icsl_stream.engine.store import Draft, Section, Shelf
+from icsl_stream.memory.rows import Row, Rows
+
+PAGE_ROWS = 64
+
+
+class Archive:
+    """The memory is kept in pages, by row index. Fresh rows, which still have their notes, are
+    kept in the runs in which they were saved. `settled` counts the rows that are not fresh."""
+
+    def __init__(self, draft: Draft, stream: str, settled: int) -> None:
+        self._pages = Shelf(draft, Section.ROWS, stream)
+        self._runs = Shelf(draft, Section.FRESH, stream)
+        self._settled = self._end = settled
+        self._run_starts: list[int] = []
+        self._stale_pages: set[int] = set()
+        self._runs_are_stale = False
+
+    def load(self) -> tuple[Rows, list[Row]]:
+        if not self._settled:
+            return Rows.of([]), []
+        runs = self._runs.stored(list[Row])
+        self._run_starts = [run[0].index for run in runs]
+        self._end += sum(map(len, runs))
+        return Rows.joined(self._pages.stored(Rows)), [row for run in runs for row in run]
+
+    def touch(self, indexes: Iterable[int]) -> None:
+        """These rows have changed, or left."""
+        for index in indexes:
+            if index < self._settled:
+                self._stale_pages.add(index // PAGE_ROWS)
+            else:
+                self._runs_are_stale = True
+
+    def save(self, memory: Rows, settled: int, fresh: list[Row]) -> None:
+        if settled > self._settled or self._stale_pages:
+            self._save_pages(memory)
+        if settled > self._settled or self._runs_are_stale:
+            for start in self._run_starts:
+                self._runs.delete(start)
+            self._run_starts, self._runs_are_stale = [], False
+            self._settled = self._end = settled
+        if run := fresh[self._end - settled :]:
+            self._runs.put(run, self._end)
+            self._run_starts.append(self._end)
+            self._end += len(run)
+
+    def _save_pages(self, memory: Rows) -> None:
+        new = memory.index[memory.index.searchsorted(self._settled) :] // PAGE_ROWS
+        pages = np.array([*self._stale_pages.union(new.tolist())])
+        bounds = memory.index.searchsorted([PAGE_ROWS * pages, PAGE_ROWS * (pages + 1)])
+        for page, start, end in zip(pages.tolist(), *bounds.tolist(), strict=True):
+            if start < end:
+                self._pages.put(memory[start:end], page)
+            else:
+                self._pages.delete(page)
+        self._stale_pages.clear()

@@ -1,0 +1,72 @@
+"""Keeps a model's unexpected errors within its own stream."""
+
+import logging
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from icsl_stream.errors import ModelUnavailableError
+from icsl_stream.memory.rows import Row
+from icsl_stream.models.protocol import Answers, Context, Model, Queries
+
+log = logging.getLogger("icsl")
+
+
+class Guarded:
+    """A model whose only error is `ModelUnavailableError`, from `predict`.
+
+    A model that has failed may be left half changed, so a new one takes its place. If its state
+    is lost with it, it gives no answers until the next refresh.
+    """
+
+    def __init__(self, make: Callable[[], Model]) -> None:
+        self._make, self._model = make, make()
+        self.name, self.state_format = self._model.name, self._model.state_format
+        self.short_term_rows = self._model.short_term_rows
+        self.long_term_rows = self._model.long_term_rows
+        self._cause, self._is_unfit = "", False
+
+    def refresh_interval(self, revision: int) -> int:
+        return self._model.refresh_interval(revision)
+
+    def refresh(self, context: Context, learned: Sequence[Row]) -> None:
+        try:
+            self._model.refresh(context, learned)
+            self._is_unfit = False
+        except Exception as error:
+            self._replace(error)
+
+    def predict(self, context: Context, fresh: Sequence[Row], queries: Queries) -> Answers:
+        if not self._is_unfit:
+            try:
+                answers = self._model.predict(context, fresh, queries)
+                if not np.isfinite(answers.probabilities).all():
+                    raise FloatingPointError("its probabilities are not finite")
+                return answers
+            except ModelUnavailableError:
+                raise
+            except Exception as error:
+                state = self.state()
+                self._replace(error)
+                self.restore(state)
+        raise ModelUnavailableError(self._cause)
+
+    def state(self) -> bytes:
+        try:
+            return self._model.state()
+        except Exception as error:
+            self._replace(error)
+            return b""
+
+    def restore(self, state: bytes) -> None:
+        try:
+            self._model.restore(state)
+            self._is_unfit = False
+        except Exception as error:
+            self._replace(error)
+
+    def _replace(self, error: Exception) -> None:
+        cause = f"{type(error).__name__}: {error}"[:300]
+        if not self._cause:  # once: a lasting fault would flood the log
+            log.error("The model %s failed", self.name, exc_info=error)
+        self._model, self._cause, self._is_unfit = self._make(), cause, True
