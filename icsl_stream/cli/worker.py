@@ -1,3 +1,5 @@
+import os
+import signal
 from pathlib import Path
 from typing import Annotated
 
@@ -29,6 +31,9 @@ def worker(
 
     Workers with the same prefix share the streams. SIGTERM or Ctrl-C stops one cleanly.
     """
+    # Until the worker takes this signal over, there is nothing to finish.
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+
     import asyncio
 
     from icsl_stream.cli.logs import log_to_stderr

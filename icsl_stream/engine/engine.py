@@ -127,7 +127,9 @@ class Engine:
 
     def _load(self, name: str) -> Stream:
         settings = self._settings.of_stream(name)
-        return Stream(self._draft, name, settings, Guarded(lambda: self._make_model(name, settings)))
+        return Stream(
+            self._draft, name, settings, Guarded(lambda: self._make_model(name, settings))
+        )
 
     def _clear_expired(self, name: str, allowance: Allowance, outputs: Outputs) -> Head:
         """An idle stream's memory and model are not loaded for this."""

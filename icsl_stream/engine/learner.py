@@ -7,7 +7,7 @@ from icsl_stream.engine.archive import Archive
 from icsl_stream.engine.store import Draft, Section, Shelf
 from icsl_stream.errors import ModelUnavailableError
 from icsl_stream.memory.dual import DualMemory
-from icsl_stream.memory.rows import Row, Rows
+from icsl_stream.memory.rows import Rows
 from icsl_stream.messages.columns import Columns
 from icsl_stream.messages.labels import Classes, LabelValue
 from icsl_stream.models.builtin.model import BuiltinModel

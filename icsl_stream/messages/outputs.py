@@ -7,7 +7,7 @@ from icsl_stream.messages.inputs import Source
 from icsl_stream.messages.labels import LabelValue
 
 Status = Literal["ok", "warming_up", "fallback"]
-AlertKind = Literal["error_rise", "labels_late", "waiting_cap", "model_unavailable"]
+AlertKind = Literal["error_rise", "labels_late", "waiting_cap", "model_unavailable", "input_lost"]
 
 
 @dataclass(slots=True)
@@ -23,9 +23,9 @@ class Prediction:
 
 @dataclass(slots=True)
 class Alert:
-    stream: str
+    stream: str | None  # None, like the id, where the records that it is about are gone
     kind: AlertKind
-    id: str | int
+    id: str | int | None
     message: str
     figures: dict[str, Any]
 

@@ -3,7 +3,8 @@
 import logging
 from collections import deque
 from collections.abc import Iterable
-from typing import Any
+from concurrent.futures import Future
+from typing import Any, NamedTuple
 
 from confluent_kafka import (
     ConsumerGroupTopicPartitions,
@@ -26,6 +27,13 @@ REQUEST_TIMEOUT_S = 30
 
 Partition = tuple[str, int]
 
+
+class Commit(NamedTuple):
+    offset: int
+    note: str
+
+
+log = logging.getLogger("icsl")
 # Its complaints reach the user as our errors, so they show only where logging is set up.
 CLIENT_LOG = logging.getLogger("librdkafka")
 CLIENT_LOG.addHandler(logging.NullHandler())
@@ -68,7 +76,8 @@ class Cluster:
 
     def topic_ids(self) -> dict[str, str]:
         """An id tells a topic from an earlier one of the same name."""
-        answers = self.admin.describe_topics(
+        admin = self.admin  # held, as in `_list`
+        answers = admin.describe_topics(
             TopicCollection(list(self.topics.declared)), request_timeout=REQUEST_TIMEOUT_S
         )
         ids = {topic: answer.result().topic_id for topic, answer in answers.items()}
@@ -85,23 +94,37 @@ class Cluster:
     def latest_timestamps(self, partitions: Iterable[Partition]) -> list[int]:
         return [found.timestamp for _, found in self._list(partitions, OffsetSpec.max_timestamp())]
 
-    def unread_offsets(self, partitions: list[Partition]) -> dict[Partition, int]:
-        """Where the workers' group would go on reading."""
+    def commits(self, partitions: list[Partition]) -> dict[Partition, Commit]:
+        """The workers' group's. Offset 0 stands for none."""
         if not partitions:
             return {}
         group = ConsumerGroupTopicPartitions(
             self.topics.group, [TopicPartition(*partition) for partition in partitions]
         )
-        first = self.first_offsets(partitions)
         admin = self.admin  # held, as in `_list`, which may replace it
         answers = admin.list_consumer_group_offsets([group], request_timeout=REQUEST_TIMEOUT_S)
-        return {
-            (found.topic, found.partition): max(found.offset, first[found.topic, found.partition])
-            for found in answers[self.topics.group].result().topic_partitions
-        }
+        commits = {}
+        for found in answers[self.topics.group].result().topic_partitions:
+            if found.error:
+                raise KafkaException(found.error)
+            commits[found.topic, found.partition] = Commit(
+                max(0, found.offset), found.metadata or ""
+            )
+        return commits
+
+    def trim(self, partition: Partition, offset: int) -> None:
+        """Delete all before `offset`, in the background. A failure only costs disk."""
+
+        def report(answer: Future[Any]) -> None:
+            if error := answer.exception():
+                log.warning("Cannot trim %s partition %d: %s", *partition, error)
+
+        for answer in self.admin.delete_records([TopicPartition(*partition, offset)]).values():
+            answer.add_done_callback(report)
 
     def _list(self, partitions: Iterable[Partition], spec: Any) -> list[tuple[Partition, Any]]:
-        wanted = {TopicPartition(*partition): spec for partition in partitions}
+        if not (wanted := {TopicPartition(*partition): spec for partition in partitions}):
+            return []
 
         def ask() -> list[tuple[Partition, Any]]:
             admin = self.admin  # its answers never come once it is collected

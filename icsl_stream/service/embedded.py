@@ -10,10 +10,20 @@ from tempfile import TemporaryDirectory
 from confluent_kafka import Producer
 
 from icsl_stream.errors import IcslError
-from icsl_stream.service.cluster import CLIENT_LOG, CONNECT_TIMEOUT_S, Cluster
+from icsl_stream.service.cluster import CLIENT_LOG, CONNECT_TIMEOUT_S, Cluster, Partition
 from icsl_stream.service.topics import Topics
 from icsl_stream.service.worker import Worker
 from icsl_stream.settings import Settings
+
+
+class _MockCluster(Cluster):
+    """Does without the requests that the mock lacks."""
+
+    def topic_ids(self) -> dict[str, str]:
+        return {topic: topic for topic in self.topics.declared}
+
+    def trim(self, partition: Partition, offset: int) -> None:
+        """It keeps only a partition's last 5 MB anyway."""
 
 
 @contextmanager
@@ -28,7 +38,7 @@ def embedded_deployment(settings: Settings) -> Iterator[tuple[Cluster, Callable[
     async def run(cluster: Cluster) -> None:
         stop, loop = asyncio.Event(), asyncio.get_running_loop()
         try:
-            worker = Worker(cluster, {topic: topic for topic in cluster.topics.declared})
+            worker = Worker(cluster)
         except Exception as error:
             started.set_exception(error)
             return
@@ -38,10 +48,10 @@ def embedded_deployment(settings: Settings) -> Iterator[tuple[Cluster, Callable[
     def is_ready() -> bool:
         if running.done():
             raise running.exception() or IcslError("the worker stopped")
-        return worker.epoch is not None
+        return worker.is_ready
 
     with TemporaryDirectory(prefix="icsl-demo-") as data_dir, ThreadPoolExecutor(1) as thread:
-        cluster = Cluster(
+        cluster = _MockCluster(
             settings.without_security().model_copy(
                 update={"brokers": brokers, "data_dir": Path(data_dir)}
             )

@@ -1,21 +1,23 @@
-"""The state table's changelog: a journal of batches, each applied whole or not at all.
+"""The table's changelog: a journal of batches, each applied whole or not at all.
 
 A batch is cut into parts, and each part names the offset that its writer expected it to get.
 A part at any other offset came from a worker that had lost the partition, and does not count.
 """
 
-from collections.abc import Iterator
+from operator import countOf
 from zlib import crc32
 
-from rocksdict import Rdict, WriteBatch
+from msgspec import Raw, Struct
 
 from icsl_stream.engine.store import Changes
-from icsl_stream.errors import IcslError
+from icsl_stream.errors import IcslError, SetbackError
 from icsl_stream.messages.binary import Versioned, pack, unpack, unpack_versioned
+from icsl_stream.service.snapshot import Snapshots
+from icsl_stream.service.table import Table
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PART_BYTES = 900_000
-_APPLIED = b"!applied"
+_MARK = b" mark"  # sorts before the keys that snapshots copy
 
 
 class Part(Versioned):
@@ -26,69 +28,96 @@ class Part(Versioned):
     data: bytes
 
 
-class JournalledStore:
-    """One partition of the table in RocksDB, which is never ahead of the changelog."""
+class Batch(Struct, array_like=True):
+    changes: Raw
+    copies: Changes
+    snapshots: Snapshots
 
-    def __init__(self, db: Rdict) -> None:
-        self._db = db
-        self.next_offset = int(db.get(_APPLIED) or 0)
-        self._parts: list[bytes] = []
 
-    def get(self, key: bytes) -> bytes | None:
-        return self._db.get(key)
+class Mark(Struct, array_like=True):
+    """The stretch of the changelog that the table holds."""
 
-    def scan(self, prefix: bytes) -> Iterator[tuple[bytes, bytes]]:
-        for key, value in self._db.items(from_key=prefix):
-            if not isinstance(key, bytes) or not key.startswith(prefix):
-                return
-            yield key, value
+    since: int
+    until: int
+    snapshots: Snapshots
 
-    def to_parts(self, changes: Changes) -> list[bytes]:
-        data = pack(changes)
+
+class Journal:
+    """Keeps one partition's table, which is never ahead of the changelog."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        saved = table.get(_MARK)
+        self.mark = unpack(saved, Mark) if saved else Mark(0, 0, Snapshots())
+        self.next_offset = self.mark.until
+        self._pieces: list[bytes] = []
+        self._unconfirmed: tuple[Changes, int] = {}, 0
+
+    def write(self, changes: Changes) -> list[bytes]:
+        """The parts to send. The table changes only once they are confirmed."""
+        packed, snapshots = pack(changes), self.mark.snapshots
+        deleted = countOf(changes.values(), None)
+        copies = snapshots.copies(self.table, self.next_offset, len(packed), deleted)
+        data = pack(Batch(Raw(packed), copies, snapshots))
         pieces = [data[start : start + PART_BYTES] for start in range(0, len(data), PART_BYTES)]
         count, checksum = len(pieces), crc32(data)
+        self._unconfirmed = changes, count
         return [
             pack(Part(FORMAT_VERSION, self.next_offset + number, number, count, checksum, piece))
             for number, piece in enumerate(pieces)
         ]
 
-    def confirm(self, changes: Changes, offsets: list[int | None]) -> None:
-        """Apply the changes whose parts the broker has put at `offsets`."""
-        if offsets != list(range(self.next_offset, self.next_offset + len(offsets))):
-            raise IcslError(
-                f"another worker has written to this partition's changelog (expected offset "
-                f"{self.next_offset}, got {offsets[0]}): stopping, so that nothing counts twice"
+    def confirm(self, offsets: list[int | None]) -> None:
+        """The broker has put the last parts at `offsets`."""
+        (changes, count), self._unconfirmed = self._unconfirmed, ({}, 0)
+        if offsets != list(range(self.next_offset, self.next_offset + count)):
+            raise SetbackError(
+                f"another worker has written to the changelog (expected offset "
+                f"{self.next_offset}, got {offsets[0]}), so this batch does not count"
             )
-        self.next_offset += len(offsets)
+        self.next_offset += count
         self._apply(changes)
+
+    def rewind(self, first: int, end: int) -> None:
+        """Prepare to replay a changelog that now runs from `first` up to `end`."""
+        if not first <= self.next_offset <= end:
+            self._start_over(first)
 
     def replay(self, offset: int, value: bytes) -> None:
         if offset < self.next_offset:
             return
         if offset > self.next_offset:
-            raise IcslError(
-                f"the changelog lacks offsets {self.next_offset} to {offset - 1}, so the state "
-                "cannot be rebuilt: check its retention with `icsl topics check`"
-            )
+            self._start_over(offset)
         self.next_offset += 1
         part = unpack_versioned(value, Part, FORMAT_VERSION, "the changelog")
         if part.number == 0 or part.offset != offset:
-            self._parts = []
-        if part.offset == offset and part.number == len(self._parts):
-            self._parts.append(part.data)
+            self._pieces = []
+        if part.offset == offset and part.number == len(self._pieces):
+            self._pieces.append(part.data)
             if (
-                len(self._parts) == part.of
-                and crc32(data := b"".join(self._parts)) == part.checksum
+                len(self._pieces) == part.of
+                and crc32(data := b"".join(self._pieces)) == part.checksum
             ):
-                self._apply(unpack(data, Changes))
+                batch = unpack(data, Batch)
+                self.mark.snapshots = batch.snapshots
+                self._apply(batch.copies | unpack(batch.changes, Changes))
+
+    def finish_replay(self, first: int) -> None:
+        snapshots = self.mark.snapshots
+        if self.mark.since > snapshots.base:
+            raise IcslError(
+                f"the changelog lacks offsets {snapshots.base} to {self.mark.since - 1}, so the "
+                "state cannot be rebuilt: check its retention with `icsl topics check`"
+            )
+        if first > max(snapshots.base, snapshots.began_at or 0):
+            snapshots.begin(self.next_offset)  # this table is the only whole copy
+
+    def _start_over(self, offset: int) -> None:
+        """Across a gap, the table would keep keys that have been deleted."""
+        self.table.clear()
+        self.mark, self.next_offset, self._pieces = Mark(offset, offset, Snapshots()), offset, []
 
     def _apply(self, changes: Changes) -> None:
-        batch = WriteBatch(raw_mode=True)
-        for key, value in changes.items():
-            if value is None:
-                batch.delete(key)
-            else:
-                batch.put(key, value)
-        batch.put(_APPLIED, b"%d" % self.next_offset)
-        self._db.write(batch)
-        self._parts = []
+        self.mark.until, self._pieces = self.next_offset, []
+        changes[_MARK] = pack(self.mark)
+        self.table.write(changes)

@@ -9,13 +9,14 @@ from operator import itemgetter
 from icsl_stream.messages.inputs import Source
 from icsl_stream.service.cluster import Partition
 
-LIVE_HOLD_MS = 5
+LIVE_HOLD_MS = 2
 # Records stamped over `LIVE_MS` from now come from a bulk load. Its batches for the two topics
 # can land far apart, and it is in no hurry.
 BULK_HOLD_MS = 250
 LIVE_MS = 1000
 WRONG_CLOCK_MS = 3_600_000  # Kafka 4 refuses stamps further ahead, unless told otherwise
-FULL_BYTES = 8 << 20
+HELD_BYTES = 128 << 20
+MOST_HELD_BYTES = 8 << 20  # of one partition
 
 
 @dataclass
@@ -26,6 +27,7 @@ class _Run:
     top_rank: int
     due_ms: float
     size: int
+    is_live: bool
 
 
 @dataclass
@@ -65,9 +67,10 @@ class Merger:
                 held.last_ms = source.time_ms
             source.time_ms = min(held.last_ms or int(now_ms), int(now_ms))
             ranked.append((2 * held.last_ms + is_label, source))
-        hold_ms = LIVE_HOLD_MS if abs(now_ms - held.last_ms) < LIVE_MS else BULK_HOLD_MS
+        is_live = abs(now_ms - held.last_ms) < LIVE_MS
+        due_ms = now_ms + (LIVE_HOLD_MS if is_live else BULK_HOLD_MS)
         size = sum(source.size + 100 for source in sources)
-        held.runs.append(_Run(ranked, max(rank for rank, _ in ranked), now_ms + hold_ms, size))
+        held.runs.append(_Run(ranked, max(rank for rank, _ in ranked), due_ms, size, is_live))
 
     def release(self, ends: Mapping[Partition, int], asked_ms: float) -> list[Source]:
         """What is safe to pass on, given where the partitions ended when asked at `asked_ms`."""
@@ -84,9 +87,12 @@ class Merger:
     def next_due_ms(self) -> float | None:
         return min((run.due_ms for run in self._runs()), default=None)
 
-    def full(self) -> set[Partition]:
-        sizes = {p: sum(run.size for run in held.runs) for p, held in self._inputs.items()}
-        return {partition for partition, size in sizes.items() if size >= FULL_BYTES}
+    def is_live(self) -> bool:
+        return {run.is_live for run in self._runs()} == {True}
+
+    def loads(self) -> dict[Partition, float]:
+        limit = min(MOST_HELD_BYTES, HELD_BYTES / max(1, len(self._inputs)))
+        return {p: sum(run.size for run in held.runs) / limit for p, held in self._inputs.items()}
 
     def unreleased_offsets(self) -> dict[Partition, int]:
         return {

@@ -14,7 +14,7 @@ def output_messages(outputs: Outputs, topics: Topics) -> Iterator[Message]:
     for prediction in outputs.predictions:
         yield Message(topics.predictions, str(prediction.id).encode(), orjson.dumps(prediction))
     for alert in outputs.alerts:
-        yield Message(topics.alerts, alert.stream.encode(), orjson.dumps(alert))
+        yield Message(topics.alerts, (alert.stream or alert.kind).encode(), orjson.dumps(alert))
     for letter in outputs.dead_letters:
         source = letter.source
         assert source, "every record of the service comes from Kafka"

@@ -1,115 +1,110 @@
-"""Runs the engine on one partition of the internal topic, so that a crash loses nothing."""
+"""Runs the engine on partitions of the internal topic, so that a crash loses nothing."""
 
-import logging
-from collections.abc import Iterator
-
-from msgspec import Struct
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from time import monotonic
+from uuid import uuid4
 
 from icsl_stream.engine.engine import Engine
 from icsl_stream.errors import BadRecordError, IcslError
 from icsl_stream.messages.binary import pack, unpack
-from icsl_stream.messages.inputs import Event, Label, Source, Tick, decode_event, decode_label
+from icsl_stream.messages.inputs import Event, Label, Tick, decode_event, decode_label
 from icsl_stream.messages.outputs import DeadLetter
-from icsl_stream.service.envelope import Envelope, read_envelope
-from icsl_stream.service.journal import JournalledStore
+from icsl_stream.service.inbox import Inbox, Progress
+from icsl_stream.service.journal import Journal
 from icsl_stream.service.outbox import output_messages, score_messages
 from icsl_stream.service.publisher import Message, Publisher
 from icsl_stream.service.topics import Topics
 
-BATCH_RECORDS = 2000
-_PROGRESS, _OUTBOX = b"!progress", b"!outbox"
-
-log = logging.getLogger("icsl")
-
-
-class Progress(Struct, array_like=True):
-    layout: str  # the internal topic's id and partition count, which the state depends on
-    next_offset: int = 0
-    source_offsets: dict[str, int] = {}  # the last record read, per input partition
+ROUND_S = 0.02
+_LAYOUT, _PROGRESS, _OUTBOX = b"!layout", b"!progress", b"!outbox"
 
 
 class Processor:
-    """For each batch, in this order:
-
-    1. Step the engine.
-    2. Write its changes, its outputs and the offsets to the changelog, as one batch.
-    3. Once the broker has acknowledged that, apply the batch to RocksDB.
-    4. Publish the outputs.
-    5. Later, commit the offset. If that is behind after a restart, repeat step 4.
-    """
+    """One partition. After any error it is ahead of its changelog, and must be closed."""
 
     def __init__(
-        self,
-        partition: int,
-        store: JournalledStore,
-        engine: Engine,
-        publisher: Publisher,
-        topics: Topics,
-        layout: str,
+        self, partition: int, journal: Journal, engine: Engine, topics: Topics, layout: str
     ) -> None:
-        self._partition, self._store, self._engine = partition, store, engine
-        self._publisher, self._topics = publisher, topics
-        saved = store.get(_PROGRESS)
-        self._progress = unpack(saved, Progress) if saved else Progress(layout)
-        if self._progress.layout != layout:
+        """`layout` is the internal topic's id and partition count, which the state depends on."""
+        self.partition, self.journal, self.engine = partition, journal, engine
+        self._topics, self._layout = topics, layout.encode()
+        if journal.table.get(_LAYOUT) not in (None, self._layout):
             raise IcslError(
                 f"{topics.ordered} was replaced or given more partitions, so the stored state "
                 "no longer matches it: start a new deployment under another prefix"
             )
-        self._unpublished_counts = engine.counts()
+        saved = journal.table.get(_PROGRESS)
+        self.progress = unpack(saved, Progress) if saved else Progress()
+        self.inbox = Inbox(self.progress)
+        self.unpublished_counts = engine.counts()
 
     @property
-    def next_offset(self) -> int:
-        return self._progress.next_offset
-
-    def recover(self, committed: int) -> None:
-        if committed < self.next_offset and (outbox := self._store.get(_OUTBOX)):
-            self._publisher.send(unpack(outbox, list[Message]))
-
-    def process(self, fetched: list[Source]) -> int:
-        """Work through one batch of envelopes, and return how many that was."""
-        if fetched[0].offset > self.next_offset:
-            log.error(
-                "Retention deleted offsets %d to %d of %s partition %d before they were read",
-                *(self.next_offset, fetched[0].offset - 1, self._topics.ordered, self._partition),
-            )
-        records: list[Event | Label | Tick] = []
-        refused: list[DeadLetter] = []
-        taken = 0
-        while taken < len(fetched) and len(records) + len(refused) < BATCH_RECORDS:
-            records += self._decode(read_envelope(fetched[taken].value or b""), refused)
-            self._progress.next_offset = fetched[taken].offset + 1
-            taken += 1
-
-        step = self._engine.step(records)
-        step.outputs.dead_letters += refused
-        outputs = list(output_messages(step.outputs, self._topics))
-        changes = step.changes | {_PROGRESS: pack(self._progress), _OUTBOX: pack(outputs)}
-        offsets = self._publisher.send(
-            Message(self._topics.changelog, b"journal", part, partition=self._partition)
-            for part in self._store.to_parts(changes)
+    def has_work(self) -> bool:
+        return (
+            bool(self.inbox)
+            or self.inbox.cursor.offset > self.progress.start.offset
+            or self.engine.is_expiring
+            or self.journal.mark.snapshots.began_at is not None
         )
-        self._store.confirm(changes, offsets)
-        self._publisher.send(outputs)
-        self._unpublished_counts |= step.counts
-        return taken
 
-    def publish_scores(self) -> int:
-        counts, self._unpublished_counts = self._unpublished_counts, {}
-        return len(self._publisher.send(score_messages(counts, self._topics)))
+    def last_outputs(self) -> list[Message]:
+        return unpack(self.journal.table.get(_OUTBOX) or pack([]), list[Message])
 
-    def _decode(
-        self, envelope: Envelope, refused: list[DeadLetter]
-    ) -> Iterator[Event | Label | Tick]:
-        read = self._progress.source_offsets
-        for source in envelope.sources:
-            origin = f"{envelope.topic_ids[source.topic]}/{source.partition}"
-            if source.offset > read.get(origin, -1):
-                read[origin] = source.offset
-                decode = decode_label if source.topic == self._topics.labels else decode_event
+    def step(self) -> tuple[list[Message], list[Message]]:
+        """Work through one batch. Returns its journal parts, and its outputs."""
+        refused: list[DeadLetter] = []
+        records = list(self._take(refused))
+        self.progress = self.inbox.progress()
+        step = self.engine.step([*records, Tick(self.progress.start.tick_ms)])
+        step.outputs.dead_letters += refused
+        self.unpublished_counts |= step.counts
+        outputs = list(output_messages(step.outputs, self._topics))
+        own = {_LAYOUT: self._layout, _PROGRESS: pack(self.progress), _OUTBOX: pack(outputs)}
+        parts = [
+            # No key comes twice, so compaction would find nothing to remove.
+            Message(self._topics.changelog, uuid4().bytes, part, partition=self.partition)
+            for part in self.journal.write(step.changes | own)
+        ]
+        return parts, outputs
+
+    def take_scores(self) -> Iterator[Message]:
+        counts, self.unpublished_counts = self.unpublished_counts, {}
+        return score_messages(counts, self._topics)
+
+    def _take(self, refused: list[DeadLetter]) -> Iterator[Event | Label]:
+        for waiting in self.inbox.take():
+            tick_ms, labels_topic = waiting.cursor.tick_ms, waiting.labels_topic
+            for source in waiting.sources():
+                if source.time_ms < tick_ms:  # the engine hears of a tick once no stream is behind
+                    source.time_ms = tick_ms
                 try:
-                    yield decode(source)
+                    yield (decode_label if source.topic == labels_topic else decode_event)(source)
                 except BadRecordError as error:
                     refused.append(DeadLetter(source, str(error)))
-        if envelope.tick_ms is not None:
-            yield Tick(envelope.tick_ms)
+
+
+def run_round(processors: Iterable[Processor], publisher: Publisher) -> None:
+    """Give a batch to as many processors as `ROUND_S` allows, which share the broker's delays:
+
+    1. Step the engine.
+    2. Write its changes, its outputs and its progress to the changelog, as one batch.
+    3. Once the broker has acknowledged that, apply the batch to RocksDB.
+    4. Publish the outputs.
+    5. Later, commit. If the commit is behind the changelog after a restart, repeat step 4.
+    """
+    stepped, parts, outputs = [], [], []
+    deadline = monotonic() + ROUND_S
+    for processor in processors:
+        own_parts, own_outputs = processor.step()
+        stepped.append(processor)
+        parts += own_parts
+        outputs += own_outputs
+        if monotonic() > deadline:
+            break
+    offsets = defaultdict(list)
+    for delivery in publisher.send(parts):
+        offsets[delivery.partition()].append(delivery.offset())
+    for processor in stepped:
+        processor.journal.confirm(offsets[processor.partition])
+    publisher.send(outputs)

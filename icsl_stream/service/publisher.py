@@ -7,7 +7,7 @@ from confluent_kafka import KafkaError, Producer
 from confluent_kafka import Message as Delivery
 from msgspec import Struct
 
-from icsl_stream.errors import IcslError
+from icsl_stream.errors import SetbackError
 from icsl_stream.service.cluster import client_config
 from icsl_stream.settings import Settings
 
@@ -27,7 +27,7 @@ class Publisher:
     """Faust's producer only logs a refused write, so all writing goes through librdkafka."""
 
     def __init__(self, settings: Settings, timeout_s: int = 300) -> None:
-        self._closed = False
+        self.is_closed = False
         self._producer = Producer(
             client_config(settings)
             | {
@@ -40,15 +40,15 @@ class Publisher:
             }
         )
 
-    def send(self, messages: Iterable[Message]) -> list[int | None]:
-        """Returns the offsets, which are in order within one partition."""
-        offsets: list[int | None] = []
+    def send(self, messages: Iterable[Message]) -> list[Delivery]:
+        """The deliveries are in order within one partition."""
+        deliveries: list[Delivery] = []
         failures: list[str] = []
 
         def on_delivery(error: KafkaError | None, delivery: Delivery) -> None:
             if error:
                 failures.append(f"cannot write to {delivery.topic()}: {error.str()}")
-            offsets.append(delivery.offset())
+            deliveries.append(delivery)
 
         for count, message in enumerate(messages, start=1):
             self._producer.produce(
@@ -64,14 +64,14 @@ class Publisher:
                 self._flush()
         self._flush()
         if failures:
-            raise IcslError(failures[0])
-        return offsets
+            raise SetbackError(failures[0])
+        return deliveries
 
     def close(self) -> None:
         """Make a `send` that another thread is waiting in give up."""
-        self._closed = True
+        self.is_closed = True
 
     def _flush(self) -> None:
         while self._producer.flush(0.2):
-            if self._closed:
-                raise IcslError("stopped before the broker acknowledged a write")
+            if self.is_closed:
+                raise SetbackError("stopped before the broker acknowledged a write")

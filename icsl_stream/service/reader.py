@@ -5,25 +5,36 @@ from time import monotonic
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
-from icsl_stream.errors import IcslError
+from icsl_stream.errors import SetbackError
 from icsl_stream.service.cluster import REQUEST_TIMEOUT_S, Partition, client_config
 from icsl_stream.settings import Settings
 
 
+def consumer_at(
+    settings: Settings, starts: Mapping[Partition, int], out_of_range: str = "earliest"
+) -> Consumer:
+    consumer = Consumer(
+        client_config(settings)
+        | {
+            "group.id": f"{settings.prefix}.readers",
+            "enable.auto.commit": False,
+            "enable.auto.offset.store": False,
+            "enable.partition.eof": True,
+            "isolation.level": "read_committed",
+            "auto.offset.reset": out_of_range,
+            "fetch.wait.max.ms": 50,
+            "fetch.queue.backoff.ms": 10,
+            "fetch.max.bytes": 4 << 20,
+            "queued.max.messages.kbytes": 8 << 10,
+        }
+    )
+    consumer.incremental_assign([TopicPartition(*where, at) for where, at in starts.items()])
+    return consumer
+
+
 class Reader:
     def __init__(self, settings: Settings, starts: Mapping[Partition, int]) -> None:
-        self._consumer = Consumer(
-            client_config(settings)
-            | {
-                "group.id": f"{settings.prefix}.readers",
-                "enable.auto.commit": False,
-                "enable.partition.eof": True,
-                "auto.offset.reset": "earliest",
-                "fetch.wait.max.ms": 50,
-                "fetch.queue.backoff.ms": 20,
-            }
-        )
-        self._consumer.assign([TopicPartition(*where, at) for where, at in starts.items()])
+        self._consumer = consumer_at(settings, starts)
         self._unfinished = set(starts)
 
     def poll(self, timeout_s: float) -> list[Message]:
@@ -45,7 +56,7 @@ class Reader:
                 yield from messages
                 heard = monotonic()
             elif monotonic() - heard > REQUEST_TIMEOUT_S:
-                raise IcslError("the Kafka broker stopped answering")
+                raise SetbackError("the Kafka broker stopped answering")
 
     def close(self) -> None:
         self._consumer.close()

@@ -19,10 +19,10 @@ log = logging.getLogger("icsl")
 async def serve_worker(settings: Settings) -> None:
     cluster = Cluster(settings)
     require_usable_topics(cluster)
-    worker = Worker(cluster, cluster.topic_ids())
+    worker = Worker(cluster)
 
     async def health(_: web.Request) -> web.Response:
-        if worker.epoch is None:
+        if not worker.is_ready:
             return web.json_response({"status": "starting"}, status=HTTPStatus.SERVICE_UNAVAILABLE)
         return web.json_response({"status": "ok"})
 

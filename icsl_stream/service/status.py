@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from icsl_stream.service.cluster import Cluster
+from icsl_stream.service.cluster import Cluster, Partition
 from icsl_stream.service.envelope import read_envelope
 from icsl_stream.service.reader import Reader
 
@@ -24,12 +24,17 @@ def _workers(cluster: Cluster) -> int:
 def _lag(cluster: Cluster) -> int:
     """Events and labels that no engine has read: not yet routed, or in the internal topic."""
     inputs = cluster.partitions(*cluster.topics.inputs)
-    unread = cluster.unread_offsets(inputs)
+    unread = _unread_offsets(cluster, inputs)
     unrouted = sum(max(0, end - unread[p]) for p, end in cluster.end_offsets(inputs).items())
-    starts = cluster.unread_offsets(cluster.partitions(cluster.topics.ordered))
+    starts = _unread_offsets(cluster, cluster.partitions(cluster.topics.ordered))
     with closing(Reader(cluster.settings, starts)) as reader:
-        envelopes = (read_envelope(message.value() or b"") for message in reader.until_end())
-        return unrouted + sum(len(envelope.sources) for envelope in envelopes)
+        envelopes = (read_envelope(message.value()) for message in reader.until_end())
+        return unrouted + sum(run.count for envelope in envelopes for run in envelope.runs)
+
+
+def _unread_offsets(cluster: Cluster, partitions: list[Partition]) -> dict[Partition, int]:
+    firsts = cluster.first_offsets(partitions)
+    return {at: max(c.offset, firsts[at]) for at, c in cluster.commits(partitions).items()}
 
 
 def _scores(cluster: Cluster) -> dict[str, dict[str, Any]]:

@@ -1,153 +1,97 @@
-"""A worker: what it runs on the partitions that the group gives it."""
+"""A worker: starts and stops its duties as the group gives and takes partitions."""
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
-from icsl_stream.engine.engine import Engine
 from icsl_stream.errors import IcslError
-from icsl_stream.models.factory import model_factory
 from icsl_stream.service.app import build_app
-from icsl_stream.service.backlog import Backlog
 from icsl_stream.service.cluster import Cluster, Partition
-from icsl_stream.service.faust_internals import Fetched, partition_store
-from icsl_stream.service.processor import Processor
-from icsl_stream.service.publisher import Publisher
+from icsl_stream.service.duty import Duty
+from icsl_stream.service.learning import Learning
 from icsl_stream.service.router import Router
-from icsl_stream.serving.client import ModelClient
 
-CHECKPOINT_S = 0.25
-SCORES_PER_SECOND = 500
-DRAIN_S = 6
 LEAVE_S = 2
 
 log = logging.getLogger("icsl")
 
 
 class Worker:
-    """Make it inside the event loop that will run it. It stops at the first unexpected error."""
+    """Make it inside the event loop that will run it. It stops at an error that is no setback."""
 
-    def __init__(self, cluster: Cluster, topic_ids: dict[str, str]) -> None:
-        self.topics = cluster.topics
-        self.epoch: int | None = None  # None while it holds no partitions
-        self._cluster, self._topic_ids = cluster, topic_ids
-        self._make_model = model_factory(
-            lambda: ModelClient(cluster.settings), cluster.settings.checkpoint
-        )
-        self._routing, self._publishing = Publisher(cluster.settings), Publisher(cluster.settings)
-        self._router: Router | None = None
-        self._router_task: asyncio.Task[None] | None = None
-        self._processors: dict[int, Processor] = {}
-        self._backlog = Backlog()
-        self._committed: dict[Partition, int] = {}
-        self._busy = asyncio.Lock()  # held for each batch, and while partitions change hands
+    def __init__(self, cluster: Cluster) -> None:
+        self._learning = Learning(cluster)
+        self._duties = {
+            cluster.topics.inputs: Router(cluster),
+            (cluster.topics.ordered,): self._learning,
+        }
+        self._topics = cluster.topics
+        self._on_duty: list[Duty] | None = None  # None between assignments
+        self._shift: asyncio.Task[None] | None = None  # the work on one assignment
+        self._working = asyncio.Lock()  # held until a shift has wound up
         self._failure: asyncio.Future[BaseException] = asyncio.Future()
         self._stopping = False
-        self._app = build_app(cluster, self, self._data_dir())
+        self._app, self._groups = build_app(cluster, self._duties, self)
+
+    @property
+    def is_ready(self) -> bool:
+        return self._on_duty is not None and all(duty.is_ready for duty in self._on_duty)
 
     async def run(self, stop: asyncio.Event) -> None:
-        jobs = self._run_app(), self._process_backlog(), self._checkpoint_regularly()
-        tasks = [self._guarded(job) for job in jobs]
+        app = self._guarded(self._run_app())
         stopped: asyncio.Future[Any] = asyncio.create_task(stop.wait())
         await asyncio.wait([stopped, self._failure], return_when=asyncio.FIRST_COMPLETED)
         self._stopping = True
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self.hand_over(), DRAIN_S)
+        await self.hand_over()
         failure = self._failure.result() if self._failure.done() else None
-        self._routing.close()
-        self._publishing.close()
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._app.stop(), LEAVE_S)
-        for task in (*tasks, stopped):
-            task.cancel()
+            async with asyncio.timeout(LEAVE_S):
+                await asyncio.gather(self._learning.close(), self._app.stop())
+        app.cancel()
+        stopped.cancel()
         if failure:
             raise failure
 
     def fail(self, error: BaseException) -> None:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
         if not self._failure.done():
             self._failure.set_result(error)
 
-    async def route(self, fetched: Fetched) -> None:
-        if fetched.epoch == self.epoch and self._router:
-            self._router.add(fetched.partition, fetched.sources, fetched.position)
-
-    async def learn(self, fetched: Fetched) -> None:
-        if fetched.epoch == self.epoch:
-            self._backlog.add(fetched.partition[1], fetched.sources)
-
-    def paused(self) -> set[Partition]:
-        inputs = self._router.merger.full() if self._router else set()
-        return inputs | {(self.topics.ordered, number) for number in self._backlog.full()}
-
-    async def take_over(self, epoch: int, assigned: list[Partition]) -> dict[Partition, int]:
-        await self.hand_over()
-        async with self._busy:
-            if self._stopping or self._failure.done():
-                return {}
-            starts = await asyncio.to_thread(self._cluster.unread_offsets, assigned)
-            self._committed = dict(starts)
-            numbers = sorted(number for topic, number in assigned if topic == self.topics.ordered)
-            for number in numbers:
-                processor = self._open(number, len(numbers))
-                await asyncio.to_thread(processor.recover, starts[self.topics.ordered, number])
-                starts[self.topics.ordered, number] = processor.next_offset
-                self._processors[number] = processor
-            if inputs := {p: offset for p, offset in starts.items() if p[0] in self.topics.inputs}:
-                self._router = Router(self._cluster, self._routing, self._topic_ids, inputs)
-                self._router_task = self._guarded(self._router.run())
-            self.epoch = epoch
-        log.info("Worker ready: partitions %s%s", numbers, ", and routing" if inputs else "")
-        return starts
+    def take_over(self, assigned: list[Partition]) -> None:
+        if not self._stopping:
+            self._end_shift()
+            self._shift = self._guarded(self._run_shift(assigned))
 
     async def hand_over(self) -> None:
-        """Finish the batch under way, commit, and let go of all partitions."""
-        self.epoch = None
-        async with self._busy:
-            self.epoch = None  # `take_over` may have held the lock
-            self._backlog.clear()
-            if self._router_task:
-                self._router_task.cancel()
-            await self._checkpoint()
-            self._router, self._router_task, self._processors = None, None, {}
+        """Finish the batch under way, and commit."""
+        self._end_shift()
+        async with self._working:
+            pass
 
-    async def _process_backlog(self) -> None:
-        while True:
-            await self._backlog.wait()
-            async with self._busy:
-                if turn := self._backlog.peek():
-                    number, envelopes = turn
-                    done = await self._in_thread(self._processors[number].process, envelopes)
-                    self._backlog.end_turn(number, done)
+    def _end_shift(self) -> None:
+        self._on_duty = None
+        if self._shift and not self._shift.cancelling():
+            self._shift.cancel()
 
-    async def _checkpoint_regularly(self) -> None:
-        while True:
-            async with self._busy:
-                scores = await self._checkpoint()
-            await asyncio.sleep(max(CHECKPOINT_S, scores / SCORES_PER_SECOND))
+    async def _run_shift(self, assigned: list[Partition]) -> None:
+        async with self._working, asyncio.TaskGroup() as tasks:
+            self._on_duty = []
+            for topics, duty in self._duties.items():
+                own = sorted(partition for partition in assigned if partition[0] in topics)
+                if own or duty is self._learning:  # which may have others to close
+                    self._on_duty.append(duty)
+                    tasks.create_task(duty.run(own, self._groups[duty]))
+            await self._announce(assigned)
 
-    async def _checkpoint(self) -> int:
-        """Publish the scores, then commit: so no lag means that the scores are up to date."""
-        if self._failure.done():
-            return 0
-        offsets = dict(self._router.routed) if self._router else {}
-        offsets |= {(self.topics.ordered, n): p.next_offset for n, p in self._processors.items()}
-        scores = await self._in_thread(
-            lambda: sum(processor.publish_scores() for processor in self._processors.values())
-        )
-        if offsets and offsets != self._committed and await self._app.commit_offsets(offsets):
-            self._committed = offsets
-        return scores
-
-    async def _in_thread(self, function: Callable[..., int], *arguments: Any) -> int:
-        """An error leaves a processor ahead of its changelog, so nothing may be committed."""
-        try:
-            return await asyncio.to_thread(function, *arguments)
-        except BaseException as error:
-            self.fail(error)
-            raise
+    async def _announce(self, assigned: list[Partition]) -> None:
+        while not self.is_ready:
+            await asyncio.sleep(0.02)
+        numbers = sorted(number for topic, number in assigned if topic == self._topics.ordered)
+        routing = ", and routing" if len(numbers) < len(assigned) else ""
+        log.info("Worker ready: partitions %s%s", numbers, routing)
 
     async def _run_app(self) -> None:
         await self._app.start()
@@ -163,22 +107,3 @@ class Worker:
         task = asyncio.create_task(work)
         task.add_done_callback(on_done)
         return task
-
-    def _open(self, partition: int, among: int) -> Processor:
-        store = partition_store(self._app.tables["state"], partition)
-        engine = Engine(store, self._cluster.settings, self._make_model)
-        engine.cache_bytes //= among
-        ordered = self.topics.ordered
-        layout = f"{self._topic_ids[ordered]}/{len(self._cluster.partitions(ordered))}"
-        return Processor(partition, store, engine, self._publishing, self.topics, layout)
-
-    def _data_dir(self) -> Path:
-        """Named for the changelog, so that another cluster's files are never taken for its."""
-        path = self._cluster.settings.data_dir.absolute() / self._topic_ids[self.topics.changelog]
-        try:
-            path.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise IcslError(
-                f"cannot use the data directory {path.parent}: {error.strerror}"
-            ) from None
-        return path

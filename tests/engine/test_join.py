@@ -1,5 +1,6 @@
 import pytest
 
+from icsl_stream.engine import cache, engine
 from icsl_stream.messages.inputs import Tick
 from tests.support.driver import (
     Driver,
@@ -116,6 +117,33 @@ def test_labels_for_expired_events_raise_one_alert_and_are_not_learned():
     driver.run(event(1, X), event(2, X), label(1, "a", at=1500), label(2, "a", at=1600))
     assert [(alert.kind, alert.id) for alert in driver.alerts] == [("labels_late", 1)]
     assert (driver.counts().late_labels, driver.counts().labels_seen) == (2, 0)
+
+
+def test_expiry_is_spread_over_steps_and_decides_the_same(monkeypatch):
+    monkeypatch.setattr(engine, "EXPIRIES_PER_STEP", 10)
+    driver = Driver(label_wait="1s")
+    driver.run(*(event(id, X, stream=stream) for id in range(50) for stream in ("default", "idle")))
+    driver.restart(label_wait="1s")
+    driver.run(Tick(1500), label(49, "a"))
+    assert (driver.counts().late_labels, driver.counts().labels_seen) == (1, 0)
+    steps = 1
+    while driver.engine.is_expiring:
+        driver.run()
+        steps += 1
+    assert steps == 10
+    for counts in driver.engine.counts().values():
+        assert (counts.pending, counts.expired_events) == (0, 50)
+    assert driver.engine.cache.lacks("idle")
+
+
+def test_streams_leave_ram_when_idle_and_come_back_whole(monkeypatch):
+    driver = Driver()
+    driver.run(*prequential(*threshold_task(120)))
+    assert not driver.engine.cache.lacks("default")
+    monkeypatch.setattr(cache, "IDLE_S", 0)
+    driver.run()
+    assert driver.engine.cache.lacks("default")
+    assert driver.run(event("next", {"a": 2, "b": 0, "c": 0}))[0].label == "up"
 
 
 def test_each_stream_has_its_own_wait():

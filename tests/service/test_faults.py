@@ -58,14 +58,14 @@ def test_a_frozen_worker_does_no_harm_when_it_wakes(deployment):
     deployment.send(part(0) + part(150))
     wait_for(lambda: deployment.read("predictions"))
     frozen.send_signal(signal.SIGSTOP)
-    deployment.worker(disk="other")
+    other = deployment.worker(disk="other")
     deployment.send(part(300))
     deployment.settle()
     frozen.send_signal(signal.SIGCONT)
-    wait_for(lambda: frozen.poll() is not None or frozen.log.count("Worker ready") > 1)
-    deployment.worker(disk="third")  # the stale write may have stopped both of the others
+    frozen.await_log("Worker ready", times=2)
     deployment.send(part(450))
     assert_nothing_lost_or_doubled(deployment, 600)
+    assert frozen.poll() is other.poll() is None
 
 
 @pytest.mark.usefixtures("brokers")  # which skips where Kafka cannot run
@@ -84,16 +84,12 @@ def test_a_worker_carries_on_after_the_broker_is_killed(processes, tmp_path):
 
 
 @pytest.mark.parametrize("topic", ["predictions", "state-changelog", "ordered"])
-def test_a_refused_write_stops_the_worker_and_loses_nothing(deployment, topic):
+def test_a_refused_write_is_tried_again_and_loses_nothing(deployment, topic):
     worker = deployment.create().worker()
     deployment.configure(topic, "max.message.bytes", 100)
     deployment.send(part(0))
-    assert worker.wait(60) == 1
-    assert worker.log.splitlines()[-1].startswith(
-        f"icsl: cannot write to {deployment.topic(topic)}"
-    )
+    worker.await_log(f"Starting over: cannot write to {deployment.topic(topic)}")
     deployment.configure(topic, "max.message.bytes", 8 << 20)
-    deployment.worker()
     assert_nothing_lost_or_doubled(deployment, 150)
 
 

@@ -82,10 +82,10 @@ def test_a_backlog_is_merged_in_time_order_whatever_the_keys_and_partitions(depl
     streams = [prequential(*threshold_task(700, seed), stream=f"s{seed}") for seed in range(6)]
     records = [record for together in zip(*streams, strict=True) for record in together]
     now_ms = int(1000 * time.time())
-    python = Producer(deployment.client | {"compression.type": "zstd"})
-    java = Producer(
-        deployment.client | {"partitioner": "murmur2_random", "compression.type": "snappy"}
-    )
+    # Without idempotence, retries on the brand-new partitions could reorder their records.
+    in_order = deployment.client | {"enable.idempotence": True}
+    python = Producer(in_order | {"compression.type": "zstd"})
+    java = Producer(in_order | {"partitioner": "murmur2_random", "compression.type": "snappy"})
     for at, record in enumerate(records, now_ms - len(records)):
         producer, topic = (java, "features") if "features" in record else (python, "labels")
         key = {"s0": None, "s1": str(record["id"])}.get(record["stream"], record["stream"])

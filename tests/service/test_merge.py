@@ -63,6 +63,6 @@ def test_stamps_from_the_future_neither_block_nor_move_the_clock():
 def test_a_partition_that_runs_ahead_is_paused():
     merger = new_merger()
     merger.add(EVENTS, [Source(*EVENTS, 0, 1, None, bytes(9 << 20))], 1, NOW)
-    assert merger.full() == {EVENTS}
+    assert merger.loads()[EVENTS] > 1
     release(merger, {EVENTS: 1})
-    assert merger.full() == set()
+    assert merger.loads()[EVENTS] == 0

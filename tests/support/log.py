@@ -2,17 +2,17 @@
 
 import json
 from collections import defaultdict
+from types import SimpleNamespace
 from uuid import uuid4
-
-from rocksdict import Options, Rdict
 
 from icsl_stream.engine.engine import Engine
 from icsl_stream.messages.binary import pack
-from icsl_stream.messages.inputs import Source
+from icsl_stream.messages.inputs import Source, stream_of
 from icsl_stream.models.builtin.model import BuiltinModel
-from icsl_stream.service.envelope import fill_envelopes
-from icsl_stream.service.journal import JournalledStore
-from icsl_stream.service.processor import Processor
+from icsl_stream.service.envelope import fill_envelopes, read_envelope, tick
+from icsl_stream.service.journal import Journal
+from icsl_stream.service.processor import Processor, run_round
+from icsl_stream.service.table import Table
 from icsl_stream.service.topics import Topics
 from icsl_stream.settings import Settings
 
@@ -26,19 +26,21 @@ class CrashError(Exception):
 class Logs:
     def __init__(self):
         self.values = defaultdict(list)
+        self.first = 0  # of the changelog
         self.writes_left = None
 
     def send(self, messages):
-        offsets = []
+        deliveries = []
         for message in messages:
-            offsets.append(len(self.values[message.topic]))
+            offset = len(self.values[message.topic])
+            deliveries.append(SimpleNamespace(partition=lambda: 0, offset=lambda at=offset: at))
             self.values[message.topic].append(message.value)
             if self.writes_left is not None:
                 self.writes_left -= 1
                 if self.writes_left <= 0:  # the write landed, but its writer never hears so
                     self.writes_left = None
                     raise CrashError
-        return offsets
+        return deliveries
 
     def predictions(self):
         return [json.loads(value) for value in dict.fromkeys(self.values[TOPICS.predictions])]
@@ -46,30 +48,48 @@ class Logs:
     def add_input(self, records, first_offset=0, topic_id="id"):
         """Route records as one envelope."""
         sources = [
-            Source(TOPICS.inputs["label" in body], 0, offset, 1, None, json.dumps(body).encode())
+            Source(
+                TOPICS.inputs["label" in body],
+                0,
+                offset,
+                body.get("at", 1),
+                None,
+                json.dumps(body).encode(),
+            )
             for offset, body in enumerate(records, first_offset)
         ]
         ids = {topic: topic + topic_id for topic in TOPICS.inputs}
-        self.values[TOPICS.ordered] += map(pack, fill_envelopes(sources, ids))
+        named = [(stream_of(source.value), source) for source in sources]
+        self.values[TOPICS.ordered] += map(pack, fill_envelopes(named, ids, TOPICS.labels))
 
-    def recovered_store(self, db):
-        store = JournalledStore(db)
-        for offset, value in enumerate(self.values[TOPICS.changelog]):
-            store.replay(offset, value)
-        return store
+    def add_tick(self, time_ms):
+        self.values[TOPICS.ordered].append(pack(tick(time_ms)))
 
-    def start(self, db, layout="layout"):
-        store = self.recovered_store(db)
-        engine = Engine(store, Settings(), lambda *_: BuiltinModel())
-        processor = Processor(0, store, engine, self, TOPICS, layout)
-        processor.recover(committed=0)
-        return processor, engine
+    def start(self, table, layout="layout", **settings):
+        journal = replayed(table, self.values[TOPICS.changelog], self.first)
+        engine = Engine(table, Settings(**settings), lambda *_: BuiltinModel())
+        processor = Processor(0, journal, engine, TOPICS, layout)
+        self.send(processor.last_outputs())
+        return processor
 
-    def run(self, processor):
-        ordered = self.values[TOPICS.ordered]
-        while (at := processor.next_offset) < len(ordered):
-            processor.process([Source(TOPICS.ordered, 0, at, 0, None, ordered[at])])
+    def run(self, processor, envelopes_per_round=1):
+        ordered, inbox = self.values[TOPICS.ordered], processor.inbox
+        while inbox.cursor.offset < len(ordered) or processor.has_work:
+            for at in range(inbox.cursor.offset, len(ordered))[:envelopes_per_round]:
+                inbox.add(at, read_envelope(ordered[at]))
+            run_round([processor], self)
+            self.first = processor.journal.mark.snapshots.base
+        return processor
 
 
-def new_db(folder):
-    return Rdict(str(folder / uuid4().hex), Options(raw_mode=True))
+def new_table(folder):
+    return Table(folder / uuid4().hex)
+
+
+def replayed(table, log, first=0):
+    journal = Journal(table)
+    journal.rewind(first, len(log))
+    for offset in range(first, len(log)):
+        journal.replay(offset, log[offset])
+    journal.finish_replay(first)
+    return journal

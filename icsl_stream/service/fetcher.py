@@ -1,0 +1,87 @@
+"""Reads a worker's partitions in bulk, and holds back those that are read too far ahead."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+from confluent_kafka import KafkaError, TopicPartition
+
+from icsl_stream.errors import SetbackError
+from icsl_stream.messages.inputs import Source
+from icsl_stream.service.cluster import Partition
+from icsl_stream.service.reader import consumer_at
+from icsl_stream.settings import Settings
+
+POLL_S = 0.05
+MOST_RECORDS = 20_000
+
+Loads = Mapping[Partition, float]  # what is held of a partition, as a share of what may be
+
+
+@dataclass(slots=True)
+class Fetched:
+    partition: Partition
+    sources: list[Source]
+    position: int  # can be well past the last source, after aborted or compacted records
+
+
+class Fetcher:
+    def __init__(self, settings: Settings, starts: Mapping[Partition, int]) -> None:
+        self._consumer = consumer_at(settings, starts, out_of_range="error")
+        self._positions = dict(starts)
+        self._paused: set[Partition] = set()
+
+    async def run(
+        self, loads: Callable[[], Loads], deliver: Callable[[list[Fetched]], Awaitable[None]]
+    ) -> None:
+        thread = ThreadPoolExecutor(1)
+        try:
+            while True:
+                if fetched := await asyncio.wrap_future(thread.submit(self._fetch, loads())):
+                    await deliver(fetched)
+        finally:
+            thread.submit(self._consumer.close)
+            thread.shutdown(wait=False)
+
+    def last_seen_ends(self) -> dict[Partition, int] | None:
+        """Where the partitions ended at the last fetch, if all are being fetched."""
+        if self._paused:
+            return None
+        ask = self._consumer.get_watermark_offsets
+        ends = {where: ask(TopicPartition(*where), cached=True)[1] for where in self._positions}
+        return ends if min(ends.values()) >= 0 else None
+
+    def _fetch(self, loads: Loads) -> list[Fetched]:
+        self._pace(loads)
+        if (first := self._consumer.poll(POLL_S)) is None:  # `consume` would wait for them all
+            return []
+        found: dict[Partition, Fetched] = {}
+        messages: list[Any] = [first, *self._consumer.consume(MOST_RECORDS, 0)]
+        for message in messages:
+            topic, number = where = message.topic(), message.partition()
+            if (fetched := found.get(where)) is None:
+                fetched = found[where] = Fetched(where, [], self._positions.get(where, 0))
+            offset = message.offset()
+            if error := message.error():
+                if error.code() != KafkaError._PARTITION_EOF:
+                    raise SetbackError(f"cannot read {topic} partition {number}: {error.str()}")
+                fetched.position = max(fetched.position, offset)
+            elif offset >= fetched.position:
+                fetched.position, time_ms = offset + 1, message.timestamp()[1]
+                source = Source(topic, number, offset, time_ms, message.key(), message.value())
+                fetched.sources.append(source)
+        moved = [each for where, each in found.items() if each.position > self._positions[where]]
+        self._positions |= {each.partition: each.position for each in moved}
+        return moved
+
+    def _pace(self, loads: Loads) -> None:
+        """Pausing drops what was fetched ahead, so it lasts until half the load is gone."""
+        full = {at for at, load in loads.items() if load >= (0.5 if at in self._paused else 1)}
+        if pausing := full - self._paused:
+            self._consumer.incremental_unassign([TopicPartition(*where) for where in pausing])
+        if resuming := self._paused - full:
+            starts = [TopicPartition(*where, self._positions[where]) for where in resuming]
+            self._consumer.incremental_assign(starts)
+        self._paused = full

@@ -1,0 +1,127 @@
+"""A worker's partitions of the internal topic. All of this runs in one thread."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing
+from itertools import chain
+from pathlib import Path
+
+from icsl_stream.engine.cache import Cache
+from icsl_stream.engine.engine import Engine
+from icsl_stream.errors import IcslError
+from icsl_stream.models.factory import model_factory
+from icsl_stream.service.cluster import Cluster, Commit, Partition
+from icsl_stream.service.envelope import read_envelope
+from icsl_stream.service.fetcher import Fetched
+from icsl_stream.service.journal import Journal
+from icsl_stream.service.losses import skip_losses
+from icsl_stream.service.processor import Processor, run_round
+from icsl_stream.service.publisher import Publisher
+from icsl_stream.service.recovery import replay_changelogs
+from icsl_stream.service.table import Table
+from icsl_stream.serving.client import ModelClient
+
+
+class Partitions:
+    """A partition that the worker keeps through a rebalance stays open, with its streams in RAM."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        settings, ids = cluster.settings, cluster.topic_ids()
+        self.open: dict[int, Processor] = {}  # in the order of their turns
+        self._cluster, self._topics = cluster, cluster.topics
+        self._make_model = model_factory(lambda: ModelClient(settings), settings.checkpoint)
+        self._cache = Cache(settings.cache_mb << 20)
+        # Named for the changelog, so that another cluster's files are never taken for its.
+        self._folder = _made(settings.data_dir.absolute() / ids[self._topics.changelog])
+        self._layout = (
+            f"{ids[self._topics.ordered]}/{len(cluster.partitions(self._topics.ordered))}"
+        )
+        self._trimmed: dict[Partition, int] = {}
+
+    def take_over(self, numbers: list[int], publisher: Publisher) -> dict[Partition, int]:
+        """Hold just these, up to date. Returns the offsets to read from."""
+        ordered, changelog = self._topics.ordered, self._topics.changelog
+        self.close(self.open.keys() - numbers)
+        ends = self._cluster.end_offsets((changelog, number) for number in numbers)
+        self.close([n for n, p in self.open.items() if p.journal.next_offset != ends[changelog, n]])
+        if missing := [where for where in ends if where[1] not in self.open]:
+            self._recover(missing, publisher)
+        for processor in self.open.values():
+            # A worker that woke from a freeze may have published older ones.
+            processor.unpublished_counts = processor.engine.counts()
+        wanted = {(ordered, number): p.inbox.cursor.offset for number, p in self.open.items()}
+        return skip_losses(self._cluster, publisher, wanted)
+
+    def work(self, arrived: list[Fetched], publisher: Publisher) -> bool:
+        """One round. Returns whether there is more to do."""
+        for fetched in arrived:
+            inbox = self.open[fetched.partition[1]].inbox
+            for source in fetched.sources:
+                inbox.add(source.offset, read_envelope(source.value))
+        served: list[int] = []
+        try:
+            run_round(self._turns(served), publisher)
+        except BaseException:
+            self.close(served)
+            raise
+        return any(processor.has_work for processor in self.open.values())
+
+    def held_bytes(self) -> dict[Partition, int]:
+        return {(self._topics.ordered, n): p.inbox.size for n, p in self.open.items()}
+
+    def checkpoint(self, publisher: Publisher) -> tuple[dict[Partition, Commit], int]:
+        """Publish the scores and trim the changelog. Returns what to commit, and how many scores
+        there were. They go first, so that no lag means that they are up to date."""
+        scores = publisher.send(chain.from_iterable(p.take_scores() for p in self.open.values()))
+        for number, processor in self.open.items():
+            where, base = (self._topics.changelog, number), processor.journal.mark.snapshots.base
+            if base > self._trimmed.get(where, 0):
+                processor.journal.table.flush()
+                self._cluster.trim(where, base)
+                self._trimmed[where] = base
+        return {(self._topics.ordered, n): _commit(p) for n, p in self.open.items()}, len(scores)
+
+    def close(self, numbers: Iterable[int]) -> None:
+        for number in list(numbers):
+            processor = self.open.pop(number)
+            processor.engine.unload()
+            processor.journal.table.close()
+
+    def _turns(self, served: list[int]) -> Iterator[Processor]:
+        for number in [number for number, processor in self.open.items() if processor.has_work]:
+            served.append(number)
+            self.open[number] = self.open.pop(number)
+            yield self.open[number]
+
+    def _recover(self, changelogs: list[Partition], publisher: Publisher) -> None:
+        ordered, settings = self._topics.ordered, self._cluster.settings
+        commits = self._cluster.commits([(ordered, number) for _, number in changelogs])
+        with ExitStack() as on_error:
+            journals = {
+                where: Journal(on_error.enter_context(closing(Table(self._folder / str(where[1])))))
+                for where in changelogs
+            }
+            replay_changelogs(self._cluster, journals, lambda: publisher.is_closed)
+            recovered = {}
+            for (_, number), journal in journals.items():
+                engine = Engine(journal.table, settings, self._make_model, self._cache)
+                processor = Processor(number, journal, engine, self._topics, self._layout)
+                if commits[ordered, number].note != _commit(processor).note:
+                    publisher.send(processor.last_outputs())
+                recovered[number] = processor
+            self.open |= recovered
+            on_error.pop_all()
+
+
+def _commit(processor: Processor) -> Commit:
+    """The note says up to where in the changelog the outputs have been published."""
+    return Commit(processor.progress.start.offset, str(processor.journal.mark.until))
+
+
+def _made(folder: Path) -> Path:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise IcslError(
+            f"cannot use the data directory {folder.parent}: {error.strerror}"
+        ) from None
+    return folder

@@ -1,0 +1,47 @@
+"""A deployment's state, rebuilt from its changelog alone."""
+
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from icsl_stream.engine.archive import Archive
+from icsl_stream.engine.head import Head
+from icsl_stream.engine.learner import Snapshot
+from icsl_stream.engine.store import Draft, Section, Shelf
+from icsl_stream.memory.rows import Row
+from icsl_stream.messages.binary import unpack
+from icsl_stream.messages.columns import GAP
+from icsl_stream.service.cluster import Cluster
+from icsl_stream.service.journal import Journal
+from icsl_stream.service.recovery import replay_changelogs
+from icsl_stream.service.table import Table
+
+
+def stored_memories(settings):
+    """Each stream's remembered rows, without their notes."""
+    cluster, found = Cluster(settings), {}
+    for partition in cluster.partitions(cluster.topics.changelog):
+        with TemporaryDirectory() as folder, closing(Table(Path(folder) / "table")) as table:
+            replay_changelogs(cluster, {partition: Journal(table)})
+            found |= memories(table)
+    return found
+
+
+def memories(store):
+    streams = [unpack(value, Head).stream for _, value in store.scan(Section.HEAD.value)]
+    return {stream: _rows(Draft(store), stream) for stream in streams}
+
+
+def _rows(draft, stream):
+    snapshot = Shelf(draft, Section.CONTEXT, stream).get(Snapshot) or Snapshot()
+    old, fresh = Archive(draft, stream, snapshot.labels_seen).load()
+    numbers = old.index.tolist(), old.born.tolist(), old.y.tolist()
+    rows = [*map(Row, *numbers, (x.tobytes() for x in old.x)), *fresh]
+    return [Row(row.index, row.born, row.label, _without_last_gaps(row.vector)) for row in rows]
+
+
+def _without_last_gaps(vector):
+    """A page is as wide as the memory was when it was last written."""
+    while vector.endswith(GAP):
+        vector = vector[: -len(GAP)]
+    return vector
