@@ -5,7 +5,7 @@ from functools import wraps
 from typing import ParamSpec, TypeVar
 
 import scipy.linalg  # noqa: F401  (loads its own BLAS, which must be found below)
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -26,5 +26,7 @@ def one_thread(function: Callable[P, T]) -> Callable[P, T]:
         finally:
             for library, threads in before:
                 library.set_num_threads(threads)
+            if before:  # or threadpoolctl would ignore every other thread from now on
+                OpenBLASController.clear_controlling_thread()
 
     return limited
