@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+import msgspec
 import orjson
 from msgspec import Struct
 
@@ -25,9 +26,9 @@ class Source(Struct, array_like=True, gc=False):
     key: bytes | None
     value: bytes | None
 
-    @property
-    def size(self) -> int:
-        return len(self.key or b"") + len(self.value or b"")
+
+def size_of(sources: list[Source]) -> int:
+    return sum([len(source.key or b"") + len(source.value or b"") for source in sources])
 
 
 class Event(Struct, gc=False):
@@ -73,8 +74,20 @@ def label_of(body: dict[str, Any]) -> LabelValue:
     raise _wrong_field(body, "label", f"{_SHORT_TEXT}, a finite number or a boolean")
 
 
+class _Addressed(Struct, gc=False):
+    stream: str = DEFAULT_STREAM
+
+
+_read_address = msgspec.json.Decoder(_Addressed).decode
+
+
 def stream_of(value: bytes | None) -> str:
     """The stream that a record names; the default one if that cannot be read."""
+    try:
+        name = _read_address(value or b"").stream  # skips the features
+        return name if len(name) <= MAX_TEXT_CHARS else DEFAULT_STREAM
+    except (ValueError, RecursionError):
+        pass
     try:
         return _stream(parse_object(value))
     except BadRecordError:

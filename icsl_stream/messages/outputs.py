@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from msgspec import Struct
+
 from icsl_stream.messages.inputs import Source
 from icsl_stream.messages.labels import LabelValue
 
@@ -10,8 +12,7 @@ Status = Literal["ok", "warming_up", "fallback"]
 AlertKind = Literal["error_rise", "labels_late", "waiting_cap", "model_unavailable", "input_lost"]
 
 
-@dataclass(slots=True)
-class Prediction:
+class Prediction(Struct, gc=False):
     stream: str
     id: str | int
     status: Status

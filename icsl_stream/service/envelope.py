@@ -11,6 +11,9 @@ from icsl_stream.messages.inputs import Source
 FORMAT_VERSION = 2
 MAX_RECORDS = 2000
 TARGET_BYTES = 512 << 10
+# Compression lets larger records into a topic than an envelope can hold. They are cut.
+MAX_VALUE_BYTES = 6 << 20
+MAX_KEY_BYTES = 512 << 10
 
 
 class Run(Struct, array_like=True, gc=False):
@@ -46,30 +49,34 @@ def fill_envelopes(
     records: Iterable[tuple[str, Source]], topic_ids: Mapping[str, str], labels_topic: str
 ) -> Iterator[Envelope]:
     """Each record comes with its stream's name."""
-    held: list[tuple[str, Source]] = []
-    size = 0
-    for record in records:
-        held.append(record)
-        size += record[1].size
-        if len(held) == MAX_RECORDS or size >= TARGET_BYTES:
-            yield _envelope(held, topic_ids, labels_topic)
-            held, size = [], 0
-    if held:
-        yield _envelope(held, topic_ids, labels_topic)
+    by_stream: dict[str, list[Source]] = defaultdict(list)
+    offsets: dict[tuple[str, int], list[int]] = defaultdict(list)
+
+    def seal() -> Envelope:
+        runs = [Run(stream, len(own), pack(own)) for stream, own in by_stream.items()]
+        spans = [
+            Span(t, topic_ids[t], number, at[0], at[-1]) for (t, number), at in offsets.items()
+        ]
+        by_stream.clear()
+        offsets.clear()
+        return Envelope(FORMAT_VERSION, runs, spans, labels_topic)
+
+    count = size = 0
+    for stream, source in records:
+        by_stream[stream].append(source)
+        offsets[source.topic, source.partition].append(source.offset)
+        count += 1
+        size += len(source.key or b"") + len(source.value or b"")
+        if size >= TARGET_BYTES:
+            source.value = source.value and source.value[:MAX_VALUE_BYTES]
+            source.key = source.key and source.key[:MAX_KEY_BYTES]
+        elif count < MAX_RECORDS:
+            continue
+        yield seal()
+        count = size = 0
+    if count:
+        yield seal()
 
 
 def tick(now_ms: int) -> Envelope:
     return Envelope(FORMAT_VERSION, tick_ms=now_ms)
-
-
-def _envelope(
-    records: list[tuple[str, Source]], topic_ids: Mapping[str, str], labels_topic: str
-) -> Envelope:
-    by_stream: dict[str, list[Source]] = defaultdict(list)
-    offsets: dict[tuple[str, int], list[int]] = defaultdict(list)
-    for stream, source in records:
-        by_stream[stream].append(source)
-        offsets[source.topic, source.partition].append(source.offset)
-    runs = [Run(stream, len(own), pack(own)) for stream, own in by_stream.items()]
-    spans = [Span(t, topic_ids[t], number, at[0], at[-1]) for (t, number), at in offsets.items()]
-    return Envelope(FORMAT_VERSION, runs, spans, labels_topic)

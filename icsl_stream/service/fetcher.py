@@ -60,10 +60,10 @@ class Fetcher:
         found: dict[Partition, Fetched] = {}
         messages: list[Any] = [first, *self._consumer.consume(MOST_RECORDS, 0)]
         for message in messages:
-            topic, number = where = message.topic(), message.partition()
+            where = message.topic(), message.partition()
             if (fetched := found.get(where)) is None:
                 fetched = found[where] = Fetched(where, [], self._positions.get(where, 0))
-            offset = message.offset()
+            (topic, number), offset = fetched.partition, message.offset()
             if error := message.error():
                 if error.code() != KafkaError._PARTITION_EOF:
                     raise SetbackError(f"cannot read {topic} partition {number}: {error.str()}")

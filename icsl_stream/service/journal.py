@@ -67,7 +67,7 @@ class Journal:
             for number, piece in enumerate(pieces)
         ]
 
-    def confirm(self, offsets: list[int | None]) -> None:
+    def confirm(self, offsets: list[int]) -> None:
         """The broker has put the last parts at `offsets`."""
         (changes, count), self._unconfirmed = self._unconfirmed, ({}, 0)
         if offsets != list(range(self.next_offset, self.next_offset + count)):

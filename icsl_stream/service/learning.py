@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from icsl_stream.messages.inputs import size_of
 from icsl_stream.service.cluster import Cluster, Commit, Partition
 from icsl_stream.service.duty import CHECKPOINT_S, Duty
 from icsl_stream.service.fetcher import Fetched, Fetcher, Loads
@@ -55,7 +56,7 @@ class Learning(Duty):
 
     def _count(self, fetched: list[Fetched]) -> None:
         for each in fetched:
-            self._held[each.partition] += sum(source.size for source in each.sources)
+            self._held[each.partition] += size_of(each.sources)
 
     def _loads(self) -> Loads:
         """A busy partition may fill the room that others leave, but each keeps its own share."""

@@ -1,12 +1,12 @@
 """Merges the input partitions by record timestamp."""
 
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from heapq import merge
-from operator import itemgetter
+from itertools import accumulate
 
-from icsl_stream.messages.inputs import Source
+from icsl_stream.messages.inputs import Source, size_of
 from icsl_stream.service.cluster import Partition
 
 LIVE_HOLD_MS = 2
@@ -19,31 +19,47 @@ HELD_BYTES = 128 << 20
 MOST_HELD_BYTES = 8 << 20  # of one partition
 
 
-@dataclass
+@dataclass(slots=True)
 class _Run:
     """Records that were fetched together. Rank orders by time, and events first on a tie."""
 
-    ranked: deque[tuple[int, Source]]
-    top_rank: int
+    sources: list[Source]
+    ranks: list[int]  # never fall, since a partition's own order is kept
     due_ms: float
     size: int
     is_live: bool
 
 
-@dataclass
+@dataclass(slots=True)
 class _Input:
     position: int  # all before this offset has been added
     runs: deque[_Run] = field(default_factory=deque)
     last_ms: int = 0
 
-    def take(self, top_rank: int) -> Iterator[tuple[int, Source]]:
+    def stamps(self, sources: list[Source], now_ms: int) -> list[int]:
+        """A wrong stamp must not block its partition, or move the engine's clock."""
+        stamps = [source.time_ms for source in sources]
+        if min(stamps) <= 0 or max(stamps) > now_ms:
+            for at, source in enumerate(sources):
+                if 0 <= source.time_ms <= now_ms + WRONG_CLOCK_MS:
+                    self.last_ms = source.time_ms
+                stamps[at], source.time_ms = self.last_ms, min(self.last_ms or now_ms, now_ms)
+        self.last_ms = stamps[-1]
+        return stamps
+
+    def take(self, top_rank: int) -> tuple[list[Source], list[int]]:
+        sources: list[Source] = []
+        ranks: list[int] = []
         while self.runs:
-            ranked = self.runs[0].ranked
-            while ranked:
-                if ranked[0][0] > top_rank:
-                    return
-                yield ranked.popleft()
+            run = self.runs[0]
+            count = bisect_right(run.ranks, top_rank)
+            sources += run.sources[:count]
+            ranks += run.ranks[:count]
+            if count < len(run.ranks):
+                del run.sources[:count], run.ranks[:count]
+                break
             self.runs.popleft()
+        return sources, _never_falling(ranks)
 
 
 class Merger:
@@ -60,26 +76,24 @@ class Merger:
         held.position = position
         if not sources:
             return
-        ranked: deque[tuple[int, Source]] = deque()
-        for source in sources:
-            # A wrong stamp must not block its partition, or move the engine's clock.
-            if 0 <= source.time_ms <= now_ms + WRONG_CLOCK_MS:
-                held.last_ms = source.time_ms
-            source.time_ms = min(held.last_ms or int(now_ms), int(now_ms))
-            ranked.append((2 * held.last_ms + is_label, source))
+        ranks = _never_falling([2 * ms + is_label for ms in held.stamps(sources, int(now_ms))])
         is_live = abs(now_ms - held.last_ms) < LIVE_MS
         due_ms = now_ms + (LIVE_HOLD_MS if is_live else BULK_HOLD_MS)
-        size = sum(source.size + 100 for source in sources)
-        held.runs.append(_Run(ranked, max(rank for rank, _ in ranked), due_ms, size, is_live))
+        size = size_of(sources) + 200 * len(sources)
+        held.runs.append(_Run(sources, ranks, due_ms, size, is_live))
 
     def release(self, ends: Mapping[Partition, int], asked_ms: float) -> list[Source]:
         """What is safe to pass on, given where the partitions ended when asked at `asked_ms`."""
-        limits = [max((run.top_rank for run in self._runs() if run.due_ms <= asked_ms), default=-1)]
+        limit = max((run.ranks[-1] for run in self._runs() if run.due_ms <= asked_ms), default=-1)
         for partition, held in self._inputs.items():
             if held.position < ends[partition]:
-                limits.append(max((run.top_rank for run in held.runs), default=-1))
-        taken = [held.take(min(limits)) for held in self._inputs.values() if held.runs]
-        return [source for _, source in merge(*taken, key=itemgetter(0))]
+                limit = min(limit, max((run.ranks[-1] for run in held.runs), default=-1))
+        sources: list[Source] = []
+        ranks: list[int] = []
+        for own_sources, own_ranks in (h.take(limit) for h in self._inputs.values() if h.runs):
+            sources += own_sources
+            ranks += own_ranks
+        return [sources[at] for at in sorted(range(len(ranks)), key=ranks.__getitem__)]
 
     def has_read(self, ends: Mapping[Partition, int]) -> bool:
         return all(held.position >= ends[partition] for partition, held in self._inputs.items())
@@ -96,9 +110,13 @@ class Merger:
 
     def unreleased_offsets(self) -> dict[Partition, int]:
         return {
-            partition: held.runs[0].ranked[0][1].offset if held.runs else held.position
+            partition: held.runs[0].sources[0].offset if held.runs else held.position
             for partition, held in self._inputs.items()
         }
 
     def _runs(self) -> Iterator[_Run]:
         return (run for held in self._inputs.values() for run in held.runs)
+
+
+def _never_falling(ranks: list[int]) -> list[int]:
+    return ranks if ranks == sorted(ranks) else list(accumulate(ranks, max))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-import orjson
+from msgspec.json import encode
 
 from icsl_stream.messages.outputs import Outputs
 from icsl_stream.scores.counts import Counts
@@ -12,9 +12,9 @@ from icsl_stream.service.topics import Topics
 
 def output_messages(outputs: Outputs, topics: Topics) -> Iterator[Message]:
     for prediction in outputs.predictions:
-        yield Message(topics.predictions, str(prediction.id).encode(), orjson.dumps(prediction))
+        yield Message(topics.predictions, str(prediction.id).encode(), encode(prediction))
     for alert in outputs.alerts:
-        yield Message(topics.alerts, (alert.stream or alert.kind).encode(), orjson.dumps(alert))
+        yield Message(topics.alerts, (alert.stream or alert.kind).encode(), encode(alert))
     for letter in outputs.dead_letters:
         source = letter.source
         assert source, "every record of the service comes from Kafka"
@@ -30,4 +30,4 @@ def output_messages(outputs: Outputs, topics: Topics) -> Iterator[Message]:
 def score_messages(counts: Mapping[str, Counts], topics: Topics) -> Iterator[Message]:
     for stream, own in counts.items():
         summary = {"stream": stream} | own.summary()
-        yield Message(topics.scores, stream.encode(), orjson.dumps(summary))
+        yield Message(topics.scores, stream.encode(), encode(summary))

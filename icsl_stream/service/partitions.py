@@ -78,7 +78,7 @@ class Partitions:
                 processor.journal.table.flush()
                 self._cluster.trim(where, base)
                 self._trimmed[where] = base
-        return {(self._topics.ordered, n): _commit(p) for n, p in self.open.items()}, len(scores)
+        return {(self._topics.ordered, n): _commit(p) for n, p in self.open.items()}, scores
 
     def close(self, numbers: Iterable[int]) -> None:
         for number in list(numbers):

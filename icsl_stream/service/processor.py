@@ -1,6 +1,5 @@
 """Runs the engine on partitions of the internal topic, so that a crash loses nothing."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from time import monotonic
 from uuid import uuid4
@@ -102,9 +101,7 @@ def run_round(processors: Iterable[Processor], publisher: Publisher) -> None:
         outputs += own_outputs
         if monotonic() > deadline:
             break
-    offsets = defaultdict(list)
-    for delivery in publisher.send(parts):
-        offsets[delivery.partition()].append(delivery.offset())
+    offsets = publisher.append(parts)
     for processor in stepped:
         processor.journal.confirm(offsets[processor.partition])
     publisher.send(outputs)

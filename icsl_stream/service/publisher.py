@@ -1,6 +1,8 @@
 """Writes to Kafka, and returns only when the broker has everything."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Any
 
 from confluent_kafka import KafkaError, Producer
@@ -13,6 +15,8 @@ from icsl_stream.settings import Settings
 
 ANY_PARTITION = -1
 
+Report = Callable[[KafkaError | None, Delivery], None]
+
 
 class Message(Struct, array_like=True, gc=False):
     topic: str
@@ -24,54 +28,69 @@ class Message(Struct, array_like=True, gc=False):
 
 
 class Publisher:
-    """Faust's producer only logs a refused write, so all writing goes through librdkafka."""
+    """Faust's producer only logs a refused write, so all writing goes through librdkafka.
+
+    After one failure, every call fails.
+    """
 
     def __init__(self, settings: Settings, timeout_s: int = 300) -> None:
         self.is_closed = False
-        self._producer = Producer(
-            client_config(settings)
-            | {
-                "enable.idempotence": True,
-                "partitioner": "murmur2_random",  # as Java's clients hash keys
-                "compression.type": "lz4",
-                "linger.ms": 100,  # `send` flushes, so this adds no latency
-                "message.max.bytes": 8 << 20,
-                "message.timeout.ms": 1000 * timeout_s,
-            }
-        )
+        self._failures: list[str] = []
+        self._config = client_config(settings) | {
+            "enable.idempotence": True,
+            "partitioner": "murmur2_random",  # as Java's clients hash keys
+            "compression.type": "lz4",
+            "linger.ms": 100,  # each call flushes, so this adds no latency
+            "message.max.bytes": 8 << 20,
+            "message.timeout.ms": 1000 * timeout_s,
+        }
 
-    def send(self, messages: Iterable[Message]) -> list[Delivery]:
-        """The deliveries are in order within one partition."""
-        deliveries: list[Delivery] = []
-        failures: list[str] = []
+    def send(self, messages: Iterable[Message]) -> int:
+        """Returns how many there were."""
+        return self._send(self._quiet, messages, self._on_delivery)
 
-        def on_delivery(error: KafkaError | None, delivery: Delivery) -> None:
-            if error:
-                failures.append(f"cannot write to {delivery.topic()}: {error.str()}")
-            deliveries.append(delivery)
+    def append(self, messages: Iterable[Message]) -> dict[int, list[int]]:
+        """Returns the offsets that they got, by partition."""
+        offsets = defaultdict(list)
 
-        for count, message in enumerate(messages, start=1):
-            self._producer.produce(
-                message.topic,
-                message.value,
-                message.key,
-                partition=message.partition,
-                timestamp=message.time_ms,
-                headers=message.headers,
-                on_delivery=on_delivery,
-            )
-            if count % 50_000 == 0:  # librdkafka queues 100,000
-                self._flush()
-        self._flush()
-        if failures:
-            raise SetbackError(failures[0])
-        return deliveries
+        def note_offset(error: KafkaError | None, delivery: Any) -> None:
+            self._on_delivery(error, delivery)
+            offsets[delivery.partition()].append(delivery.offset())
+
+        self._send(self._reporting, messages, note_offset)
+        return offsets
 
     def close(self) -> None:
-        """Make a `send` that another thread is waiting in give up."""
+        """Make a call that another thread is waiting in give up."""
         self.is_closed = True
 
-    def _flush(self) -> None:
-        while self._producer.flush(0.2):
+    @cached_property
+    def _quiet(self) -> Producer:
+        """A report costs as much as the message."""
+        return Producer(self._config | {"delivery.report.only.error": True})
+
+    @cached_property
+    def _reporting(self) -> Producer:
+        return Producer(self._config)
+
+    def _send(self, producer: Producer, messages: Iterable[Message], report: Report) -> int:
+        count = 0
+        for count, m in enumerate(messages, start=1):
+            producer.produce(
+                m.topic, m.value, m.key, m.partition, report, None, m.time_ms, m.headers
+            )
+            if count % 50_000 == 0:  # librdkafka queues 100,000
+                self._flush(producer)
+        self._flush(producer)
+        return count
+
+    def _on_delivery(self, error: KafkaError | None, delivery: Delivery) -> None:
+        if error:
+            self._failures.append(f"cannot write to {delivery.topic()}: {error.str()}")
+
+    def _flush(self, producer: Producer) -> None:
+        while producer.flush(0.2):
             if self.is_closed:
                 raise SetbackError("stopped before the broker acknowledged a write")
+        if self._failures:
+            raise SetbackError(self._failures[0])

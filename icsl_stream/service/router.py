@@ -19,9 +19,6 @@ from icsl_stream.service.losses import skip_losses
 from icsl_stream.service.merge import Merger
 from icsl_stream.service.publisher import Message, Publisher
 
-# Compression lets larger records into a topic than a dead letter can hold. They are cut.
-MAX_VALUE_BYTES = 7 << 20
-MAX_KEY_BYTES = 256 << 10
 STALE_ENDS_MS = 100
 DISTRUST_MS = 10_000
 LONGEST_TICK_S = 30
@@ -131,8 +128,6 @@ class Router(Duty):
     def _forward(self, sources: list[Source], publisher: Publisher) -> None:
         by_partition: dict[int, list[tuple[str, Source]]] = defaultdict(list)
         for source in sources:
-            source.value = source.value and source.value[:MAX_VALUE_BYTES]
-            source.key = source.key and source.key[:MAX_KEY_BYTES]
             stream = stream_of(source.value)
             by_partition[partition_of(stream, self._partitions)].append((stream, source))
         # One envelope per partition at a time: if one landed after another had failed, the

@@ -1,7 +1,9 @@
 """Runs a worker with its health endpoint."""
 
+import gc
 import logging
 import os
+import sys
 from http import HTTPStatus
 from threading import Timer
 
@@ -20,6 +22,7 @@ async def serve_worker(settings: Settings) -> None:
     cluster = Cluster(settings)
     require_usable_topics(cluster)
     worker = Worker(cluster)
+    _tune_interpreter()
 
     async def health(_: web.Request) -> web.Response:
         if not worker.is_ready:
@@ -35,6 +38,12 @@ async def serve_worker(settings: Settings) -> None:
             await worker.run(stop)
         finally:
             _exit_soon(0 if stop.is_set() else 1)
+
+
+def _tune_interpreter() -> None:
+    gc.freeze()  # the libraries' objects would be searched at every full collection
+    gc.set_threshold(50_000)  # a batch makes many objects, and next to no cycles
+    sys.setswitchinterval(0.001)  # how long the engine may keep a fetch waiting
 
 
 def _exit_soon(status: int) -> None:

@@ -140,7 +140,7 @@ def test_a_record_too_large_for_a_dead_letter_is_cut(deployment):
     deployment.create().send(records, **{"compression.type": "gzip", "message.max.bytes": 30 << 20})
     deployment.worker()
     assert deployment.settle()["default"]["events"] == 1
-    assert [len(letter.value()) for letter in deployment.read("dead-letters")] == [7 << 20]
+    assert [len(letter.value()) for letter in deployment.read("dead-letters")] == [6 << 20]
 
 
 def test_aborted_transactions_are_not_read(deployment):

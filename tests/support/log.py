@@ -2,7 +2,6 @@
 
 import json
 from collections import defaultdict
-from types import SimpleNamespace
 from uuid import uuid4
 
 from icsl_stream.engine.engine import Engine
@@ -30,17 +29,19 @@ class Logs:
         self.writes_left = None
 
     def send(self, messages):
-        deliveries = []
+        self.append(messages)
+
+    def append(self, messages):
+        offsets = []
         for message in messages:
-            offset = len(self.values[message.topic])
-            deliveries.append(SimpleNamespace(partition=lambda: 0, offset=lambda at=offset: at))
+            offsets.append(len(self.values[message.topic]))
             self.values[message.topic].append(message.value)
             if self.writes_left is not None:
                 self.writes_left -= 1
                 if self.writes_left <= 0:  # the write landed, but its writer never hears so
                     self.writes_left = None
                     raise CrashError
-        return deliveries
+        return {0: offsets}
 
     def predictions(self):
         return [json.loads(value) for value in dict.fromkeys(self.values[TOPICS.predictions])]
