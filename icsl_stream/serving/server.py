@@ -11,7 +11,7 @@ from icsl_stream.errors import ModelUnavailableError
 from icsl_stream.messages.binary import pack, unpack
 from icsl_stream.models.tabpfn.runner import TabPFNRunner
 from icsl_stream.serving.http import listening, stop_signal
-from icsl_stream.serving.wire import MAX_REQUEST_BYTES, PREDICT_PATH, Request
+from icsl_stream.serving.wire import HEALTH_PATH, MAX_REQUEST_BYTES, PREDICT_PATH, Request
 from icsl_stream.settings import Settings
 
 log = logging.getLogger("icsl")
@@ -36,7 +36,7 @@ def _app(runner: TabPFNRunner) -> web.Application:
         return web.json_response({"status": "ok", "device": runner.device})
 
     app = web.Application(client_max_size=MAX_REQUEST_BYTES)
-    app.add_routes([web.post(PREDICT_PATH, predict), web.get("/health", health)])
+    app.add_routes([web.post(PREDICT_PATH, predict), web.get(HEALTH_PATH, health)])
     return app
 
 

@@ -6,6 +6,7 @@ from msgspec import Struct
 from icsl_stream.models.tabpfn.table import Table
 
 PREDICT_PATH = "/v1/predict"
+HEALTH_PATH = "/health"
 MAX_REQUEST_BYTES = 256 << 20
 
 

@@ -95,3 +95,17 @@ def test_any_value_is_either_refused_or_storable_and_routed_to_its_stream(value)
             record = decode(source(value))
             assert pack(record)
             assert stream_of(record.source.value) == record.stream
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from(['"stream"', '"str\\u0065am"', '"Stream"', '"other"']),
+            st.sampled_from(['"a"', '"\\u00e9"', '" b"', "null", "1", "NaN", '{"stream": "c"}']),
+        )
+    )
+)
+def test_the_router_and_the_engine_agree_on_a_records_stream(fields):
+    value = "{" + "".join(f"{k}: {v}, " for k, v in fields) + '"id": 1, "features": {}}'
+    with suppress(BadRecordError):
+        assert decode_event(source(value.encode())).stream == stream_of(value.encode())

@@ -1,4 +1,6 @@
+import signal
 import socket
+from itertools import count
 
 import pytest
 import urllib3
@@ -8,7 +10,7 @@ from icsl_stream.serving import client
 from icsl_stream.serving.client import ModelClient
 from icsl_stream.settings import Settings
 from tests.support.driver import Driver, assert_same_answers, event, prequential, threshold_task
-from tests.support.processes import free_port
+from tests.support.processes import free_port, wait_for
 
 
 def remote_driver(port, **settings):
@@ -19,7 +21,10 @@ def remote_driver(port, **settings):
 def test_answers_equal_local_ones_and_survive_the_workers_death(processes, checkpoint, monkeypatch):
     monkeypatch.setattr(client, "SHORTEST_REST_S", 0)
     port, records = free_port(), prequential(*threshold_task(110))
-    worker, driver = processes.model_worker(checkpoint, port), remote_driver(port)
+    worker, driver = (
+        processes.model_worker(checkpoint, port),
+        remote_driver(port, model_timeout="1h"),
+    )
     local = Driver(model="tabpfn", checkpoint=checkpoint)
     assert_same_answers(driver.run(*records), local.run(*records), tolerance=1e-5)
     assert (
@@ -35,6 +40,13 @@ def test_answers_equal_local_ones_and_survive_the_workers_death(processes, check
 
     worker = processes.model_worker(checkpoint, port)
     assert_same_answers(driver.run(event("after", row)), local.run(event("after", row)), 1e-5)
+
+    monkeypatch.setattr(client, "HEALTH_TIMEOUT_S", 0.5)
+    worker.send_signal(signal.SIGSTOP)
+    assert driver.run(event("frozen", row))[0].status == "fallback"  # long before model_timeout
+    worker.send_signal(signal.SIGCONT)
+    ids = count(1000)
+    wait_for(lambda: driver.run(event(next(ids), row))[0].status == "ok")
     worker.stop()
 
 
