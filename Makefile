@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo install lint test
+.PHONY: demo faults install lint test
 
 # Give arguments with ARGS, as in: make demo ARGS="payments.csv --delay 100"
 demo: install
@@ -23,3 +23,7 @@ lint: install
 
 test: lint
 	$(BIN)/pytest $(ARGS)
+
+# The long fault run, of about 20 minutes. Another one: make faults ARGS="--seed 1"
+faults: install
+	$(BIN)/python -m tests.faults $(ARGS)

@@ -49,10 +49,11 @@ class Deployment:
         entry = ConfigEntry(key, str(value), incremental_operation=AlterConfigOpType.SET)
         resource = ConfigResource("topic", self.topic(name), incremental_configs=[entry])
         self.admin.incremental_alter_configs([resource])[resource].result()
+        wait_for(lambda: self.setting(name, key) == str(value))
+
+    def setting(self, name, key):
         asked = ConfigResource("topic", self.topic(name))
-        wait_for(
-            lambda: self.admin.describe_configs([asked])[asked].result()[key].value == str(value)
-        )
+        return self.admin.describe_configs([asked])[asked].result()[key].value
 
     def send(self, bodies, first_ms=None, **config):
         """Dictionaries go to the topic that they belong in; (topic, bytes) pairs as they are."""

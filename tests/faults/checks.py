@@ -1,0 +1,79 @@
+"""The promise. Each check yields a sentence for each way in which it is broken."""
+
+import orjson
+
+from tests.faults.traffic import BUILTIN_STREAMS
+
+TOLERANCE = 1e-3
+ACCURACY_TOLERANCE = 0.01  # a near tie can fall either way
+
+
+def against_input(outcome, traffic):
+    sent = {(stream, id) for stream, count in traffic.events.items() for id in range(count)}
+    yield from _any("events without a prediction", sent - outcome.predictions.keys())
+    yield from _any("predictions for no valid event", outcome.predictions.keys() - sent)
+    yield from _any(
+        "predictions whose repeats differ",
+        [set(copies) for copies in outcome.predictions.values() if len(set(copies)) > 1],
+    )
+    yield from _any("bad records without a dead letter", traffic.bad - outcome.dead_letters)
+    yield from _any("dead letters for no bad record", outcome.dead_letters - traffic.bad)
+    yield from _any(
+        "alerts of lost input", [alert for alert in outcome.alerts if alert["kind"] == "input_lost"]
+    )
+    for stream, events in traffic.events.items():
+        labels, score = traffic.labels[stream], outcome.scores.get(stream, {})
+        due = {"events": events, "labels_seen": labels, "pending": events - labels}
+        for name, count in (due | {"early_labels": 0}).items():
+            if score.get(name) != count:
+                yield f"{stream} scores {name} {score.get(name)}, and its input gives {count}"
+
+
+def against_undisturbed(outcome, undisturbed, figures):
+    yield from _same_predictions(outcome.predictions, undisturbed.predictions, figures)
+    for stream, due in undisturbed.scores.items():
+        score = outcome.scores.get(stream, {})
+        for name in due:
+            if not _same_score(stream, name, score.get(name), due[name]):
+                yield f"{stream} scores {name} {score.get(name)}, and {due[name]} undisturbed"
+        rows, due_rows = outcome.memories.get(stream, []), undisturbed.memories.get(stream, [])
+        if due["labels_seen"] and not due_rows:
+            yield f"{stream} has no stored memory to compare with"
+        elif rows != due_rows:
+            yield f"{stream} has another memory: {len(rows)} rows, and {len(due_rows)} undisturbed"
+
+
+def _same_predictions(found, undisturbed, figures):
+    yield from _any("predictions that only one run made", found.keys() ^ undisturbed.keys())
+    miscounted, apart, largest = [], [], 0
+    for key in found.keys() & undisturbed.keys():
+        texts = found[key][0], undisturbed[key][0]
+        own, due = map(orjson.loads, texts)
+        if own["labels_seen"] != due["labels_seen"]:
+            miscounted.append(texts)
+        # The other streams fall back while the model worker is out.
+        elif own["stream"] in BUILTIN_STREAMS:
+            distance = _distance(own["probabilities"], due["probabilities"])
+            largest = max(largest, distance)
+            if distance > TOLERANCE or own["status"] != due["status"]:
+                apart.append(texts)
+    figures["Largest difference from an undisturbed probability"] = f"{largest:.1e}"
+    yield from _any("predictions with another labels_seen than undisturbed", miscounted)
+    yield from _any("predictions with another answer than undisturbed", apart)
+
+
+def _distance(own, due):
+    if own.keys() != due.keys():
+        return 1
+    return max((abs(own[name] - due[name]) for name in own), default=0)
+
+
+def _same_score(stream, name, own, due):
+    if name != "accuracy" or None in (own, due):
+        return own == due
+    return stream not in BUILTIN_STREAMS or abs(own - due) <= ACCURACY_TOLERANCE
+
+
+def _any(what, found):
+    if found:
+        yield f"{what}: {len(found):,}, such as {sorted(found, key=str)[:2]}"
