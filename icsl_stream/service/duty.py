@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from confluent_kafka import KafkaException
 
-from icsl_stream.errors import SetbackError
+from icsl_stream.errors import SetbackError, first_of
 from icsl_stream.service.cluster import Cluster, Commit, Partition
 from icsl_stream.service.fetcher import Fetched, Fetcher, Loads
 from icsl_stream.service.publisher import Publisher
@@ -55,7 +55,7 @@ class Duty(ABC):
                 with closing(Publisher(self._cluster.settings)) as publisher:
                     await self._attempt(partitions, group, publisher)
             except* (SetbackError, KafkaException) as setbacks:
-                log.warning("Starting over: %s", setbacks.exceptions[0])
+                log.warning("Starting over: %s", first_of(setbacks))
             if (task := asyncio.current_task()) and task.cancelling():
                 raise asyncio.CancelledError  # a task group lets its errors hide that
             await asyncio.sleep(RETRY_S)

@@ -9,6 +9,9 @@ from functools import lru_cache
 from itertools import zip_longest
 from zlib import crc32
 
+from confluent_kafka import KafkaException
+
+from icsl_stream.errors import SetbackError
 from icsl_stream.messages.binary import pack
 from icsl_stream.messages.inputs import Source, stream_of
 from icsl_stream.service.cluster import Cluster, Commit, Partition
@@ -22,6 +25,7 @@ from icsl_stream.service.publisher import Message, Publisher
 STALE_ENDS_MS = 100
 DISTRUST_MS = 10_000
 LONGEST_TICK_S = 30
+TOPIC_CHECK_S = 5
 
 
 @lru_cache(1 << 16)
@@ -61,6 +65,19 @@ class Router(Duty):
         return starts
 
     async def _work(self, fetcher: Fetcher, publisher: Publisher) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._watch_topic_ids())
+            await self._route(fetcher, publisher)
+
+    async def _watch_topic_ids(self) -> None:
+        """librdkafka would read a recreated topic from the old offsets, without a word."""
+        while True:
+            await asyncio.sleep(TOPIC_CHECK_S)
+            with suppress(KafkaException):
+                if await asyncio.to_thread(self._cluster.topic_ids) != self._topic_ids:
+                    raise SetbackError("a topic has been recreated")
+
+    async def _route(self, fetcher: Fetcher, publisher: Publisher) -> None:
         merger = self._merger
         next_tick = time.monotonic() + self._tick_s
         while True:

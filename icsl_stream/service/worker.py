@@ -6,7 +6,7 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any
 
-from icsl_stream.errors import IcslError
+from icsl_stream.errors import IcslError, first_of
 from icsl_stream.service.app import build_app
 from icsl_stream.service.cluster import Cluster, Partition
 from icsl_stream.service.duty import Duty
@@ -55,10 +55,8 @@ class Worker:
             raise failure
 
     def fail(self, error: BaseException) -> None:
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
         if not self._failure.done():
-            self._failure.set_result(error)
+            self._failure.set_result(first_of(error))
 
     def take_over(self, assigned: list[Partition]) -> None:
         if not self._stopping:

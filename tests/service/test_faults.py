@@ -4,6 +4,8 @@ import signal
 import socket
 
 import pytest
+from confluent_kafka import TopicPartition
+from confluent_kafka.admin import OffsetSpec
 
 from tests.support.broker import apache_kafka
 from tests.support.deployment import Deployment
@@ -93,18 +95,21 @@ def test_a_refused_write_is_tried_again_and_loses_nothing(deployment, topic):
     assert_nothing_lost_or_doubled(deployment, 150)
 
 
-def test_a_stream_whose_state_is_over_a_megabyte_is_recovered(deployment):
-    rows, labels = threshold_task(400)
+def test_a_stream_of_many_megabytes_is_recovered_from_a_trimmed_changelog(deployment):
+    rows, labels = threshold_task(1500)
     wide = [row | {f"w{n}": row["b"] * n for n in range(600)} for row in rows]
-    worker = deployment.create().worker()
+    worker = deployment.create(partitions=1).worker()
     deployment.send(prequential(wide, labels))
     deployment.settle()
+    changelog = TopicPartition(deployment.topic("state-changelog"), 0)
+    ask = deployment.admin.list_offsets
+    wait_for(lambda: ask({changelog: OffsetSpec.earliest()})[changelog].result().offset > 0)
     worker.stop()
     deployment.worker(disk="new")
     deployment.send([event("next", wide[0])])
     deployment.settle()
     prediction = deployment.predictions()["default", "next"]
-    assert (prediction["labels_seen"], prediction["label"]) == (400, labels[0])
+    assert (prediction["labels_seen"], prediction["label"]) == (1500, labels[0])
 
 
 def test_a_worker_stops_while_its_model_worker_hangs_and_loses_nothing(deployment):

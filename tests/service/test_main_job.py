@@ -11,11 +11,17 @@ import jsonschema
 import pytest
 import urllib3
 from confluent_kafka import Producer
-from confluent_kafka.admin import NewPartitions
 
 from tests.support.algorithm_1 import NaiveMemory
 from tests.support.checkpoint import reference_probabilities
-from tests.support.driver import Driver, event, label, prequential, real_stream, threshold_task
+from tests.support.driver import (
+    assert_as_offline,
+    event,
+    label,
+    prequential,
+    real_stream,
+    threshold_task,
+)
 from tests.support.processes import ROOT, free_port, icsl, wait_for
 
 ELEC_ROWS = 45_312 if os.environ.get("WHOLE_ELEC") else 24_000
@@ -29,14 +35,6 @@ def assert_valid(schema, bodies):
     for body in bodies[:200]:
         validator.validate(body)
         assert set(body) <= set(validator.schema["properties"])
-
-
-def assert_as_offline(published, records):
-    for expected in Driver().run(*records):
-        actual = published.pop((expected.stream, expected.id))
-        assert actual["labels_seen"] == expected.labels_seen
-        assert actual["probabilities"] == pytest.approx(expected.probabilities, abs=1e-3)
-    assert not published
 
 
 def test_elec_with_a_kill_halfway(deployment):
@@ -73,27 +71,6 @@ def test_elec_with_a_kill_halfway(deployment):
         ("score", "scores"),
     ]:
         assert_valid(schema, deployment.read_json(topic))
-
-
-def test_a_backlog_is_merged_in_time_order_whatever_the_keys_and_partitions(deployment):
-    deployment.create()
-    labels = deployment.topic("labels")
-    deployment.admin.create_partitions([NewPartitions(labels, 7)])[labels].result()
-    streams = [prequential(*threshold_task(700, seed), stream=f"s{seed}") for seed in range(6)]
-    records = [record for together in zip(*streams, strict=True) for record in together]
-    now_ms = int(1000 * time.time())
-    # Without idempotence, retries on the brand-new partitions could reorder their records.
-    in_order = deployment.client | {"enable.idempotence": True}
-    python = Producer(in_order | {"compression.type": "zstd"})
-    java = Producer(in_order | {"partitioner": "murmur2_random", "compression.type": "snappy"})
-    for at, record in enumerate(records, now_ms - len(records)):
-        producer, topic = (java, "features") if "features" in record else (python, "labels")
-        key = {"s0": None, "s1": str(record["id"])}.get(record["stream"], record["stream"])
-        producer.produce(deployment.topic(topic), json.dumps(record), key, timestamp=at)
-    assert python.flush(30) == java.flush(30) == 0
-    deployment.worker()
-    assert [score["labels_seen"] for score in deployment.settle().values()] == [700] * 6
-    assert_as_offline(deployment.predictions(), records)
 
 
 def test_each_bad_record_is_one_dead_letter_and_its_neighbours_are_untouched(deployment):

@@ -55,6 +55,14 @@ def assert_same_answers(actual, expected, tolerance=1e-3):
         assert a.probabilities == pytest.approx(b.probabilities, abs=tolerance)
 
 
+def assert_as_offline(published, records):
+    for expected in Driver().run(*records):
+        actual = published.pop((expected.stream, expected.id))
+        assert actual["labels_seen"] == expected.labels_seen
+        assert actual["probabilities"] == pytest.approx(expected.probabilities, abs=1e-3)
+    assert not published
+
+
 def real_stream(name):
     path = ROOT.parent / "shared/streams" / f"{name}.csv.gz"
     if not path.exists():
