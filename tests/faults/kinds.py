@@ -1,4 +1,4 @@
-"""The faults. Each returns once it is lifted, which is before the workers have got over it."""
+"""The faults. Each returns once it is lifted, mostly before the workers have got over it."""
 
 import signal
 import time
@@ -82,7 +82,7 @@ def wiped_disk(rig, random):
 
 
 def stale_disk(rig, random):
-    with _killed(rig, random) as worker:
+    with _killed(rig, random, keep_s=30) as worker:
         # A newcomer has no copy of its own, and gets another worker's.
         copies = sorted(worker.disk.parent.glob("*-earlier"))
         copy = worker.old_disk if worker.old_disk in copies else random.choice(copies)
@@ -91,7 +91,7 @@ def stale_disk(rig, random):
 
 
 def corrupt_disk(rig, random):
-    with _killed(rig, random) as worker:
+    with _killed(rig, random, keep_s=30) as worker:
         worker.note("; ".join(disks.corrupt(worker.disk, random)))
 
 
@@ -180,11 +180,13 @@ def draw(count, random):
 
 
 @contextmanager
-def _killed(rig, random):
+def _killed(rig, random, keep_s=0):
+    """`keep_s` holds other faults off, or they could wipe a damaged disk before it is read."""
     with rig.fleet.borrow(random) as worker:
         worker.kill()
         yield worker
         worker.start()
+        _wait_up_to(keep_s, lambda: worker.is_ready or worker.has_exited)
 
 
 def _wait_up_to(seconds, condition):
