@@ -25,8 +25,3 @@ class StoredFormatError(IcslError):
             f"{what} has format version {found}, and this release reads version {expected}: "
             "use the release that wrote it"
         )
-
-
-def first_of(error: BaseException) -> BaseException:
-    """The error itself, out of the groups that tasks have wrapped it in."""
-    return first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

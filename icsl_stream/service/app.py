@@ -1,12 +1,13 @@
 """The Faust app: a member of the workers' group, with an agent for each duty."""
 
-from collections.abc import Mapping
+import asyncio
+from collections.abc import Iterable
 from typing import Any, Protocol
 
 from faust import StreamT
 
 from icsl_stream.service.cluster import Cluster, Partition
-from icsl_stream.service.duty import Delivery, Duty, Group
+from icsl_stream.service.duty import Duty, Shift
 from icsl_stream.service.faust_internals import App
 from icsl_stream.service.security import faust_credentials
 
@@ -20,9 +21,9 @@ class Member(Protocol):
 
 
 def build_app(
-    cluster: Cluster, duties: Mapping[tuple[str, ...], Duty], member: Member
-) -> tuple[App, dict[Duty, Group]]:
-    """`duties` are keyed by the topics that they read."""
+    cluster: Cluster, duties: Iterable[Duty], member: Member
+) -> tuple[App, dict[Duty, Any]]:
+    """Also gives the channels on which the agents take their shifts, once they have started."""
     app = App(
         cluster.topics,
         member.take_over,
@@ -35,9 +36,8 @@ def build_app(
         broker_max_poll_interval=1e10,  # it never polls
         consumer_metadata_max_age_ms=30_000,
         datadir=cluster.settings.data_dir.absolute(),
-        stream_buffer_maxsize=4,
         stream_wait_empty=False,
-        table_standby_replicas=1,  # with none, Faust ignores our assignor
+        table_standby_replicas=1,  # with none, Faust would not use our assignor
         topic_allow_declare=False,
         topic_disable_leader=True,
         web_enabled=False,
@@ -45,20 +45,21 @@ def build_app(
 
     channels: dict[Duty, Any] = {}
 
-    def add_agent(duty: Duty, topics: tuple[str, ...]) -> Group:
-        async def agent(stream: StreamT[Delivery]) -> None:
-            channels[duty] = stream.channel
+    def add_agent(duty: Duty) -> None:
+        async def agent(shifts: StreamT[Shift]) -> None:
+            channels[duty] = shifts.channel
             try:
-                async for delivery in stream:
-                    duty.receive(delivery)
-            except Exception as error:  # Faust would skip the event and go on
+                async for shift in shifts:
+                    await asyncio.wrap_future(duty.thread.submit(duty.run, shift))
+            except Exception as error:  # Faust would go on
                 member.fail(error)
 
-        app.agent(app.topic(*topics, acks=False), name=type(duty).__name__)(agent)
-        return Group(lambda delivery: channels[duty].put(delivery), app.commit_offsets)
+        app.agent(app.topic(*duty.topics, acks=False), name=type(duty).__name__)(agent)
 
     async def on_revoked(*_: Any, **__: Any) -> None:
         await member.hand_over()
 
     app.on_partitions_revoked.connect(on_revoked)
-    return app, {duty: add_agent(duty, topics) for topics, duty in duties.items()}
+    for duty in duties:
+        add_agent(duty)
+    return app, channels

@@ -1,112 +1,104 @@
-"""What a worker's two jobs, routing and learning, have in common."""
+"""What a worker's two duties, routing and learning, have in common.
 
-import asyncio
+Each has a thread, in which it fetches, works and writes. Handing every fetch through the event
+loop instead would more than double the latency.
+"""
+
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import closing, suppress
-from itertools import count
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import closing
+from math import inf
+from threading import Event
+from time import monotonic
 
 from confluent_kafka import KafkaException
 
-from icsl_stream.errors import SetbackError, first_of
+from icsl_stream.errors import SetbackError
 from icsl_stream.service.cluster import Cluster, Commit, Partition
-from icsl_stream.service.fetcher import Fetched, Fetcher, Loads
+from icsl_stream.service.fetcher import Fetcher
 from icsl_stream.service.publisher import Publisher
 
 CHECKPOINT_S = 0.25
 DRAIN_S = 5
 RETRY_S = 1.5  # longer than a heartbeat, which tells a worker that it has lost its partitions
 
+Commits = Mapping[Partition, Commit]
+
 log = logging.getLogger("icsl")
 
 
-class Delivery(NamedTuple):
-    """A whole fetch, as one event for an agent: Faust's cost is per event."""
+class Shift:
+    """The time for which the group has given a duty some partitions."""
 
-    fetcher: Fetcher
-    number: int
-    fetched: list[Fetched]
+    def __init__(
+        self, partitions: list[Partition], commit: Callable[[Commits], Future[bool]]
+    ) -> None:
+        self.partitions, self.is_ready, self.ended = partitions, False, Event()
+        self._commit, self._deadline = commit, inf
+        self._last: tuple[Commits, Future[bool]] | None = None
 
+    def end(self) -> None:
+        self._deadline = min(self._deadline, monotonic() + DRAIN_S)
+        self.ended.set()
 
-class Group(NamedTuple):
-    """How a duty reaches its agent, and commits offsets."""
+    def is_overdue(self) -> bool:
+        return monotonic() > self._deadline
 
-    deliver: Callable[[Delivery], Awaitable[None]]
-    commit: Callable[[Mapping[Partition, Commit]], Awaitable[bool]]
+    def commit(self, commits: Commits) -> None:
+        """In the background, one at a time. A missed one only means that records are read again."""
+        if self._last:
+            sent, answer = self._last
+            if not answer.done() or (sent == commits and answer.result()):
+                return
+        if commits:
+            self._last = commits, self._commit(commits)
+
+    def await_commit(self) -> None:
+        if self._last:
+            wait([self._last[1]], max(0, min(DRAIN_S, self._deadline - monotonic())))
 
 
 class Duty(ABC):
     """Reads some partitions and works on them. After a setback, it starts over from Kafka."""
 
-    def __init__(self, cluster: Cluster) -> None:
-        self.is_ready = False
-        self._cluster = cluster
-        self._fetcher: Fetcher | None = None
-        self._received = count()
-        self._committed: Mapping[Partition, Commit] = {}
-        self._checkpoint_s = CHECKPOINT_S
+    def __init__(self, cluster: Cluster, topics: tuple[str, ...]) -> None:
+        self.topics, self.thread = topics, ThreadPoolExecutor(1)
+        self._cluster, self._checkpoint_s = cluster, CHECKPOINT_S
 
-    async def run(self, partitions: list[Partition], group: Group) -> None:
-        """Until cancelled, which finishes the work under way and commits it."""
-        while True:
+    def run(self, shift: Shift) -> None:
+        """When the shift ends, this finishes the work under way and commits it."""
+        while not shift.ended.is_set():
             try:
-                with closing(Publisher(self._cluster.settings)) as publisher:
-                    await self._attempt(partitions, group, publisher)
-            except* (SetbackError, KafkaException) as setbacks:
-                log.warning("Starting over: %s", first_of(setbacks))
-            if (task := asyncio.current_task()) and task.cancelling():
-                raise asyncio.CancelledError  # a task group lets its errors hide that
-            await asyncio.sleep(RETRY_S)
+                self._attempt(shift, Publisher(self._cluster.settings, gives_up=shift.is_overdue))
+            except (SetbackError, KafkaException) as setback:
+                shift.is_ready = False
+                if not shift.ended.is_set():
+                    log.warning("Starting over: %s", setback)
+                shift.ended.wait(RETRY_S)
 
-    def receive(self, delivery: Delivery) -> None:
-        if delivery.fetcher is self._fetcher:  # else it is from an earlier attempt
-            assert delivery.number == next(self._received), "Faust dropped a fetch"
-            self._add(delivery.fetched)
-
-    async def _attempt(self, partitions: list[Partition], group: Group, out: Publisher) -> None:
-        starts = await self._prepare(partitions, out)
-        self._fetcher = fetcher = Fetcher(self._cluster.settings, starts)
-        sent, self._received = count(), count()
-        self._committed, self.is_ready = {}, True
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._work(fetcher, out))
-                tasks.create_task(self._commit_regularly(group, out))
-                await fetcher.run(
-                    self._loads, lambda got: group.deliver(Delivery(fetcher, next(sent), got))
-                )
-        finally:
-            self._fetcher, self.is_ready = None, False
-            with suppress(TimeoutError, SetbackError):  # then some records are read again
-                await asyncio.wait_for(self._commit(group, out), DRAIN_S)
-
-    async def _commit_regularly(self, group: Group, publisher: Publisher) -> None:
-        while True:
-            await self._commit(group, publisher)
-            await asyncio.sleep(self._checkpoint_s)
-
-    async def _commit(self, group: Group, publisher: Publisher) -> None:
-        commits = await self._checkpoint(publisher)
-        if commits and commits != self._committed and await group.commit(commits):
-            self._committed = commits
+    def _attempt(self, shift: Shift, publisher: Publisher) -> None:
+        starts = self._prepare(shift, publisher)
+        with closing(Fetcher(self._cluster.settings, starts)) as fetcher:
+            shift.is_ready, due = True, 0.0
+            while not shift.ended.is_set():
+                if monotonic() > due:
+                    shift.commit(self._checkpoint(publisher))
+                    due = monotonic() + self._checkpoint_s
+                self._work(fetcher, publisher)
+            shift.await_commit()
+            shift.commit(self._checkpoint(publisher))
+            shift.await_commit()
 
     @abstractmethod
-    async def _prepare(
-        self, partitions: list[Partition], publisher: Publisher
-    ) -> dict[Partition, int]:
+    def _prepare(self, shift: Shift, publisher: Publisher) -> dict[Partition, int]:
         """The offsets to read from."""
 
     @abstractmethod
-    async def _work(self, fetcher: Fetcher, publisher: Publisher) -> None: ...
+    def _work(self, fetcher: Fetcher, publisher: Publisher) -> None:
+        """Fetch once, and do a little."""
 
     @abstractmethod
-    def _add(self, fetched: list[Fetched]) -> None: ...
-
-    @abstractmethod
-    def _loads(self) -> Loads: ...
-
-    @abstractmethod
-    async def _checkpoint(self, publisher: Publisher) -> dict[Partition, Commit]:
+    def _checkpoint(self, publisher: Publisher) -> Commits:
         """What is safe to commit."""

@@ -41,7 +41,8 @@ class App(faust.App):
 
 
 class _OneRouter(PartitionAssignor):
-    """Gives all input partitions to the worker with the internal topic's first partition."""
+    """Evens out the internal topic's partitions, of which Faust can leave a worker none, and
+    gives all input partitions to the worker with the first."""
 
     def _get_copartitioned_groups(self, topics: set[str], *args: Any) -> Any:  # type: ignore[override]
         inputs = cast(App, self.app).own_topics.inputs
@@ -52,8 +53,12 @@ class _OneRouter(PartitionAssignor):
 
     def _protocol_assignments(self, assignments: Any, *args: Any) -> Any:
         ordered = cast(App, self.app).own_topics.ordered
+        shares = [assignment.actives.setdefault(ordered, []) for assignment in assignments.values()]
+        while len(most := max(shares, key=len)) > len(fewest := min(shares, key=len)) + 1:
+            fewest.append(most.pop())
         for assignment in assignments.values():
-            if 0 in assignment.actives.get(ordered, ()):
+            assignment.standbys.clear()
+            if 0 in assignment.actives[ordered]:
                 assignment.actives.update(self._inputs)
         return super()._protocol_assignments(assignments, *args)
 

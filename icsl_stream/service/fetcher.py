@@ -1,8 +1,6 @@
 """Reads a worker's partitions in bulk, and holds back those that are read too far ahead."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,17 +31,8 @@ class Fetcher:
         self._positions = dict(starts)
         self._paused: set[Partition] = set()
 
-    async def run(
-        self, loads: Callable[[], Loads], deliver: Callable[[list[Fetched]], Awaitable[None]]
-    ) -> None:
-        thread = ThreadPoolExecutor(1)
-        try:
-            while True:
-                if fetched := await asyncio.wrap_future(thread.submit(self._fetch, loads())):
-                    await deliver(fetched)
-        finally:
-            thread.submit(self._consumer.close)
-            thread.shutdown(wait=False)
+    def close(self) -> None:
+        self._consumer.close()
 
     def last_seen_ends(self) -> dict[Partition, int] | None:
         """Where the partitions ended at the last fetch, if all are being fetched."""
@@ -53,9 +42,10 @@ class Fetcher:
         ends = {where: ask(TopicPartition(*where), cached=True)[1] for where in self._positions}
         return ends if min(ends.values()) >= 0 else None
 
-    def _fetch(self, loads: Loads) -> list[Fetched]:
+    def fetch(self, loads: Loads, *, waits: bool) -> list[Fetched]:
+        """What has come. If nothing has and it `waits`, that is for up to `POLL_S`."""
         self._pace(loads)
-        if (first := self._consumer.poll(POLL_S)) is None:  # `consume` would wait for them all
+        if (first := self._consumer.poll(POLL_S * waits)) is None:  # `consume` waits for them all
             return []
         found: dict[Partition, Fetched] = {}
         messages: list[Any] = [first, *self._consumer.consume(MOST_RECORDS, 0)]

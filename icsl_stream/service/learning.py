@@ -1,72 +1,139 @@
-"""The duty of feeding the internal topic to the engine, which runs in a thread of its own."""
+"""The duty of running the engine on a worker's partitions of the internal topic."""
 
-import asyncio
-from collections import Counter
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing
+from itertools import chain
+from pathlib import Path
 
-from icsl_stream.messages.inputs import size_of
+from icsl_stream.engine.cache import Cache
+from icsl_stream.engine.engine import Engine
+from icsl_stream.errors import IcslError
+from icsl_stream.models.factory import model_factory
 from icsl_stream.service.cluster import Cluster, Commit, Partition
-from icsl_stream.service.duty import CHECKPOINT_S, Duty
-from icsl_stream.service.fetcher import Fetched, Fetcher, Loads
-from icsl_stream.service.partitions import Partitions
+from icsl_stream.service.duty import CHECKPOINT_S, Commits, Duty, Shift
+from icsl_stream.service.envelope import read_envelope
+from icsl_stream.service.fetcher import Fetcher, Loads
+from icsl_stream.service.journal import Journal
+from icsl_stream.service.losses import skip_losses
+from icsl_stream.service.processor import Processor, run_round
 from icsl_stream.service.publisher import Publisher
+from icsl_stream.service.recovery import replay_changelogs
+from icsl_stream.service.table import Table
+from icsl_stream.serving.client import ModelClient
 
 READ_AHEAD_BYTES = 128 << 20
 SCORES_PER_SECOND = 500
 
-T = TypeVar("T")
-
 
 class Learning(Duty):
+    """A partition that the worker keeps through a rebalance stays open, with its streams in RAM."""
+
     def __init__(self, cluster: Cluster) -> None:
-        super().__init__(cluster)
-        self._partitions = Partitions(cluster)
-        self._thread = ThreadPoolExecutor(1)
-        self._arrived: list[Fetched] = []
-        self._has_arrived = asyncio.Event()
-        self._held: Counter[Partition] = Counter()  # bytes
+        super().__init__(cluster, (cluster.topics.ordered,))
+        settings, ids = cluster.settings, cluster.topic_ids()
+        self._open: dict[int, Processor] = {}  # in the order of their turns
+        self._topics = cluster.topics
+        self._make_model = model_factory(lambda: ModelClient(settings), settings.checkpoint)
+        self._cache = Cache(settings.cache_mb << 20)
+        # Named for the changelog, so that another cluster's files are never taken for its.
+        self._folder = _made(settings.data_dir.absolute() / ids[self._topics.changelog])
+        self._layout = (
+            f"{ids[self._topics.ordered]}/{len(cluster.partitions(self._topics.ordered))}"
+        )
+        self._trimmed: dict[Partition, int] = {}
 
-    async def close(self) -> None:
-        await self._in_thread(lambda: self._partitions.close(self._partitions.open))
+    def close(self) -> None:
+        self._close(self._open)
 
-    async def _prepare(
-        self, partitions: list[Partition], publisher: Publisher
-    ) -> dict[Partition, int]:
-        self._arrived, self._held = [], Counter()
-        numbers = [number for _, number in partitions]
-        return await self._in_thread(self._partitions.take_over, numbers, publisher)
+    def _prepare(self, shift: Shift, publisher: Publisher) -> dict[Partition, int]:
+        numbers = [number for _, number in shift.partitions]
+        ordered, changelog = self._topics.ordered, self._topics.changelog
+        self._close(self._open.keys() - numbers)
+        ends = self._cluster.end_offsets((changelog, number) for number in numbers)
+        self._close(
+            [n for n, p in self._open.items() if p.journal.next_offset != ends[changelog, n]]
+        )
+        if missing := [where for where in ends if where[1] not in self._open]:
+            self._recover(missing, shift, publisher)
+        for processor in self._open.values():
+            # A worker that woke from a freeze may have published older ones.
+            processor.unpublished_counts = processor.engine.counts()
+        wanted = {(ordered, number): p.inbox.cursor.offset for number, p in self._open.items()}
+        return skip_losses(self._cluster, publisher, wanted)
 
-    async def _work(self, fetcher: Fetcher, publisher: Publisher) -> None:
-        while True:
-            arrived, self._arrived = self._arrived, []
-            self._has_arrived.clear()
-            has_more = await self._in_thread(self._partitions.work, arrived, publisher)
-            self._held = Counter(self._partitions.held_bytes())
-            self._count(self._arrived)
-            if not has_more:
-                await self._has_arrived.wait()
-
-    def _add(self, fetched: list[Fetched]) -> None:
-        if fetched := [each for each in fetched if each.sources]:
-            self._arrived += fetched
-            self._count(fetched)
-            self._has_arrived.set()
-
-    def _count(self, fetched: list[Fetched]) -> None:
-        for each in fetched:
-            self._held[each.partition] += size_of(each.sources)
+    def _work(self, fetcher: Fetcher, publisher: Publisher) -> None:
+        is_idle = not any(processor.has_work for processor in self._open.values())
+        for fetched in fetcher.fetch(self._loads(), waits=is_idle):
+            inbox = self._open[fetched.partition[1]].inbox
+            for source in fetched.sources:
+                inbox.add(source.offset, read_envelope(source.value))
+        served: list[int] = []
+        try:
+            run_round(self._turns(served), publisher)
+        except BaseException:
+            self._close(served)
+            raise
 
     def _loads(self) -> Loads:
         """A busy partition may fill the room that others leave, but each keeps its own share."""
-        total, count = self._held.total(), len(self._held)
-        return {at: min(total, count * own) / READ_AHEAD_BYTES for at, own in self._held.items()}
+        held = {(self._topics.ordered, n): p.inbox.size for n, p in self._open.items()}
+        total = sum(held.values())
+        return {at: min(total, len(held) * own) / READ_AHEAD_BYTES for at, own in held.items()}
 
-    async def _checkpoint(self, publisher: Publisher) -> dict[Partition, Commit]:
-        commits, scores = await self._in_thread(self._partitions.checkpoint, publisher)
+    def _checkpoint(self, publisher: Publisher) -> Commits:
+        """The scores go first, so that no lag means that they are up to date."""
+        scores = publisher.send(chain.from_iterable(p.take_scores() for p in self._open.values()))
         self._checkpoint_s = max(CHECKPOINT_S, scores / SCORES_PER_SECOND)
-        return commits
+        for number, processor in self._open.items():
+            where, base = (self._topics.changelog, number), processor.journal.mark.snapshots.base
+            if base > self._trimmed.get(where, 0):
+                processor.journal.table.flush()
+                self._cluster.trim(where, base)
+                self._trimmed[where] = base
+        return {(self._topics.ordered, n): _commit(p) for n, p in self._open.items()}
 
-    async def _in_thread(self, function: Callable[..., T], *arguments: Any) -> T:
-        return await asyncio.wrap_future(self._thread.submit(function, *arguments))
+    def _close(self, numbers: Iterable[int]) -> None:
+        for number in list(numbers):
+            processor = self._open.pop(number)
+            processor.engine.unload()
+            processor.journal.table.close()
+
+    def _turns(self, served: list[int]) -> Iterator[Processor]:
+        for number in [number for number, processor in self._open.items() if processor.has_work]:
+            served.append(number)
+            self._open[number] = self._open.pop(number)
+            yield self._open[number]
+
+    def _recover(self, changelogs: list[Partition], shift: Shift, publisher: Publisher) -> None:
+        ordered, settings = self._topics.ordered, self._cluster.settings
+        commits = self._cluster.commits([(ordered, number) for _, number in changelogs])
+        with ExitStack() as on_error:
+            journals = {
+                where: Journal(on_error.enter_context(closing(Table(self._folder / str(where[1])))))
+                for where in changelogs
+            }
+            replay_changelogs(self._cluster, journals, shift.ended.is_set)
+            recovered = {}
+            for (_, number), journal in journals.items():
+                engine = Engine(journal.table, settings, self._make_model, self._cache)
+                processor = Processor(number, journal, engine, self._topics, self._layout)
+                if commits[ordered, number].note != _commit(processor).note:
+                    publisher.send(processor.last_outputs())
+                recovered[number] = processor
+            self._open |= recovered
+            on_error.pop_all()
+
+
+def _commit(processor: Processor) -> Commit:
+    """The note says up to where in the changelog the outputs have been published."""
+    return Commit(processor.progress.start.offset, str(processor.journal.mark.until))
+
+
+def _made(folder: Path) -> Path:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise IcslError(
+            f"cannot use the data directory {folder.parent}: {error.strerror}"
+        ) from None
+    return folder

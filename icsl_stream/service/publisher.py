@@ -33,8 +33,10 @@ class Publisher:
     After one failure, every call fails.
     """
 
-    def __init__(self, settings: Settings, timeout_s: int = 300) -> None:
-        self.is_closed = False
+    def __init__(
+        self, settings: Settings, timeout_s: int = 300, gives_up: Callable[[], bool] = lambda: False
+    ) -> None:
+        self._gives_up = gives_up
         self._failures: list[str] = []
         self._config = client_config(settings) | {
             "enable.idempotence": True,
@@ -59,10 +61,6 @@ class Publisher:
 
         self._send(self._reporting, messages, note_offset)
         return offsets
-
-    def close(self) -> None:
-        """Make a call that another thread is waiting in give up."""
-        self.is_closed = True
 
     @cached_property
     def _quiet(self) -> Producer:
@@ -90,7 +88,7 @@ class Publisher:
 
     def _flush(self, producer: Producer) -> None:
         while producer.flush(0.2):
-            if self.is_closed:
+            if self._gives_up():
                 raise SetbackError("stopped before the broker acknowledged a write")
         if self._failures:
             raise SetbackError(self._failures[0])
