@@ -9,9 +9,10 @@ from multiprocessing import get_context
 from benchmarks.service.bench import WORKER, Bench
 from benchmarks.service.delays import HEADER, delay_cells
 from benchmarks.service.listener import listening
-from benchmarks.service.rows import interleaved, names_on_each_partition, partition_of, stream_rows
+from benchmarks.service.rows import interleaved, names_on_each_partition, stream_rows
 from benchmarks.service.sender import Sender
 from benchmarks.tables import print_table
+from icsl_stream.service.router import partition_of
 
 BUSY, BURST_EVENTS = "busy", 150_000
 QUIET_STREAMS, QUIET_PER_SECOND, MEMORY_ROWS = 16, 200, 500

@@ -1,5 +1,6 @@
 """Many short streams whose events come in turns."""
 
+from functools import partial
 from itertools import count, islice
 from statistics import harmonic_mean
 
@@ -12,20 +13,20 @@ from icsl_stream.settings import Settings
 
 STREAMS = 1000
 SHORTEST, LONGEST = 150, 250  # unequal, or every stream would refresh its model at the same time
-PER_SECOND, LIVE_ROUNDS = 1000, 10
+LIVE_RATES, LIVE_S = (1000, 5000), 12
 BACKTESTED_STREAMS = 100
 
 
-def served(bench: Bench, model: str, lengths: dict[str, int]) -> tuple[float, float]:
+def served(bench: Bench, model: str, lengths: dict[str, int]) -> list[float]:
     """Events per CPU second on a backlog, and then live on the streams that it has left."""
     with bench.trial(WORKER, model=model) as trial:
         past = interleaved(trial.samples, {name: range(n) for name, n in lengths.items()})
-        on_backlog = trial.events_per_cpu_second(lambda: trial.work_off(past))
         future = interleaved(trial.samples, {name: count(n) for name, n in lengths.items()})
-        live = islice(future, LIVE_ROUNDS * len(lengths))
-        paced = trial.events_per_cpu_second(lambda: trial.sender.paced(live, PER_SECOND))
+        works = [partial(trial.work_off, past)]
+        works += [partial(trial.sender.paced, islice(future, LIVE_S * r), r) for r in LIVE_RATES]
+        rates = list(map(trial.events_per_cpu_second, works))
         trial.check()
-    return on_backlog, paced
+    return rates
 
 
 def backtested(samples: list[Sample], model: str, lengths: dict[str, int]) -> float:
@@ -53,5 +54,10 @@ def run(bench: Bench) -> None:
         return [f"`{model}`", *map("{:,.0f}".format, rates)]
 
     title = f"{len(streams):,} streams of {SHORTEST} to {LONGEST} events: events per CPU second"
-    header = ["Model", "On a backlog", f"Then live, at {PER_SECOND:,} a second", "Backtest"]
+    header = [
+        "Model",
+        "On a backlog",
+        *(f"Live at {rate:,} a second" for rate in LIVE_RATES),
+        "Backtest",
+    ]
     print_table(title, header, map(row, ["builtin", "majority"]))

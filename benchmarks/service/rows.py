@@ -7,6 +7,7 @@ from zlib import crc32
 
 from icsl_stream.evaluation.samples import Sample
 from icsl_stream.messages.features import Features
+from icsl_stream.service.router import partition_of
 
 
 class Row(NamedTuple):
@@ -36,10 +37,6 @@ def unlabelled(rows: Iterable[Row]) -> Iterator[Row]:
 
 def names(prefix: str, streams: int) -> list[str]:
     return [f"{prefix}{number}" for number in range(streams)]
-
-
-def partition_of(stream: str, partitions: int) -> int:
-    return crc32(stream.encode()) % partitions
 
 
 def names_on_each_partition(prefix: str, partitions: int, each: int = 1) -> list[str]:

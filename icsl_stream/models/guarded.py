@@ -9,6 +9,8 @@ from icsl_stream.errors import ModelUnavailableError
 from icsl_stream.memory.rows import Row
 from icsl_stream.models.protocol import Answers, Context, Model, Queries
 
+RETRY_LABELS = 100
+
 log = logging.getLogger("icsl")
 
 
@@ -27,7 +29,11 @@ class Guarded:
         self._cause, self._is_unfit = "", False
 
     def refresh_interval(self, revision: int) -> int:
-        return self._model.refresh_interval(revision)
+        try:
+            return self._model.refresh_interval(revision)
+        except Exception as error:
+            self._replace(error)
+            return RETRY_LABELS
 
     def refresh(self, context: Context, learned: Sequence[Row]) -> None:
         try:
@@ -39,10 +45,7 @@ class Guarded:
     def predict(self, context: Context, fresh: Sequence[Row], queries: Queries) -> Answers:
         if not self._is_unfit:
             try:
-                answers = self._model.predict(context, fresh, queries)
-                if not np.isfinite(answers.probabilities).all():
-                    raise FloatingPointError("its probabilities are not finite")
-                return answers
+                return _checked(self._model.predict(context, fresh, queries), context, queries)
             except ModelUnavailableError:
                 raise
             except Exception as error:
@@ -70,3 +73,12 @@ class Guarded:
         if not self._cause:  # once: a lasting fault would flood the log
             log.error("The model %s failed", self.name, exc_info=error)
         self._model, self._cause, self._is_unfit = self._make(), cause, True
+
+
+def _checked(answers: Answers, context: Context, queries: Queries) -> Answers:
+    shape, due = answers.probabilities.shape, (len(queries.x), len(context.class_names))
+    if shape != due or len(answers.notes) != len(queries.x):
+        raise ValueError(f"it gave {shape} probabilities, where {due} were due")
+    if not np.isfinite(answers.probabilities).all():
+        raise ValueError("its probabilities are not finite")
+    return answers

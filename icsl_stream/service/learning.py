@@ -22,7 +22,7 @@ from icsl_stream.service.table import Table
 from icsl_stream.serving.client import ModelClient
 
 READ_AHEAD_BYTES = 128 << 20
-SCORES_PER_SECOND = 500
+SCORES_PER_SECOND = 2000
 
 
 class Learning(Duty):
@@ -56,7 +56,7 @@ class Learning(Duty):
         if missing := [where for where in ends if where[1] not in self._open]:
             self._recover(missing, shift, publisher)
         for processor in self._open.values():
-            # A worker that woke from a freeze may have published older ones.
+            # All, since a crash may have lost some, or a woken worker have published older ones.
             processor.unpublished_counts = processor.engine.counts()
         wanted = {(ordered, number): p.inbox.cursor.offset for number, p in self._open.items()}
         return skip_losses(self._cluster, publisher, wanted)

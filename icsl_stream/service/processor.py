@@ -9,6 +9,7 @@ from icsl_stream.errors import BadRecordError, IcslError
 from icsl_stream.messages.binary import pack, unpack
 from icsl_stream.messages.inputs import Event, Label, Tick, decode_event, decode_label
 from icsl_stream.messages.outputs import DeadLetter
+from icsl_stream.scores.counts import Counts
 from icsl_stream.service.inbox import Inbox, Progress
 from icsl_stream.service.journal import Journal
 from icsl_stream.service.outbox import output_messages, score_messages
@@ -36,7 +37,7 @@ class Processor:
         saved = journal.table.get(_PROGRESS)
         self.progress = unpack(saved, Progress) if saved else Progress()
         self.inbox = Inbox(self.progress)
-        self.unpublished_counts = engine.counts()
+        self.unpublished_counts: dict[str, Counts] = {}
 
     @property
     def has_work(self) -> bool:

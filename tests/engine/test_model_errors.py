@@ -3,6 +3,7 @@ import pytest
 
 from icsl_stream.models.builtin.model import BuiltinModel
 from icsl_stream.models.builtin.readouts import Readouts
+from icsl_stream.models.protocol import Answers
 from tests.support.driver import Driver, assert_same_answers, prequential, threshold_task
 from tests.support.stored import memories
 
@@ -27,8 +28,9 @@ def not_numbers(model, *arguments):
 @pytest.mark.parametrize(
     ("method", "fault"),
     [
-        *((name, fail) for name in ("predict", "refresh", "state", "restore")),
+        *((name, fail) for name in ("predict", "refresh", "refresh_interval", "state", "restore")),
         ("predict", not_numbers),
+        ("predict", lambda *_: Answers(np.ones((1, 9)), [])),
     ],
 )
 def test_a_failing_model_harms_no_other_stream_and_loses_no_row(monkeypatch, method, fault):
