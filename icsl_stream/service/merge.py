@@ -10,10 +10,11 @@ from icsl_stream.messages.inputs import Source, size_of
 from icsl_stream.service.cluster import Partition
 
 LIVE_HOLD_MS = 2
-# Records stamped over `LIVE_MS` from now come from a bulk load. Its batches for the two topics
-# can land far apart, and it is in no hurry.
+# Records stamped over `LIVE_MS` from now, or that come `LIVE_SPAN_MS` worth at once, are from a
+# bulk load. Its batches for the two topics can land far apart, and it is in no hurry.
 BULK_HOLD_MS = 250
 LIVE_MS = 1000
+LIVE_SPAN_MS = 100
 WRONG_CLOCK_MS = 3_600_000  # Kafka 4 refuses stamps further ahead, unless told otherwise
 HELD_BYTES = 128 << 20
 MOST_HELD_BYTES = 8 << 20  # of one partition
@@ -76,8 +77,9 @@ class Merger:
         held.position = position
         if not sources:
             return
-        ranks = _never_falling([2 * ms + is_label for ms in held.stamps(sources, int(now_ms))])
-        is_live = abs(now_ms - held.last_ms) < LIVE_MS
+        stamps = held.stamps(sources, int(now_ms))
+        ranks = _never_falling([2 * ms + is_label for ms in stamps])
+        is_live = abs(now_ms - stamps[-1]) < LIVE_MS and stamps[-1] - stamps[0] < LIVE_SPAN_MS
         due_ms = now_ms + (LIVE_HOLD_MS if is_live else BULK_HOLD_MS)
         size = size_of(sources) + 200 * len(sources)
         held.runs.append(_Run(sources, ranks, due_ms, size, is_live))

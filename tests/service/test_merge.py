@@ -44,6 +44,12 @@ def test_an_idle_label_topic_holds_a_live_event_for_milliseconds():
     assert len(release(merger, {EVENTS: 1}, after_ms=LIVE_HOLD_MS)) == 1
 
 
+def test_a_bulk_load_that_ends_in_the_present_waits_for_its_labels():
+    merger = new_merger()
+    add(merger, EVENTS, range(NOW - 500, NOW, 2))
+    assert release(merger, {EVENTS: 250}, after_ms=BULK_HOLD_MS - 1) == []
+
+
 def test_aborted_records_at_the_end_of_a_partition_hold_nothing_up():
     merger = new_merger()
     add(merger, EVENTS, [5])
