@@ -3,7 +3,7 @@
 import numpy as np
 
 from icsl_stream.models.builtin.geometry import relevance, strongest
-from icsl_stream.models.builtin.sampling import spaced
+from icsl_stream.models.builtin.sampling import spaced, whole_number_kinds
 
 SAMPLE_ROWS = 128
 MAX_COLUMNS = 32
@@ -15,10 +15,7 @@ LEAST_RELEVANCE = 0.015
 def telling_pairs(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """[2, pairs] of columns. No distance between rows could express that two of them are equal."""
     sample = spaced(x, SAMPLE_ROWS)
-    ordered = np.sort(sample, axis=0)
-    kinds = (ordered[1:] > ordered[:-1]).sum(0) + 1
-    is_whole = ~(sample > np.floor(sample)).any(0)
-    columns = np.flatnonzero(is_whole & (kinds > 2))[:MAX_COLUMNS]
+    columns = np.flatnonzero(whole_number_kinds(sample) > 2)[:MAX_COLUMNS]
     values = np.where(sample == 0, np.nan, sample)[:, columns].T  # two zeros are just sparse data
     shares = np.triu((values[:, None] == values).mean(2), 1)
     pairs = columns[np.argwhere((shares > 0.02) & (shares < 0.995))[:MAX_CANDIDATES].T]

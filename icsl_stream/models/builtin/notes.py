@@ -7,8 +7,9 @@ import numpy as np
 from icsl_stream.memory.rows import Row
 
 SIGNS = 4  # of how familiar an event is: 2 votes' reach, 2 unexplained variances
-READOUTS = 12  # 4 label averages, 4 votes, 2 Gaussian processes, the slow one, the tallies
-TALLIES, BLEND, GATED, NOTED = READOUTS - 1, READOUTS, READOUTS + 1, READOUTS + 2
+READOUTS = 12
+AVERAGES, VOTES = slice(0, 4), slice(4, 8)
+WIDE, RECENT, SLOW, TALLIES, BLEND, GATED, NOTED = range(8, READOUTS + 3)
 # The signs, the read-outs' and the blend's losses, the blend's own forecast of its loss, and a 1.
 FIGURES = SIGNS + READOUTS + 3
 

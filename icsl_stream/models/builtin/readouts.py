@@ -7,7 +7,7 @@ from icsl_stream.memory.rows import Rows, stacked
 from icsl_stream.models.builtin.fits import Fits
 from icsl_stream.models.builtin.gaussian_process import GaussianProcess, Kernel
 from icsl_stream.models.builtin.metric import MILD, SHARP
-from icsl_stream.models.builtin.notes import Notes
+from icsl_stream.models.builtin.notes import AVERAGES, RECENT, SLOW, TALLIES, VOTES, WIDE, Notes
 from icsl_stream.models.builtin.sampling import topped_up
 from icsl_stream.models.builtin.tallies import Tallies
 from icsl_stream.models.builtin.trails import Trails, averages
@@ -70,12 +70,12 @@ class Readouts:
         points = points[count:]
         notes = Notes.blank(len(points), len(self._one_hot))
         scores, signs = notes.scores.swapaxes(1, 2), notes.signs
-        scores[:, :4] = self._labels.after.take(queries.visible, 0)
-        scores[:, 4:8], signs[:, :2] = self._votes.predict(points)
-        scores[:, 8], signs[:, 2] = self._wide.predict(points, queries)
-        scores[:, 9], signs[:, 3] = self._recent.predict(points, queries)
-        scores[:, 10] = slow[count:] + self._previous.all.take(queries.visible, 0)
-        scores[:, 11] = self._tallies.predict(x, targets, queries.visible)
+        scores[:, AVERAGES] = self._labels.after.take(queries.visible, 0)
+        scores[:, VOTES], signs[:, :2] = self._votes.predict(points)
+        scores[:, WIDE], signs[:, 2] = self._wide.predict(points, queries)
+        scores[:, RECENT], signs[:, 3] = self._recent.predict(points, queries)
+        scores[:, SLOW] = slow[count:] + self._previous.all.take(queries.visible, 0)
+        scores[:, TALLIES] = self._tallies.predict(x, targets, queries.visible)
         return notes
 
     def _times(self, labels_before: np.ndarray) -> np.ndarray:

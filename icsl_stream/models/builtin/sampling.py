@@ -28,3 +28,9 @@ def spaced(x: np.ndarray, most: int) -> np.ndarray:
     if len(x) <= most:
         return x
     return x[np.sort((np.arange(most) * (5**0.5 - 1) / 2 % 1 * len(x)).astype(int))]
+
+
+def whole_number_kinds(sample: np.ndarray) -> np.ndarray:
+    """Per column, how many different values it has, or 0 if any has a fraction."""
+    ordered = np.sort(sample, axis=0)
+    return ((ordered[1:] > ordered[:-1]).sum(0) + 1) * ~(sample > np.floor(sample)).any(0)

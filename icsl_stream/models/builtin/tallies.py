@@ -4,7 +4,7 @@ import numpy as np
 
 from icsl_stream.memory.growing import Growing
 from icsl_stream.memory.rows import take_columns
-from icsl_stream.models.builtin.sampling import spaced
+from icsl_stream.models.builtin.sampling import spaced, whole_number_kinds
 from icsl_stream.models.protocol import Context
 
 MAX_COLUMNS = 6
@@ -21,10 +21,9 @@ def telling_columns(context: Context) -> Smoothing:
     Whole numbers are tried too, as postcodes and merchant numbers are categories.
     """
     rows = context.rows[context.long_rows :]
-    sample = np.sort(spaced(rows.x, SAMPLE_ROWS), axis=0)
-    kinds = (sample[1:] > sample[:-1]).sum(0) + 1
-    is_code = ~(sample > np.floor(sample)).any(0) & (kinds > len(sample) / 4)
-    is_text = context.is_text[: len(kinds)]
+    sample = spaced(rows.x, SAMPLE_ROWS)
+    is_code = whole_number_kinds(sample) > len(sample) / 4
+    is_text = context.is_text[: len(is_code)]
     candidates = np.concatenate([np.flatnonzero(is_text), np.flatnonzero(is_code & ~is_text)])
     found = {c: _correlation(rows.x[:, c], rows.y) for c in candidates[:MAX_CANDIDATES].tolist()}
     best = sorted(found, key=found.__getitem__, reverse=True)[:MAX_COLUMNS]
