@@ -1,5 +1,6 @@
 """Millions of events that await their labels."""
 
+import time
 from collections.abc import Iterator
 
 from benchmarks.service.bench import WORKER, Bench
@@ -43,6 +44,18 @@ def figures(bench: Bench) -> Iterator[list[str]]:
         yield ["Restart on an empty disk, s", f"{restart_seconds(trial, streams):.1f}"]
         label(numbers[LABELS_EACH : 2 * LABELS_EACH])  # the waiting events have come back too
         yield ["Peak RAM in that recovery, MB", peak_ram()]
+
+        def all_have_expired() -> bool:
+            time.sleep(1)
+            scores = trial.deployment.status()["streams"]
+            return not any(scores[stream]["pending"] for stream in streams)
+
+        trial.stop()
+        launched = time.monotonic()
+        trial.start(WORKER, "disk", label_wait="1s")
+        trial.wait(all_have_expired)
+        yield ["Expiry of them all after a restart, s", f"{time.monotonic() - launched:.0f}"]
+        yield ["Peak RAM in that expiry, MB", peak_ram()]
 
 
 def run(bench: Bench) -> None:
