@@ -107,10 +107,11 @@ class Learner:
             self._saved_columns = len(self.columns.known)
 
     def size_bytes(self) -> int:
-        """A rough figure for RAM: the rows, their projections, and the kernel factors."""
+        """A generous figure for RAM: the fits, the rows, their projections, the kernel factors."""
         rows = len(self._memory.rows) + len(self.fresh)
-        per_row = 16 * len(self.columns.known) + 8 * len(self.classes.names) + 100
-        return 20_000 + rows * per_row + 14 * min(rows, 512) ** 2
+        per_row = 16 * len(self.columns.known) + 8 * len(self.classes.names) + 200
+        fits = 40_000 + 3 * len(self._snapshot.model_state)
+        return fits + rows * per_row + 14 * (min(rows, 370) + 35) ** 2
 
     def _plan(self) -> None:
         last = self._snapshot.revision
