@@ -68,6 +68,10 @@ class StreamSettings(BaseModel, extra="forbid", frozen=True):
     def label_wait_ms(self) -> int:
         return self.label_wait // timedelta(milliseconds=1)
 
+    @property
+    def refresh_labels(self) -> int | None:
+        return self.refresh or (1 if self.memory == "paper" else None)
+
     @model_validator(mode="after")
     def _paper_has_fixed_sizes(self) -> Self:
         sizes = (self.short_term_rows, self.long_term_rows)
@@ -118,6 +122,7 @@ class Settings(StreamSettings, SecuritySettings, frozen=True):
     model_contexts: int = Field(16, ge=1)
     checkpoint: Path | None = None
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    precision: Literal["auto", "float32"] = "auto"
     streams: dict[str, StreamSettings] = {}
 
     def of_stream(self, name: str) -> StreamSettings:

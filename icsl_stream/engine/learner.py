@@ -45,7 +45,7 @@ class Learner:
         known = self._columns.get(list[tuple[str, bool]]) or []
         self.columns, self._saved_columns = Columns(known, settings.max_features), len(known)
         self.classes = Classes(list(self._snapshot.classes), settings.max_classes)
-        self._interval = settings.refresh or (1 if settings.memory == "paper" else None)
+        self._interval = settings.refresh_labels
         self._memory = DualMemory(*_memory_sizes(settings, model))
         self._context: Context | None = None
         self._stand_in: Model | None = None

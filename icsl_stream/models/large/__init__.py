@@ -1,0 +1,1 @@
+"""Large pretrained networks as models. Nothing here imports torch."""
