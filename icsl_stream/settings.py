@@ -49,13 +49,16 @@ Duration = Annotated[timedelta, BeforeValidator(_parse_duration), Field(gt=timed
 Port = Annotated[int, Field(ge=0, le=65_535)]
 SecurityProtocol = Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]
 SaslMechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
+MemoryName = Literal[
+    "dual", "paper", "window", "reservoir", "prototypes", "uncertainty", "retrieval", "shrinking"
+]
 
 
 class StreamSettings(BaseModel, extra="forbid", frozen=True):
     """What a `[streams.NAME]` table can override. None leaves the choice to the model."""
 
     model: Literal["builtin", "tabpfn", "majority"] = "builtin"
-    memory: Literal["dual", "paper"] = "dual"
+    memory: MemoryName = "dual"
     short_term_rows: int | None = Field(None, ge=1, le=100_000)
     long_term_rows: int | None = Field(None, ge=0, le=10_000)
     refresh: int | None = Field(None, ge=1, le=1000)

@@ -28,8 +28,22 @@ Model = Annotated[
     Literal["builtin", "tabpfn", "majority"] | None, Option(help="The model.  [default: builtin]")
 ]
 Memory = Annotated[
-    Literal["dual", "paper"] | None,
-    Option(help="dual: the model's own sizes. paper: Algorithm 1 exactly.  [default: dual]"),
+    Literal[
+        "dual",
+        "paper",
+        "window",
+        "reservoir",
+        "prototypes",
+        "uncertainty",
+        "retrieval",
+        "shrinking",
+    ]
+    | None,
+    Option(
+        metavar="NAME",
+        help="Which rows the model sees: dual, window, reservoir, prototypes, uncertainty, "
+        "retrieval, shrinking, or paper for Algorithm 1 exactly.  [default: dual]",
+    ),
 ]
 Checkpoint = Annotated[
     Path | None, Option(metavar="FILE", help="TabPFN's weights, or a gate from `icsl train`.")
