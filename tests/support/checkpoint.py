@@ -1,4 +1,4 @@
-"""Checkpoints of the real TabPFN v2 architecture, with random weights."""
+"""Checkpoints of the real TabPFN v2 and TabICL architectures, with random weights."""
 
 from dataclasses import asdict
 
@@ -18,14 +18,27 @@ def save_random_checkpoint(path, **sizes):
     return path
 
 
+def save_random_tabicl_checkpoint(path):
+    import torch
+    from tabicl._model.tabicl import TabICL
+
+    torch.manual_seed(0)
+    config = {"embed_dim": 16, "col_num_inds": 8, "row_num_cls": 2, "zero_init": False}
+    for stage in ("col", "row", "icl"):
+        config |= {f"{stage}_num_blocks": 1, f"{stage}_nhead": 2}
+    torch.save({"state_dict": TabICL(**config).state_dict(), "config": config}, path)
+    return path
+
+
 def reference_probabilities(checkpoint, rows, labels, queries, **options):
     """What `TabPFNClassifier` says when it is called by hand, as {class: probability} per query."""
     import numpy as np
     import torch
     from tabpfn import TabPFNClassifier
 
-    classifier = TabPFNClassifier(
-        model_path=checkpoint, n_estimators=4, inference_precision=torch.float32, **options
-    )
+    # Only `categorical_features_indices` makes a column categorical.
+    types = {"MIN_UNIQUE_FOR_NUMERICAL_FEATURES": 0, "MAX_UNIQUE_FOR_CATEGORICAL_FEATURES": 10**6}
+    options = {"inference_precision": torch.float32, "inference_config": types} | options
+    classifier = TabPFNClassifier(model_path=checkpoint, n_estimators=4, **options)
     answers = classifier.fit(np.array(rows), np.array(labels)).predict_proba(np.array(queries))
     return [dict(zip(map(str, classifier.classes_), row, strict=True)) for row in answers.tolist()]

@@ -1,0 +1,58 @@
+"""The torch device that a pretrained network runs on, and its memory."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import is_dataclass
+
+import torch
+
+from icsl_stream.errors import IcslError
+
+CPU_CACHE_BYTES = 4 << 30
+GPU_CACHE_SHARE = 0.5  # the rest is for the weights and the forward passes
+
+
+def choose_device(name: str) -> str:
+    if name == "auto":
+        return "cuda:0" if torch.cuda.is_available() else "cpu"
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise IcslError(f"torch finds no device {name}: check the driver, or use --device cpu")
+    return name
+
+
+def default_cache_bytes(device: str) -> int:
+    if device == "cpu":
+        return CPU_CACHE_BYTES
+    return int(GPU_CACHE_SHARE * torch.cuda.get_device_properties(device).total_memory)
+
+
+def held_bytes(cache: object) -> int:
+    """The memory behind a nest of tensors. A view keeps the whole of its storage alive."""
+    storages = (tensor.untyped_storage() for tensor in _tensors(cache))
+    return sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values())
+
+
+def _tensors(nest: object) -> Iterator[torch.Tensor]:
+    if isinstance(nest, torch.Tensor):
+        yield nest
+    elif is_dataclass(nest):
+        yield from _tensors(vars(nest))
+    elif isinstance(nest, dict | list | tuple):
+        for part in nest.values() if isinstance(nest, dict) else nest:
+            yield from _tensors(part)
+
+
+@contextmanager
+def memory_errors() -> Iterator[None]:
+    """Turns torch's ways of running out of memory into `MemoryError`."""
+    try:
+        yield
+    except Exception as error:
+        # tabpfn wraps torch's error in its own, and the CPU allocator raises a RuntimeError.
+        causes = (error, error.__cause__, error.__context__)
+        if any(isinstance(cause, torch.OutOfMemoryError) for cause in causes) or (
+            isinstance(error, RuntimeError) and "can't allocate memory" in str(error)
+        ):
+            raise MemoryError("the device is out of memory") from None
+        raise
