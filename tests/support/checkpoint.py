@@ -9,12 +9,17 @@ def save_random_checkpoint(path, **sizes):
 
     torch.manual_seed(0)
     config = TabPFNV2Config(max_num_classes=10, **sizes)
-    model = get_architecture(config)
+    return save_with_random_weights(path, get_architecture(config), config=asdict(config))
+
+
+def save_with_random_weights(path, model, **entries):
+    import torch
+
     # Output projections start at zero, which would give every row the same answer.
     for weights in model.parameters():
         if weights.ndim > 1:
             torch.nn.init.normal_(weights, std=1.5 * weights.shape[-1] ** -0.5)
-    torch.save({"state_dict": model.state_dict(), "config": asdict(config)}, path)
+    torch.save({"state_dict": model.state_dict(), **entries}, path)
     return path
 
 
