@@ -4,6 +4,7 @@ import os
 import re
 import tomllib
 from datetime import timedelta
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -17,10 +18,13 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
-from pydantic_settings import EnvSettingsSource, SettingsError
+from pydantic_settings import EnvSettingsSource, NoDecode, SettingsError
 
 from icsl_stream.errors import IcslError
 
+ENTRY_POINTS = "icsl_stream.models"
+GATE_SUFFIX = ".safetensors"
+_NETWORKS = ("tabpfn", "tabicl")
 _UNIT_SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
@@ -41,12 +45,34 @@ def _check_brokers(value: str) -> str:
     return ",".join(brokers)
 
 
+def _one_of(*ours: str) -> AfterValidator:
+    """Or a network that another package has registered."""
+
+    def check(name: str) -> str:
+        if name not in ours and name not in (others := entry_points(group=ENTRY_POINTS).names):
+            raise ValueError(f"expected one of {', '.join([*ours, *sorted(others)])}")
+        return name
+
+    return AfterValidator(check)
+
+
+def _check_token(token: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[!-~]{16,1000}", token.get_secret_value()):
+        raise ValueError("expected 16 or more printable ASCII characters, without spaces")
+    return token
+
+
+def _listed(value: object) -> object:
+    return [each.strip() for each in value.split(",")] if isinstance(value, str) else value
+
+
 def _upper(value: object) -> object:
     return value.upper() if isinstance(value, str) else value
 
 
 Duration = Annotated[timedelta, BeforeValidator(_parse_duration), Field(gt=timedelta(0))]
 Port = Annotated[int, Field(ge=0, le=65_535)]
+Urls = Annotated[tuple[HttpUrl, ...], NoDecode, BeforeValidator(_listed), Field(min_length=1)]
 SecurityProtocol = Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]
 SaslMechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
 MemoryName = Literal[
@@ -57,7 +83,9 @@ MemoryName = Literal[
 class StreamSettings(BaseModel, extra="forbid", frozen=True):
     """What a `[streams.NAME]` table can override. None leaves the choice to the model."""
 
-    model: Literal["builtin", "tabpfn", "majority"] = "builtin"
+    model: Annotated[str, _one_of("builtin", "blend", *_NETWORKS, "majority")] = "builtin"
+    blend_with: Annotated[str, _one_of(*_NETWORKS)] = "tabpfn"
+    model_url: Urls = (HttpUrl("http://127.0.0.1:6070"),)
     memory: MemoryName = "dual"
     short_term_rows: int | None = Field(None, ge=1, le=100_000)
     long_term_rows: int | None = Field(None, ge=0, le=10_000)
@@ -73,7 +101,23 @@ class StreamSettings(BaseModel, extra="forbid", frozen=True):
 
     @property
     def refresh_labels(self) -> int | None:
+        """Between refreshes of the memory. In a blend, `refresh` is for the network alone."""
+        if self.model == "blend":
+            return None
         return self.refresh or (1 if self.memory == "paper" else None)
+
+    @property
+    def uses_network(self) -> bool:
+        return self.model not in ("builtin", "majority")
+
+    @property
+    def uses_builtin(self) -> bool:
+        return self.model in ("builtin", "blend")
+
+    @property
+    def network(self) -> str:
+        """The pretrained network that serves this model, or would serve a blend."""
+        return self.model if self.uses_network and not self.uses_builtin else self.blend_with
 
     @model_validator(mode="after")
     def _paper_has_fixed_sizes(self) -> Self:
@@ -118,11 +162,15 @@ class Settings(StreamSettings, SecuritySettings, frozen=True):
     web_port: Port = 6066
     max_streams: int = Field(100_000, ge=1)
     cache_mb: int = Field(1024, ge=1)
-    model_url: HttpUrl = HttpUrl("http://127.0.0.1:6070")
     model_timeout: Duration = timedelta(seconds=120)
     model_host: str = "127.0.0.1"
     model_port: Port = 6070
-    model_contexts: int = Field(16, ge=1)
+    model_token: Annotated[SecretStr, AfterValidator(_check_token)] | None = None
+    model_ca_file: Path | None = None
+    model_cert_file: Path | None = None
+    model_key_file: Path | None = None
+    model_cache_mb: int | None = Field(None, ge=1)
+    model_batch_wait: Duration = timedelta(milliseconds=2)
     checkpoint: Path | None = None
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     precision: Literal["auto", "float32"] = "auto"
@@ -130,6 +178,16 @@ class Settings(StreamSettings, SecuritySettings, frozen=True):
 
     def of_stream(self, name: str) -> StreamSettings:
         return self.streams.get(name, self)
+
+    def of_all_streams(self) -> list[StreamSettings]:
+        return [self, *self.streams.values()]
+
+    @property
+    def gate_file(self) -> Path | None:
+        """The checkpoint, if it is the built-in model's and not a network's."""
+        is_wanted = any(own.uses_builtin for own in self.of_all_streams())
+        file = self.checkpoint
+        return file if file and file.suffix == GATE_SUFFIX and is_wanted else None
 
 
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:

@@ -6,7 +6,7 @@ from hypothesis import settings
 from tests.support.broker import NoKafkaError, apache_kafka
 from tests.support.checkpoint import save_random_checkpoint
 from tests.support.deployment import Deployment
-from tests.support.processes import Processes, free_port
+from tests.support.processes import ROOT, Processes, free_port
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -31,6 +31,19 @@ def brokers(tmp_path_factory):
 def checkpoint(tmp_path_factory):
     path = tmp_path_factory.mktemp("weights") / "small.ckpt"
     return save_random_checkpoint(path, emsize=32, nlayers=2, nhead=2)
+
+
+@pytest.fixture
+def registered(tmp_path, monkeypatch):
+    """Installs a package that registers the model `neighbours`, here and for new processes."""
+    package = tmp_path / "packages/mine-1.0.dist-info"
+    package.mkdir(parents=True)
+    (package / "METADATA").write_text("Name: mine\nVersion: 1.0\n")
+    (package / "entry_points.txt").write_text(
+        "[icsl_stream.models]\nneighbours = tests.support.networks:Neighbours\nbroken = no.such:Net"
+    )
+    monkeypatch.syspath_prepend(package.parent)
+    monkeypatch.setenv("PYTHONPATH", f"{package.parent}{os.pathsep}{ROOT}")
 
 
 @pytest.fixture

@@ -26,6 +26,7 @@ def evaluate(
     limit: options.Limit = None,
     model: options.Model = None,
     memory: options.Memory = None,
+    refresh: options.Refresh = None,
     checkpoint: options.Checkpoint = None,
     device: options.Device = None,
     stream: options.Stream = options.DEFAULT_STREAM,
@@ -47,17 +48,16 @@ def evaluate(
     from icsl_stream.evaluation.files.sample_file import SampleFile
     from icsl_stream.evaluation.predictions_file import predictions_file
     from icsl_stream.evaluation.report.page import render_report
-    from icsl_stream.models.builtin.gate import SUFFIX
     from icsl_stream.output_file import output_file
-    from icsl_stream.settings import load_settings
+    from icsl_stream.settings import GATE_SUFFIX, load_settings
 
     log_to_stderr(logging.WARNING)
     settings = load_settings(
-        config, model=model, memory=memory, checkpoint=checkpoint, device=device
+        config, model=model, memory=memory, refresh=refresh, checkpoint=checkpoint, device=device
     )
     model_name = settings.of_stream(stream).model
-    if checkpoint and model_name == "builtin" and checkpoint.suffix != SUFFIX:
-        raise IcslError(f"the built-in model takes a {SUFFIX} checkpoint: add --model tabpfn")
+    if checkpoint and model_name == "builtin" and not settings.gate_file:
+        raise IcslError(f"the built-in model takes a {GATE_SUFFIX} checkpoint: add --model tabpfn")
     table = SampleFile(
         file, label, id_column, decimal, limit, time_column, label_time_column, time_format
     )

@@ -25,7 +25,15 @@ Prefix = Annotated[str | None, Option(help="What the topics' names start with.  
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 Model = Annotated[
-    Literal["builtin", "tabpfn", "majority"] | None, Option(help="The model.  [default: builtin]")
+    str | None,
+    Option(
+        metavar="NAME",
+        help="builtin, blend, tabpfn, tabicl, majority or a registered one.  [default: builtin]",
+    ),
+]
+Refresh = Annotated[
+    int | None,
+    Option(metavar="N", help="Rebuild the context every N labels.  [default: 250 for a network]"),
 ]
 Memory = Annotated[
     Literal[
@@ -46,10 +54,10 @@ Memory = Annotated[
     ),
 ]
 Checkpoint = Annotated[
-    Path | None, Option(metavar="FILE", help="TabPFN's weights, or a gate from `icsl train`.")
+    Path | None, Option(metavar="FILE", help="A network's weights, or a gate from `icsl train`.")
 ]
 Device = Annotated[
-    str | None, Option(help="Where TabPFN runs: cpu, cuda or cuda:N.  [default: CUDA if present]")
+    str | None, Option(help="For a network: cpu, cuda or cuda:N.  [default: CUDA if present]")
 ]
 
 Stream = Annotated[str, Option(help="The stream's name.", callback=_check_stream)]

@@ -25,11 +25,13 @@ def train(
 
     from icsl_stream.cli.display import live_stages
     from icsl_stream.errors import IcslError
-    from icsl_stream.models.builtin.gate import SUFFIX
     from icsl_stream.output_file import output_file
+    from icsl_stream.settings import GATE_SUFFIX
 
-    if out.suffix != SUFFIX:
-        raise IcslError(f"the name of the weights' file must end in {SUFFIX}, and {out} does not")
+    if out.suffix != GATE_SUFFIX:
+        raise IcslError(
+            f"the name of the weights' file must end in {GATE_SUFFIX}, and {out} does not"
+        )
     with output_file(out) as file, live_stages() as show:
         from icsl_stream.training.recipe import train_gate
 

@@ -22,8 +22,10 @@ def worker(
     ] = None,
     model: options.Model = None,
     memory: options.Memory = None,
+    refresh: options.Refresh = None,
     model_url: Annotated[
-        str | None, Option(help="The model worker, for tabpfn.  [default: http://127.0.0.1:6070]")
+        str | None,
+        Option(metavar="URL,...", help="The model workers.  [default: http://127.0.0.1:6070]"),
     ] = None,
     config: options.Config = None,
 ) -> None:
@@ -50,6 +52,7 @@ def worker(
         label_wait=label_wait,
         model=model,
         memory=memory,
+        refresh=refresh,
         model_url=model_url,
     )
     log_to_stderr()

@@ -17,6 +17,7 @@ from icsl_stream.messages.inputs import Event, Label, Tick
 from icsl_stream.messages.outputs import DeadLetter, Outputs
 from icsl_stream.models.factory import ModelFactory
 from icsl_stream.models.guarded import Guarded
+from icsl_stream.models.large.together import together
 from icsl_stream.scores.counts import Counts
 from icsl_stream.settings import Settings
 
@@ -77,14 +78,17 @@ class Engine:
     def step(self, records: Iterable[Event | Label | Tick]) -> Step:
         outputs, counts, allowance = Outputs(), {}, Allowance(EXPIRIES_PER_STEP)
         groups = self._by_stream(records, outputs)
-        # Those in RAM go first, or loading the others would push them out just before their turn.
-        for name in sorted(groups, key=self.cache.lacks):
+
+        def run(name: str) -> None:
             stream = self.cache.take(name) or self._load(name)
             stream.handle(groups[name], allowance)
             stream.finish(self._preamble.tick_ms, allowance, outputs)
             self.cache.keep(name, stream)
             self._plan_expiry(stream.head)
             counts[name] = stream.head.counts
+
+        # Those in RAM go first, or loading the others would push them out just before their turn.
+        together(run, sorted(groups, key=self.cache.lacks))
         for name in list(self._expiring):
             if not allowance.ids:
                 break
@@ -102,7 +106,7 @@ class Engine:
     def _by_stream(
         self, records: Iterable[Event | Label | Tick], outputs: Outputs
     ) -> dict[str, list[Event | Label]]:
-        """Streams are independent, so each runs in one go and only one need be in RAM."""
+        """Streams are independent, so each runs in one go and few need be in RAM."""
         groups: dict[str, list[Event | Label]] = {}
         tick_ms, limit = self._preamble.tick_ms, self._settings.max_streams
         for record in records:

@@ -12,6 +12,7 @@ from icsl_stream.errors import ModelUnavailableError
 from icsl_stream.memory.rows import Row, as_matrix
 from icsl_stream.messages.labels import LabelValue
 from icsl_stream.messages.outputs import Prediction, Status
+from icsl_stream.models.builtin.model import BuiltinModel
 from icsl_stream.models.protocol import Model, Queries
 from icsl_stream.scores.counts import WARM_UP
 from icsl_stream.settings import StreamSettings
@@ -121,13 +122,15 @@ class Predictor:
             np.array([entry.born - settled for entry in entries]),
             np.array([-1 if entry.row < 0 else entry.row - settled for entry in entries]),
         )
-        status: Status = "ok"
-        model = learner.model.name
         try:
             answers = learner.predict(queries)
+            failure = answers.failure
+            model = BuiltinModel.name if failure else learner.model.name
         except ModelUnavailableError as error:
-            self.alerts.model_unavailable(ids[0], self._asked_ms, model, str(error))
-            (model, answers), status = learner.predict_without_model(queries), "fallback"
+            (model, answers), failure = learner.predict_without_model(queries), str(error)
+        status: Status = "fallback" if failure else "ok"
+        if failure:
+            self.alerts.model_unavailable(ids[0], self._asked_ms, learner.model.name, failure)
         names, values = learner.classes.names, learner.classes.values
         best, shares = answers.probabilities.argmax(1), answers.probabilities.round(7)
         for event_id, entry, predicted, probabilities, note in zip(

@@ -40,10 +40,13 @@ class StreamClassifier(base.MiniBatchClassifier):
     True
     """
 
+    blend_with = "tabpfn"  # for a saved file that does not name it
+
     def __init__(
         self,
         model: str = "builtin",
         *,
+        blend_with: str = "tabpfn",
         memory: str = "dual",
         short_term_rows: int | None = None,
         long_term_rows: int | None = None,
@@ -54,7 +57,7 @@ class StreamClassifier(base.MiniBatchClassifier):
         checkpoint: str | PathLike[str] | None = None,
         device: str = "auto",
     ) -> None:
-        self.model, self.memory, self.refresh = model, memory, refresh
+        self.model, self.blend_with, self.memory, self.refresh = model, blend_with, memory, refresh
         self.short_term_rows, self.long_term_rows = short_term_rows, long_term_rows
         self.max_classes, self.max_features, self.max_waiting = (
             max_classes,
@@ -136,6 +139,7 @@ class StreamClassifier(base.MiniBatchClassifier):
         if not isinstance(limit := options.pop("max_waiting"), int) or limit < 1:
             raise IcslError("bad setting max_waiting: expected a whole number, at least 1")
         settings = checked_settings(options)
+        self._uses_builtin = settings.uses_builtin
         self._store = MemoryStore(table)
         self._draft = Draft(self._store)
         model = local_models(settings)(DEFAULT_STREAM, settings)
@@ -168,7 +172,7 @@ class StreamClassifier(base.MiniBatchClassifier):
         predictor, labels_seen = self._predictor, self._predictor.head.counts.labels_seen
         if not (entry := self._waiting.take(vector, labels_seen)):
             entry = Entry(Stage.WAITING, born=labels_seen, vector=vector)
-            if self.model == "builtin":  # its track record needs a prediction for every label
+            if self._uses_builtin:  # its track record needs a prediction for every label
                 predictor.ask(0, entry)
         predictor.learn(0, entry, label)
         if labels_seen % TIDYING_INTERVAL == 0:  # nobody reads these

@@ -19,11 +19,12 @@ from icsl_stream.messages.inputs import Event, Label
 from icsl_stream.messages.labels import class_name
 from icsl_stream.messages.outputs import Prediction
 from icsl_stream.models.factory import local_models
+from icsl_stream.models.large.model import LONGEST_INTERVAL
 from icsl_stream.models.protocol import Model
 from icsl_stream.scores.scorer import Scorer
 from icsl_stream.settings import Settings
 
-STEP_RECORDS = {"builtin": 4096, "tabpfn": 64, "majority": 4096}  # up to half a second of work
+STEP_RECORDS = 4096  # about half a second of the built-in model's work
 
 # Takes the next predictions, their rows' true labels, and their rows' ids.
 OnPredictions = Callable[[list[Prediction], list[str | None], list[str | None]], None]
@@ -59,7 +60,10 @@ def backtest(
         else timed_schedule(feed, stream, delay)
     )
 
-    while batch := list(islice(records, STEP_RECORDS[own.model])):
+    step_records = (
+        2 * (own.refresh_labels or LONGEST_INTERVAL) if own.uses_network else STEP_RECORDS
+    )
+    while batch := list(islice(records, step_records)):
         _run(predictor, batch, waiting)
         predictions = predictor.take_predictions()
         truths, ids = feed.take(len(predictions))

@@ -4,40 +4,39 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from icsl_stream.models.builtin.gate import SUFFIX, load_gate
+from icsl_stream.models.builtin.gate import load_gate
 from icsl_stream.models.builtin.model import BuiltinModel
+from icsl_stream.models.large.backend import Backend
+from icsl_stream.models.large.blend import BlendModel
+from icsl_stream.models.large.model import LargeModel
+from icsl_stream.models.large.registry import load_runner
 from icsl_stream.models.majority import MajorityModel
 from icsl_stream.models.protocol import Model
-from icsl_stream.models.tabpfn.model import Backend, TabPFNModel
 from icsl_stream.settings import Settings, StreamSettings
 
 ModelFactory = Callable[[str, StreamSettings], Model]
 
 
 def model_factory(
-    make_backend: Callable[[], Backend], checkpoint: Path | None = None
+    backend_of: Callable[[StreamSettings], Backend], gate_file: Path | None = None
 ) -> ModelFactory:
-    """The backend is made when a stream first needs it, and then shared. A `checkpoint` that is
-    not a gate's is the backend's business."""
-    backend = cache(make_backend)
-    gate = load_gate(checkpoint) if checkpoint and checkpoint.suffix == SUFFIX else None
+    gate = load_gate(gate_file) if gate_file else None
 
     def make(stream: str, settings: StreamSettings) -> Model:
         if settings.model == "builtin":
             return BuiltinModel(gate)
         if settings.model == "majority":
             return MajorityModel()
-        return TabPFNModel(backend(), stream, corrects_rates=settings.memory != "paper")
+        corrects = settings.memory != "paper"
+        large = LargeModel(settings.network, backend_of(settings), stream, corrects_rates=corrects)
+        if settings.model == "blend":
+            return BlendModel(BuiltinModel(gate), large, settings.refresh)
+        return large
 
     return make
 
 
 def local_models(settings: Settings) -> ModelFactory:
-    """Models that run in this process."""
-    return model_factory(lambda: _local_backend(settings), settings.checkpoint)
-
-
-def _local_backend(settings: Settings) -> Backend:
-    from icsl_stream.models.tabpfn.runner import TabPFNRunner  # torch takes seconds to import
-
-    return TabPFNRunner(settings)
+    """Models that run in this process. A network is loaded when a stream first needs it."""
+    runner = cache(lambda name: load_runner(name, settings))
+    return model_factory(lambda own: runner(own.network), settings.gate_file)

@@ -42,6 +42,7 @@ class Queries:
 class Answers:
     probabilities: np.ndarray  # [queries, classes]
     notes: Sequence[bytes]  # each comes back as `Row.note` once the event has its label
+    failure: str = ""  # why only the built-in part of the model answered
 
 
 class Model(Protocol):

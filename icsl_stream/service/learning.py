@@ -8,7 +8,6 @@ from pathlib import Path
 from icsl_stream.engine.cache import Cache
 from icsl_stream.engine.engine import Engine
 from icsl_stream.errors import IcslError
-from icsl_stream.models.factory import model_factory
 from icsl_stream.service.cluster import Cluster, Commit, Partition
 from icsl_stream.service.duty import CHECKPOINT_S, Commits, Duty, Shift
 from icsl_stream.service.envelope import read_envelope
@@ -19,7 +18,7 @@ from icsl_stream.service.processor import Processor, run_round
 from icsl_stream.service.publisher import Publisher
 from icsl_stream.service.recovery import replay_changelogs
 from icsl_stream.service.table import Table
-from icsl_stream.serving.client import ModelClient
+from icsl_stream.serving.client import remote_models
 
 READ_AHEAD_BYTES = 128 << 20
 SCORES_PER_SECOND = 2000
@@ -33,7 +32,7 @@ class Learning(Duty):
         settings, ids = cluster.settings, cluster.topic_ids()
         self._open: dict[int, Processor] = {}  # in the order of their turns
         self._topics = cluster.topics
-        self._make_model = model_factory(lambda: ModelClient(settings), settings.checkpoint)
+        self._make_model = remote_models(settings)
         self._cache = Cache(settings.cache_mb << 20)
         # Named for the changelog, so that another cluster's files are never taken for its.
         self._folder = _made(settings.data_dir.absolute() / ids[self._topics.changelog])

@@ -9,6 +9,7 @@ from icsl_stream.errors import BadRecordError, IcslError
 from icsl_stream.messages.binary import pack, unpack
 from icsl_stream.messages.inputs import Event, Label, Tick, decode_event, decode_label
 from icsl_stream.messages.outputs import DeadLetter
+from icsl_stream.models.large.together import together
 from icsl_stream.scores.counts import Counts
 from icsl_stream.service.inbox import Inbox, Progress
 from icsl_stream.service.journal import Journal
@@ -93,15 +94,24 @@ def run_round(processors: Iterable[Processor], publisher: Publisher) -> None:
     4. Publish the outputs.
     5. Later, commit. If the commit is behind the changelog after a restart, repeat step 4.
     """
-    stepped, parts, outputs = [], [], []
-    deadline = monotonic() + ROUND_S
-    for processor in processors:
+    stepped: list[Processor] = []
+    parts: list[Message] = []
+    outputs: list[Message] = []
+
+    def in_time() -> Iterator[Processor]:
+        deadline = monotonic() + ROUND_S
+        for processor in processors:
+            yield processor
+            if monotonic() > deadline:
+                return
+
+    def step(processor: Processor) -> None:
         own_parts, own_outputs = processor.step()
         stepped.append(processor)
-        parts += own_parts
-        outputs += own_outputs
-        if monotonic() > deadline:
-            break
+        parts.extend(own_parts)
+        outputs.extend(own_outputs)
+
+    together(step, in_time())
     offsets = publisher.append(parts)
     for processor in stepped:
         processor.journal.confirm(offsets[processor.partition])

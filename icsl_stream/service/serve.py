@@ -2,17 +2,15 @@
 
 import gc
 import logging
-import os
 import sys
 from http import HTTPStatus
-from threading import Timer
 
 from aiohttp import web
 
 from icsl_stream.service.admin import require_usable_topics
 from icsl_stream.service.cluster import Cluster
 from icsl_stream.service.worker import Worker
-from icsl_stream.serving.http import listening, stop_signal
+from icsl_stream.serving.http import exit_soon, listening, stop_signal
 from icsl_stream.settings import Settings
 
 log = logging.getLogger("icsl")
@@ -37,17 +35,10 @@ async def serve_worker(settings: Settings) -> None:
         try:
             await worker.run(stop)
         finally:
-            _exit_soon(0 if stop.is_set() else 1)
+            exit_soon(0 if stop.is_set() else 1)
 
 
 def _tune_interpreter() -> None:
     gc.freeze()  # the libraries' objects would be searched at every full collection
     gc.set_threshold(50_000)  # a batch makes many objects, and next to no cycles
     sys.setswitchinterval(0.001)  # how long the engine may keep a fetch waiting
-
-
-def _exit_soon(status: int) -> None:
-    """Python would wait for a thread that a slow model holds up. Its batch is safe to drop."""
-    timer = Timer(1, os._exit, [status])
-    timer.daemon = True
-    timer.start()

@@ -1,85 +1,95 @@
-"""Asks the model worker."""
+"""Shares streams out among model workers, and sends each only what it lacks."""
 
-import time
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from http import HTTPStatus
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from hashlib import blake2b
 
-import numpy as np
-import urllib3
-from urllib3.exceptions import HTTPError
+from pydantic import HttpUrl
 
 from icsl_stream.errors import ModelUnavailableError
 from icsl_stream.messages.binary import pack, unpack
-from icsl_stream.models.tabpfn.table import Table
-from icsl_stream.serving.wire import HEALTH_PATH, PREDICT_PATH, Request
+from icsl_stream.models.factory import ModelFactory, model_factory
+from icsl_stream.models.large.backend import Question, Reply
+from icsl_stream.serving.changes import Change
+from icsl_stream.serving.link import Link
+from icsl_stream.serving.wire import MAX_REQUEST_BYTES, MAX_STREAMS, Item, Outcome, Request
 from icsl_stream.settings import Settings
 
-CONNECT_TIMEOUT_S = 3
-CHECK_EVERY_S = 1
-HEALTH_TIMEOUT_S = 4
-SHORTEST_REST_S = 2
+
+def remote_models(settings: Settings) -> ModelFactory:
+    """Models whose networks run in model workers."""
+    clients = {
+        (own.network, own.model_url): ModelClient(own.network, own.model_url, settings)
+        for own in settings.of_all_streams()
+        if own.uses_network
+    }
+    return model_factory(lambda own: clients[own.network, own.model_url], settings.gate_file)
 
 
 class ModelClient:
-    """All streams wait while it does, so it asks a slow worker whether it is still alive.
+    """A stream ranks the model workers by a hash of its name and their address, and asks the
+    first that answers. So when one comes or goes, no other's streams move."""
 
-    After a failure it rests for as long as that took. A worker that hung is not asked again
-    until a health check in the background has been answered.
-    """
+    def __init__(self, network: str, urls: Sequence[HttpUrl], settings: Settings) -> None:
+        self._network = network
+        self._links = [Link(url, settings) for url in urls]
+        self._threads = ThreadPoolExecutor(len(urls))
 
-    def __init__(self, settings: Settings) -> None:
-        url = settings.model_url
-        self._url = str(url).rstrip("/")
-        self._address = f"{url.host}:{url.port}"
-        self._pool = urllib3.PoolManager(
-            timeout=urllib3.Timeout(
-                connect=CONNECT_TIMEOUT_S, read=settings.model_timeout.total_seconds()
-            ),
-            retries=False,
-            maxsize=4,
-        )
-        self._threads = ThreadPoolExecutor(4)
-        self._resting_until, self._failure = 0.0, ""
-        self._check: Future[None] | None = None
+    def answer(self, questions: Sequence[Question]) -> list[Reply]:
+        replies: dict[Question, Reply] = {}
+        links, left = set(self._links), list(questions)
+        while links and left:
+            shares = defaultdict(list)
+            for question in left:
+                shares[max(links, key=lambda link: _rank(link, question.stream))].append(question)
+            asked = {link: self._threads.submit(self._ask, link, shares[link]) for link in shares}
+            left = []
+            for link, own in shares.items():
+                try:
+                    replies |= zip(own, asked[link].result(), strict=True)
+                except ModelUnavailableError as error:
+                    replies |= {question: ModelUnavailableError(str(error)) for question in own}
+                    links.remove(link)
+                    left += own
+        return [replies[question] for question in questions]
 
-    def predict(self, stream: str, digest: bytes, table: Table, queries: np.ndarray) -> np.ndarray:
-        response = self._post(Request(stream, digest, queries))
-        if response.status == HTTPStatus.CONFLICT:
-            response = self._post(Request(stream, digest, queries, table))
-        if response.status != HTTPStatus.OK:
-            cause = response.data[:300].decode(errors="replace")
-            raise ModelUnavailableError(f"the model worker answered {response.status}: {cause}")
+    def _ask(self, link: Link, questions: list[Question]) -> list[Reply]:
+        outcomes = dict(zip(questions, self._post(link, list(map(_item, questions))), strict=True))
+        if lost := [q for q, o in outcomes.items() if o.probabilities is None and not o.failure]:
+            whole = [
+                Item(q.stream, q.sheet.version, q.x, Change.between(None, q.sheet)) for q in lost
+            ]
+            outcomes |= zip(lost, self._post(link, whole), strict=True)
+        return [
+            ModelUnavailableError(outcome.failure)
+            if (shares := outcome.probabilities) is None
+            else shares
+            for outcome in outcomes.values()
+        ]
+
+    def _post(self, link: Link, items: list[Item]) -> list[Outcome]:
+        if (
+            len(items) > MAX_STREAMS
+            or len(body := pack(Request(self._network, items))) >= MAX_REQUEST_BYTES
+        ):
+            if not (half := len(items) // 2):
+                return [Outcome(failure=f"its context is larger than {MAX_REQUEST_BYTES >> 20} MB")]
+            return self._post(link, items[:half]) + self._post(link, items[half:])
         try:
-            return unpack(response.data, np.ndarray).reshape(len(queries), table.y.max() + 1)
+            if len(outcomes := unpack(link.post(body), list[Outcome])) == len(items):
+                return outcomes
         except ValueError:
-            raise ModelUnavailableError(f"{self._address} is not a model worker") from None
+            pass
+        raise ModelUnavailableError(f"{link.address} is not a model worker")
 
-    def _post(self, request: Request) -> urllib3.BaseHTTPResponse:
-        started = time.monotonic()
-        if started >= self._resting_until and not self._still_hangs():
-            try:
-                return self._watched_post(pack(request))
-            except HTTPError as error:
-                now = time.monotonic()
-                self._resting_until = now + max(SHORTEST_REST_S, now - started)
-                self._failure = (
-                    f"no model worker answers at {self._address} ({type(error).__name__})"
-                )
-                if now - started > CHECK_EVERY_S:
-                    self._check = self._threads.submit(self._check_health)
-        raise ModelUnavailableError(self._failure)
 
-    def _watched_post(self, body: bytes) -> urllib3.BaseHTTPResponse:
-        answer = self._threads.submit(self._pool.request, "POST", self._url + PREDICT_PATH, body)
-        while not wait([answer], CHECK_EVERY_S).done:
-            self._check_health()
-        return answer.result()
+def _item(question: Question) -> Item:
+    """With no earlier version, the model worker may still hold this one from before a restart."""
+    sheet, earlier = question.sheet, question.earlier
+    change = Change.between(earlier, sheet) if earlier and earlier is not sheet else None
+    return Item(question.stream, sheet.version, question.x, change)
 
-    def _still_hangs(self) -> bool:
-        if self._check and self._check.done():
-            failed = self._check.exception()
-            self._check = self._threads.submit(self._check_health) if failed else None
-        return self._check is not None
 
-    def _check_health(self) -> None:
-        self._pool.request("GET", self._url + HEALTH_PATH, timeout=HEALTH_TIMEOUT_S)
+def _rank(link: Link, stream: str) -> bytes:
+    return blake2b(f"{link.address} {stream}".encode(), digest_size=8).digest()

@@ -2,54 +2,98 @@
 
 import asyncio
 import logging
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 
 from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from icsl_stream.errors import ModelUnavailableError
-from icsl_stream.messages.binary import pack, unpack
-from icsl_stream.models.tabpfn.runner import TabPFNRunner
-from icsl_stream.serving.http import listening, stop_signal
-from icsl_stream.serving.wire import HEALTH_PATH, MAX_REQUEST_BYTES, PREDICT_PATH, Request
+from icsl_stream.models.large.registry import load_runner
+from icsl_stream.models.large.runner import Runner
+from icsl_stream.serving.access import is_allowed, require_token_beyond_loopback, server_tls
+from icsl_stream.serving.desk import Desk
+from icsl_stream.serving.http import exit_soon, listening, stop_signal
+from icsl_stream.serving.wire import (
+    CONTENT_TYPE,
+    HEALTH_PATH,
+    MAX_REQUEST_BYTES,
+    METRICS_PATH,
+    PREDICT_PATH,
+)
 from icsl_stream.settings import Settings
+
+MAX_OPEN_REQUESTS = 256
+MAX_OPEN_BYTES = 4 * MAX_REQUEST_BYTES
 
 log = logging.getLogger("icsl")
 
 
-async def serve_model(settings: Settings) -> None:
-    runner = TabPFNRunner(settings)
-    stop = stop_signal()
-    async with listening(_app(runner), settings.model_host, settings.model_port) as address:
-        log.info("Model worker ready at %s, with TabPFN on %s", address, runner.device)
-        await stop.wait()
+async def serve_model(settings: Settings, runner: Runner | None = None) -> None:
+    require_token_beyond_loopback(settings)
+    tls = server_tls(settings)
+    runner = runner or load_runner(settings.network, settings)
+    desk, stop = Desk(runner, settings.model_batch_wait.total_seconds()), stop_signal()
+    batches, stopped = asyncio.create_task(desk.batcher.run()), asyncio.create_task(stop.wait())
+    async with listening(_app(desk, settings), settings.model_host, settings.model_port, tls) as at:
+        log.info("Model worker ready at %s, with %s on %s", at, runner.name, runner.network.device)
+        done, _ = await asyncio.wait([batches, stopped], return_when=asyncio.FIRST_COMPLETED)
+    exit_soon(0 if stop.is_set() else 1)
+    done.pop().result()
 
 
-def _app(runner: TabPFNRunner) -> web.Application:
-    one_at_a_time = ThreadPoolExecutor(1)
+def _app(desk: Desk, settings: Settings) -> web.Application:
+    open_sizes: list[int] = []
 
     async def predict(request: web.Request) -> web.Response:
-        body = await request.read()
-        return await asyncio.wrap_future(one_at_a_time.submit(_answer, runner, body))
+        size = request.content_length
+        if (
+            request.content_type != CONTENT_TYPE
+            or size is None
+            or "Content-Encoding" in request.headers
+        ):
+            return _refusal(HTTPStatus.BAD_REQUEST, f"expected plain {CONTENT_TYPE} with a length")
+        if size > MAX_REQUEST_BYTES:
+            limit = f"a request may take {MAX_REQUEST_BYTES >> 20} MB"
+            return _refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, limit)
+        if len(open_sizes) >= MAX_OPEN_REQUESTS or sum(open_sizes) + size > MAX_OPEN_BYTES:
+            return _refusal(HTTPStatus.SERVICE_UNAVAILABLE, "too many requests are waiting")
+        open_sizes.append(size)
+        try:
+            return web.Response(body=await desk.respond(await request.read()))
+        except ValueError as error:
+            return _refusal(HTTPStatus.BAD_REQUEST, str(error))
+        finally:
+            open_sizes.remove(size)
 
     async def health(_: web.Request) -> web.Response:
-        return web.json_response({"status": "ok", "device": runner.device})
+        runner = desk.runner
+        return web.json_response(
+            {"status": "ok", "model": runner.name, "device": runner.network.device}
+        )
 
-    app = web.Application(client_max_size=MAX_REQUEST_BYTES)
-    app.add_routes([web.post(PREDICT_PATH, predict), web.get(HEALTH_PATH, health)])
+    async def metrics(_: web.Request) -> web.Response:
+        body = generate_latest(desk.metrics.registry)
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    @web.middleware
+    async def guarded(
+        request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
+    ) -> web.StreamResponse:
+        if request.path == HEALTH_PATH or is_allowed(
+            request.headers.get("Authorization", ""), settings
+        ):
+            response = await handler(request)
+        else:
+            response = _refusal(HTTPStatus.UNAUTHORIZED, "model_token is missing or wrong")
+        if request.path == PREDICT_PATH:
+            desk.metrics.requests.labels(int(response.status)).inc()
+        return response
+
+    app = web.Application(client_max_size=MAX_REQUEST_BYTES + 1, middlewares=[guarded])
+    app.add_routes([web.post(PREDICT_PATH, predict)])
+    app.add_routes([web.get(HEALTH_PATH, health), web.get(METRICS_PATH, metrics)])
     return app
 
 
-def _answer(runner: TabPFNRunner, body: bytes) -> web.Response:
-    try:
-        request = unpack(body, Request)
-    except ValueError as error:
-        return web.Response(status=HTTPStatus.BAD_REQUEST, text=f"not a request: {error}")
-    if request.table is None and not runner.holds(request.stream, request.digest):
-        return web.Response(status=HTTPStatus.CONFLICT, text="send the table")
-    try:
-        answer = runner.predict(request.stream, request.digest, request.table, request.queries)
-    except ModelUnavailableError as error:
-        log.warning("Stream %r: %s", request.stream, error)
-        return web.Response(status=HTTPStatus.UNPROCESSABLE_ENTITY, text=str(error))
-    return web.Response(body=pack(answer))
+def _refusal(status: HTTPStatus, reason: str) -> web.Response:
+    return web.Response(status=status, text=reason)

@@ -1,19 +1,35 @@
-"""The messages between a worker and the model worker: MessagePack over HTTP."""
+"""The messages between a worker and a model worker: MessagePack over HTTP."""
+
+from typing import Annotated
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Meta, Struct
 
-from icsl_stream.models.tabpfn.table import Table
+from icsl_stream.serving.changes import Change
 
-PREDICT_PATH = "/v1/predict"
+PREDICT_PATH = "/v2/predict"
 HEALTH_PATH = "/health"
+METRICS_PATH = "/metrics"
+CONTENT_TYPE = "application/msgpack"
 MAX_REQUEST_BYTES = 256 << 20
+MAX_STREAMS = 256  # in a request
+MAX_QUERIES = 4096  # for a stream
+
+
+class Item(Struct):
+    stream: Annotated[str, Meta(max_length=1000)]
+    version: bytes  # of the context to answer from
+    x: np.ndarray
+    change: Change | None = None  # what makes that version, unless the model worker holds it
 
 
 class Request(Struct):
-    """Answered with an array of probabilities, or with status 409 if the table is needed."""
+    network: Annotated[str, Meta(max_length=200)]
+    items: Annotated[list[Item], Meta(max_length=MAX_STREAMS)]
 
-    stream: str
-    digest: bytes
-    queries: np.ndarray
-    table: Table | None = None
+
+class Outcome(Struct):
+    """A response has one for each item. One with neither field asks for the whole context."""
+
+    probabilities: np.ndarray | None = None
+    failure: str = ""

@@ -72,7 +72,7 @@ def test_a_missing_file_or_column_is_named(rows, command):
 
 def test_bad_flags_and_settings_are_named(rows):
     assert "--delay" in error_of("evaluate", rows, "--delay", -1)
-    assert "--model" in error_of("evaluate", rows, "--model", "gpt")
+    assert "model: expected one of" in error_of("evaluate", rows, "--model", "gpt")
     assert "--colour" in error_of("worker", "--colour")
     assert "bad setting web_port" in error_of("worker", env={"ICSL_WEB_PORT": "http"})
 
@@ -89,3 +89,14 @@ def test_weights_that_cannot_be_had_say_what_to_do(tmp_path):
     assert "Prior-Labs/TabPFN-v2-clf" in line
     assert "--checkpoint FILE" in line
     assert "no checkpoint at" in error_of("model-worker", "--checkpoint", tmp_path / "none.ckpt")
+
+
+@pytest.mark.usefixtures("registered")
+def test_a_registered_model_runs_alone_or_in_a_blend(rows):
+    for model in ("neighbours", "blend"):
+        arguments = "evaluate", rows, "--model", model, "--refresh", 20, "--json"
+        result = json.loads(icsl(*arguments, env={"ICSL_BLEND_WITH": "neighbours"}).stdout)
+        assert (result["fallbacks"], result["predictions"]) == (0, result["events"])
+        assert result["accuracy"] > 0.8
+    assert "majority, broken, neighbours" in error_of("evaluate", rows, "--model", "nighbours")
+    assert "cannot load the model broken: Module" in error_of("evaluate", rows, "--model", "broken")

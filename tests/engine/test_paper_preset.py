@@ -2,19 +2,20 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from icsl_stream.models.factory import model_factory
 from tests.support.algorithm_1 import NaiveMemory
-from tests.support.driver import Driver, prequential
+from tests.support.driver import prequential
+from tests.support.networks import Shares, driver_of
 
 
-class RecordingBackend:
+class Recording(Shares):
     def __init__(self):
         self.contexts = {}
 
-    def predict(self, stream, digest, table, queries):
-        for query in queries[:, 0]:
+    def predict(self, fitted, queries):
+        ((table, _),), (rows,) = fitted, queries
+        for query in rows[:, 0]:
             self.contexts[query] = list(zip(table.x[:, 0].tolist(), table.y.tolist(), strict=True))
-        return np.ones((len(queries), table.y.max() + 1))
+        return super().predict(fitted, queries)
 
 
 @settings(max_examples=4)
@@ -24,8 +25,8 @@ def test_every_prediction_has_the_context_of_algorithm_1(seed, classes, restart_
     later = random.choice(classes, 1300 - classes, p=random.dirichlet(np.ones(classes)))
     labels = [*range(classes), *later.tolist()]
     records = prequential([{"row": row} for row in range(1300)], labels)
-    backend = RecordingBackend()
-    driver = Driver(model_factory(lambda: backend), model="tabpfn", memory="paper")
+    network = Recording()
+    driver = driver_of(network, memory="paper")
     driver.run(*records[:restart_at])
     driver.restart(model="tabpfn", memory="paper")
     driver.run(*records[restart_at:])
@@ -33,5 +34,5 @@ def test_every_prediction_has_the_context_of_algorithm_1(seed, classes, restart_
     naive = NaiveMemory(750, 250)
     for row, y in enumerate(labels):
         assert driver.predictions[row].status == ("ok" if row >= 100 else "warming_up")
-        assert row < 2 or backend.contexts[row] == naive.context()
+        assert row < 2 or network.contexts[row] == naive.context()
         naive.add(row, y)

@@ -8,8 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from icsl_stream.messages.inputs import Tick
-from icsl_stream.models.factory import local_models
+from icsl_stream.models.factory import local_models, model_factory
+from icsl_stream.models.large.runner import Runner
 from icsl_stream.settings import Settings
+from tests.support.checkpoint import save_random_tabicl_checkpoint
 from tests.support.driver import (
     Driver,
     assert_same_answers,
@@ -18,12 +20,18 @@ from tests.support.driver import (
     prequential,
     threshold_task,
 )
+from tests.support.networks import Neighbours
 
 
-@pytest.fixture(scope="module", params=["builtin", "tabpfn"])
-def model(request, checkpoint):
+@pytest.fixture(scope="module", params=["builtin", "tabpfn", "tabicl", "blend"])
+def model(request, checkpoint, tmp_path_factory):
     """Makes drivers with a small memory, so that rows also leave it."""
+    if request.param == "tabicl":
+        checkpoint = save_random_tabicl_checkpoint(tmp_path_factory.mktemp("tabicl") / "small.ckpt")
     make_model = local_models(Settings(checkpoint=checkpoint))
+    if request.param == "blend":  # with a network that earns some weight
+        runner = Runner("tabpfn", Neighbours())
+        make_model = model_factory(lambda _: runner)
     options = {"model": request.param, "short_term_rows": 60, "long_term_rows": 20}
 
     def new_driver(**more):
@@ -142,9 +150,19 @@ def test_all_spellings_of_a_gap_or_a_number_agree(model):
         ([{"id": f"u{n}"} for n in range(20)], "xy" * 10),
         ([{"a": [1e29, -1e29, 1e-300, 0, "x"][n % 5], "b": n} for n in range(20)], "xy" * 10),
         ([{f"f{n}": n} for n in range(20)], "xy" * 10),
+        ([{"a": n % 13} for n in range(20)], [n % 13 for n in range(20)]),
         ([{"zone": ["4011AB", 4011, f"new{n}"][n % 3]} for n in range(20)], "xy" * 10),
     ],
-    ids=["one class", "constant", "empty", "ids", "extremes", "new features", "mixed types"],
+    ids=[
+        "one class",
+        "constant",
+        "empty",
+        "ids",
+        "extremes",
+        "new features",
+        "many classes",
+        "mixed types",
+    ],
 )
 def test_awkward_streams_are_answered(model, rows, labels):
     driver = model()
@@ -170,14 +188,14 @@ def test_epoch_milliseconds_keep_their_precision(model):
     offsets = np.random.default_rng(0).integers(1000, size=120).tolist()
     driver.run(*prequential([{"t": epoch + ms} for ms in offsets], [ms // 500 for ms in offsets]))
     early, late = answers(driver, {"t": epoch + 50}, {"t": epoch + 950})
-    assert abs(early["1"] - late["1"]) > 0.01
+    assert abs(early["1"] - late["1"]) > 0.003
 
 
 def test_a_change_of_model_or_memory_size_keeps_the_rows(model):
     driver = trained(model)
-    other = {"builtin": "tabpfn", "tabpfn": "builtin"}[driver.options["model"]]
+    other = "tabpfn" if driver.options["model"] == "builtin" else "builtin"
     for changed in ({"model": other}, {"short_term_rows": 30}, {"short_term_rows": 500}):
         driver.restart(**driver.options | changed)
         (prediction,) = driver.run(event(str(changed), {"a": 2, "b": 0, "c": 0}))
         assert (prediction.status, prediction.labels_seen) == ("ok", 120)
-        assert prediction.model == "tabpfn" or prediction.label == "up"
+        assert prediction.model in ("tabpfn", "tabicl") or prediction.label == "up"

@@ -160,7 +160,7 @@ def test_under_the_paper_preset_kafka_carries_what_tabpfn_says(deployment, proce
         filling[::2] + filling[1::2] + prequential(rows[1100:], labels[1100:], 1100)
     )
     port = free_port()
-    processes.model_worker(checkpoint, port)
+    processes.model_worker(port, "--checkpoint", checkpoint)
     deployment.worker(
         "--model", "tabpfn", "--memory", "paper", "--model-url", f"http://127.0.0.1:{port}"
     )

@@ -70,8 +70,8 @@ class Processes:
         self._started.append(Process([*ICSL, *map(str, arguments)], env or {}, log_path))
         return self._started[-1]
 
-    def model_worker(self, checkpoint, port):
-        process = self.start("model-worker", "--checkpoint", checkpoint, "--port", port)
+    def model_worker(self, port, *arguments, env=None):
+        process = self.start("model-worker", "--port", port, *arguments, env=env)
         return process.await_log("Model worker ready")
 
     def close(self):

@@ -10,11 +10,11 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file, save
 
 from icsl_stream.errors import IcslError, StoredFormatError
+from icsl_stream.settings import GATE_SUFFIX
 
 FORMAT_VERSION = 1
 METADATA_KEY = "icsl-gate"
-SUFFIX = ".safetensors"
-SHIPPED = Path(__file__).with_suffix(SUFFIX)
+SHIPPED = Path(__file__).with_suffix(GATE_SUFFIX)
 
 Array = Any  # NumPy's when serving, torch's when training
 

@@ -1,1 +1,1 @@
-"""TabPFN as a model. Only `weights` and `runner` import torch."""
+"""TabPFN as a network."""

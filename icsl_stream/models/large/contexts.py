@@ -1,0 +1,59 @@
+"""Each stream's latest context, fitted, under a budget of bytes."""
+
+from collections import OrderedDict
+from dataclasses import dataclass
+from functools import cached_property
+
+from icsl_stream.models.large.backend import Question, Sheet
+from icsl_stream.models.large.network import Fitted
+from icsl_stream.models.large.plan import Plan
+
+OVERHEAD_BYTES = 10_000
+
+
+@dataclass(frozen=True)
+class Held:
+    sheet: Sheet
+    plan: Plan
+    fitted: list[Fitted]  # one for each of the plan's tables
+
+    @cached_property
+    def size_bytes(self) -> int:
+        rows = self.sheet.x.nbytes + sum(table.x.nbytes for table in self.plan.tables)
+        return OVERHEAD_BYTES + rows + sum(each.size_bytes for each in self.fitted)
+
+
+class Contexts:
+    """The least recently used leave first. One that is over the budget by itself stays, alone."""
+
+    def __init__(self, budget_bytes: int) -> None:
+        self.budget_bytes, self.size_bytes = budget_bytes, 0
+        self._held: OrderedDict[str, Held] = OrderedDict()
+
+    def __len__(self) -> int:
+        return len(self._held)
+
+    def sheet_of(self, stream: str) -> Sheet | None:
+        """Safe to call from another thread."""
+        return held.sheet if (held := self._held.get(stream)) else None
+
+    def find(self, question: Question) -> Held | None:
+        held = self._held.get(question.stream)
+        if not held or held.sheet.version != question.sheet.version:
+            return None
+        self._held.move_to_end(question.stream)
+        return held
+
+    def keep(self, stream: str, held: Held) -> None:
+        self.drop(stream)
+        self.shrink_to(self.budget_bytes - held.size_bytes)
+        self._held[stream] = held
+        self.size_bytes += held.size_bytes
+
+    def drop(self, stream: str) -> None:
+        if held := self._held.pop(stream, None):
+            self.size_bytes -= held.size_bytes
+
+    def shrink_to(self, size_bytes: float) -> None:
+        while self._held and self.size_bytes > size_bytes:
+            self.drop(next(iter(self._held)))

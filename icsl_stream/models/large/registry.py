@@ -1,0 +1,31 @@
+"""Loads a network by its name: ours, or one that another package has registered."""
+
+from importlib.metadata import entry_points
+from pkgutil import resolve_name
+
+from icsl_stream.errors import IcslError
+from icsl_stream.models.large.runner import Runner
+from icsl_stream.settings import ENTRY_POINTS, Settings
+
+# By name, since torch takes seconds to import.
+OURS = {
+    "tabpfn": "icsl_stream.models.tabpfn.network:TabPFNNetwork",
+    "tabicl": "icsl_stream.models.tabicl:TabICLNetwork",
+}
+
+
+def load_runner(name: str, settings: Settings) -> Runner:
+    if settings.gate_file:
+        settings = settings.model_copy(update={"checkpoint": None})
+    try:
+        make = (
+            resolve_name(OURS[name])
+            if name in OURS
+            else entry_points(group=ENTRY_POINTS)[name].load()
+        )
+        budget_bytes = settings.model_cache_mb and settings.model_cache_mb << 20
+        return Runner(name, make(settings), budget_bytes)
+    except IcslError:
+        raise
+    except Exception as error:
+        raise IcslError(f"cannot load the model {name}: {type(error).__name__}: {error}") from error

@@ -1,0 +1,58 @@
+"""Lets many streams wait for a network at once, so that it gets their questions in one batch.
+
+Each runs in a greenlet until it asks. Nothing runs in parallel, so the engine needs no locks.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from itertools import islice
+from typing import TypeVar
+
+from greenlet import getcurrent, greenlet
+
+from icsl_stream.models.large.backend import Backend, Question, Reply
+
+MOST_WAITING = 64
+
+T = TypeVar("T")
+Asked = list[tuple[Backend, Question]]
+
+
+class _Job(greenlet):
+    pass
+
+
+def together(handle: Callable[[T], object], items: Iterable[T]) -> None:
+    """Handle each item, going on to the next while one waits. Calls can be nested."""
+    left, is_last = iter(items), False
+    waiting: list[tuple[_Job, Asked]] = []
+
+    def work() -> None:
+        nonlocal is_last
+        for item in left:
+            handle(item)
+        is_last = True
+
+    def resume(job: _Job, *replies: list[Reply]) -> None:
+        asked = job.switch(*replies)
+        if not job.dead:
+            waiting.append((job, asked))
+
+    while waiting or not is_last:
+        while not is_last and sum(len(asked) for _, asked in waiting) < MOST_WAITING:
+            resume(_Job(work))
+        if waiting:
+            served, waiting = waiting, []
+            replies = iter(ask([each for _, asked in served for each in asked]))
+            for job, asked in served:
+                resume(job, list(islice(replies, len(asked))))
+
+
+def ask(asked: Asked) -> list[Reply]:
+    if isinstance(job := getcurrent(), _Job) and job.parent is not None:
+        return job.parent.switch(asked)
+    by_backend: dict[Backend, list[Question]] = defaultdict(list)
+    for backend, question in asked:
+        by_backend[backend].append(question)
+    replies = {backend: iter(backend.answer(own)) for backend, own in by_backend.items()}
+    return [next(replies[backend]) for backend, _ in asked]

@@ -1,0 +1,46 @@
+"""Gathers the questions of many requests into one batch."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from itertools import islice
+
+from icsl_stream.models.large.backend import Question, Reply
+from icsl_stream.models.large.runner import LARGEST_BATCH
+
+Waiting = tuple[Sequence[Question], asyncio.Future[list[Reply]]]
+
+
+class Batcher:
+    """One batch runs at a time. It is due when full, or `wait_s` after its first request came."""
+
+    def __init__(self, answer: Callable[[list[Question]], list[Reply]], wait_s: float) -> None:
+        self._answer, self._wait_s = answer, wait_s
+        self._queue: asyncio.Queue[tuple[float, Waiting]] = asyncio.Queue()
+
+    async def ask(self, questions: Sequence[Question]) -> list[Reply]:
+        """If this is cancelled before its turn, the questions cost nothing."""
+        loop = asyncio.get_running_loop()
+        replies: asyncio.Future[list[Reply]] = loop.create_future()
+        self._queue.put_nowait((loop.time() + self._wait_s, (questions, replies)))
+        return await replies
+
+    async def run(self) -> None:
+        while True:
+            batch = [(own, future) for own, future in await self._gather() if not future.done()]
+            questions = [question for own, _ in batch for question in own]
+            replies = iter(await asyncio.to_thread(self._answer, questions) if questions else [])
+            for own, future in batch:
+                share = list(islice(replies, len(own)))
+                if not future.done():
+                    future.set_result(share)
+
+    async def _gather(self) -> list[Waiting]:
+        deadline, first = await self._queue.get()
+        batch = [first]
+        try:
+            async with asyncio.timeout_at(deadline):
+                while sum(len(questions) for questions, _ in batch) < LARGEST_BATCH:
+                    batch.append((await self._queue.get())[1])
+        except TimeoutError:
+            pass
+        return batch

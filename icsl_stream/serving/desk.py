@@ -1,0 +1,72 @@
+"""Turns a request into questions for the runner, and its replies into a response."""
+
+import asyncio
+import logging
+
+import numpy as np
+
+from icsl_stream.errors import ModelUnavailableError
+from icsl_stream.messages.binary import pack, unpack
+from icsl_stream.models.large.backend import Question, Reply
+from icsl_stream.models.large.runner import Runner
+from icsl_stream.serving.batcher import Batcher
+from icsl_stream.serving.metrics import Metrics
+from icsl_stream.serving.wire import MAX_QUERIES, Item, Outcome, Request
+
+log = logging.getLogger("icsl")
+
+
+class Desk:
+    def __init__(self, runner: Runner, batch_wait_s: float) -> None:
+        self.runner, self.metrics = runner, Metrics(runner)
+        self.batcher = Batcher(self._run, batch_wait_s)
+
+    async def respond(self, body: bytes) -> bytes:
+        """A bad request is a `ValueError`."""
+        self.metrics.received.inc(len(body))
+        read = await asyncio.to_thread(self._read, body)
+        questions = [question for question in read if question]
+        self.metrics.lost.inc(len(read) - len(questions))
+        replies = iter(await self.batcher.ask(questions) if questions else [])
+        return pack([_outcome(next(replies)) if question else Outcome() for question in read])
+
+    def _read(self, body: bytes) -> list[Question | None]:
+        request = unpack(body, Request)
+        if request.network != self.runner.name:
+            raise ValueError(f"it serves {self.runner.name}, not {request.network!r}")
+        if len({item.stream for item in request.items}) < len(request.items):
+            raise ValueError("a stream comes twice")
+        return [self._question(item) for item in request.items]
+
+    def _question(self, item: Item) -> Question | None:
+        """None if the context has to be sent whole."""
+        if item.x.dtype != np.float64 or item.x.ndim != 2 or not 0 < len(item.x) <= MAX_QUERIES:
+            raise ValueError(f"expected 1 to {MAX_QUERIES} queries, as rows of float64")
+        sheet, change = self.runner.contexts.sheet_of(item.stream), item.change
+        if change and not change.base:
+            sheet = change.applied_to(None)
+            if sheet.version != item.version:
+                raise ValueError("a context does not match its version")
+        elif change and sheet and sheet.version == change.base:
+            sheet = change.applied_to(sheet)
+        return (
+            Question(item.stream, sheet, item.x)
+            if sheet and sheet.version == item.version
+            else None
+        )
+
+    def _run(self, questions: list[Question]) -> list[Reply]:
+        self.metrics.batch_streams.observe(len(questions))
+        with self.metrics.batch_seconds.time():
+            replies = self.runner.answer(questions)
+        for question, reply in zip(questions, replies, strict=True):
+            if failed := isinstance(reply, ModelUnavailableError):
+                log.warning("Stream %r: %s", question.stream, reply)
+            self.metrics.events.labels("failed" if failed else "answered").inc(len(question.x))
+        return replies
+
+
+def _outcome(reply: Reply) -> Outcome:
+    return (
+        Outcome(failure=str(reply)) if isinstance(reply, ModelUnavailableError) else Outcome(reply)
+    )

@@ -1,0 +1,51 @@
+"""Stand-ins for pretrained networks, which cost next to nothing."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from icsl_stream.models.factory import model_factory
+from icsl_stream.models.large.network import Table
+from icsl_stream.models.large.runner import Runner
+from tests.support.driver import Driver
+
+
+class Kept(NamedTuple):
+    table: Table
+    size_bytes: int
+
+
+class Shares:
+    """What a calibrated network says when the features tell it nothing."""
+
+    max_classes, max_features, device, cache_bytes = 10, 500, "cpu", 1 << 30
+
+    def __init__(self, settings=None):
+        pass
+
+    def fit(self, tables):
+        for table in tables:
+            assert 2 <= len(set(table.y)) == table.y.max() + 1 <= self.max_classes
+            assert table.x.shape[1] <= self.max_features
+        return [Kept(table, 100 * table.x.nbytes) for table in tables]
+
+    def predict(self, fitted, queries):
+        return [self.answer(kept.table, x) for kept, x in zip(fitted, queries, strict=True)]
+
+    def answer(self, table, x):
+        return np.tile(np.bincount(table.y) / len(table.y), (len(x), 1))
+
+
+class Neighbours(Shares):
+    def answer(self, table, x):
+        apart = np.nansum((x[:, None] - table.x) ** 2, 2)
+        near = (apart.min(1, keepdims=True) + 1e-3) / (apart + 1e-3)
+        votes = near**4 @ np.eye(table.y.max() + 1)[table.y] + 1e-9
+        return votes / votes.sum(1, keepdims=True)
+
+
+def driver_of(network, budget_bytes=None, **settings):
+    runner = Runner("tabpfn", network, budget_bytes)
+    driver = Driver(model_factory(lambda _: runner), **{"model": "tabpfn"} | settings)
+    driver.runner = runner
+    return driver
