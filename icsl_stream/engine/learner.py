@@ -6,11 +6,12 @@ from msgspec import Struct
 from icsl_stream.engine.archive import Archive
 from icsl_stream.engine.store import Draft, Section, Shelf
 from icsl_stream.errors import ModelUnavailableError
-from icsl_stream.memory.dual import DualMemory
+from icsl_stream.memory.factory import make_memory
 from icsl_stream.memory.rows import Rows
 from icsl_stream.messages.columns import Columns
 from icsl_stream.messages.labels import Classes, LabelValue
 from icsl_stream.models.builtin.model import BuiltinModel
+from icsl_stream.models.builtin.threads import one_thread
 from icsl_stream.models.guarded import Guarded
 from icsl_stream.models.majority import MajorityModel
 from icsl_stream.models.protocol import Answers, Context, Model, Queries
@@ -28,6 +29,9 @@ class Snapshot(Struct, array_like=True):
     class_totals: list[int] = []
     state_format: str = ""
     model_state: bytes = b""
+    memory_format: str = ""  # the strategy and sizes that `memory_state` belongs to
+    memory_state: bytes = b""
+    run_start: int = 0  # rows from this index on have been through no selection
 
 
 class Learner:
@@ -46,14 +50,15 @@ class Learner:
         self.columns, self._saved_columns = Columns(known, settings.max_features), len(known)
         self.classes = Classes(list(self._snapshot.classes), settings.max_classes)
         self._interval = settings.refresh_labels
-        self._memory = DualMemory(*_memory_sizes(settings, model))
+        strategy = settings.memory, *_memory_sizes(settings, model)
+        self._memory = make_memory(*strategy, self.columns)
         self._context: Context | None = None
         self._stand_in: Model | None = None
         self._snapshot_changed = False
 
         self._archive = Archive(draft, stream, self._snapshot.labels_seen)
         stored, self.fresh = self._archive.load()
-        self._remember(stored)
+        self._recall(stored, " ".join(map(str, strategy)))
         if self._snapshot.state_format == model.state_format:
             model.restore(self._snapshot.model_state)
         elif self._snapshot.labels_seen:
@@ -101,6 +106,7 @@ class Learner:
         self._archive.save(self._memory.rows, self._snapshot.labels_seen, self.fresh)
         if self._snapshot_changed:
             self._snapshot.model_state, self._snapshot_changed = self.model.state(), False
+            self._snapshot.memory_state = self._memory.state()
             self._snapshots.put(self._snapshot)
         if self._saved_columns < len(self.columns.known):
             self._columns.put(self.columns.known)
@@ -108,7 +114,7 @@ class Learner:
 
     def size_bytes(self) -> int:
         """A generous figure for RAM: the fits, the rows, their projections, the kernel factors."""
-        rows = len(self._memory.rows) + len(self.fresh)
+        rows = self._memory.rows_in_ram + len(self.fresh)
         per_row = 16 * len(self.columns.known) + 8 * len(self.classes.names) + 200
         fits = 40_000 + 3 * len(self._snapshot.model_state)
         return fits + rows * per_row + 14 * (min(rows, 370) + 35) ** 2
@@ -125,16 +131,32 @@ class Learner:
             totals[label] += change
         self._snapshot_changed = True
 
+    @one_thread
+    def _recall(self, stored: Rows, memory_format: str) -> None:
+        snapshot = self._snapshot
+        if snapshot.memory_format != memory_format:
+            snapshot.memory_format, snapshot.memory_state = memory_format, b""
+            self._snapshot_changed = bool(len(stored))
+        self._note_change(self._memory.restore(stored, snapshot.memory_state))
+
+    @one_thread
     def _remember(self, rows: Rows) -> None:
-        self._archive.touch(self._memory.add(rows))
+        self._note_change(self._memory.add(rows))
+
+    def _note_change(self, left: list[int]) -> None:
+        self._archive.touch(left)
         self._context = self._stand_in = None
+        if long_rows := self._memory.long_rows:
+            start = int(self._memory.rows.index[long_rows])
+            self._snapshot.run_start = max(self._snapshot.run_start, start)
 
     def _current_context(self) -> Context:
         if self._context is None:
-            totals = self._snapshot.class_totals
+            totals, rows = self._snapshot.class_totals, self._memory.shown()
             self._context = Context(
-                rows=self._memory.rows,
-                long_rows=self._memory.long_rows,
+                rows=rows,
+                # A row that was once selected stays so, even if the window has grown since.
+                long_rows=int(rows.index.searchsorted(self._snapshot.run_start)),
                 is_text=np.array([is_text for _, is_text in self.columns.known], bool),
                 class_names=self.classes.names[: len(totals)],
                 class_totals=np.array(totals),

@@ -1,1 +1,1 @@
-"""The bounded memory of labelled rows."""
+"""The bounded memory of labelled rows, and the strategies that choose them."""

@@ -4,8 +4,8 @@ import numpy as np
 from msgspec import Struct
 
 from icsl_stream.memory.rows import take_columns
+from icsl_stream.memory.samples import spaced
 from icsl_stream.models.builtin.matches import telling_pairs
-from icsl_stream.models.builtin.sampling import spaced
 from icsl_stream.models.builtin.shapes import SHAPE_ROWS, log_scales
 from icsl_stream.models.categories import common_categories
 from icsl_stream.models.protocol import Context

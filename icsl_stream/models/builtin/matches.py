@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from icsl_stream.memory.samples import spaced
 from icsl_stream.models.builtin.geometry import relevance, strongest
-from icsl_stream.models.builtin.sampling import spaced, whole_number_kinds
+from icsl_stream.models.builtin.sampling import whole_number_kinds
 
 SAMPLE_ROWS = 128
 MAX_COLUMNS = 32

@@ -3,9 +3,10 @@
 import numpy as np
 from msgspec import Struct
 
+from icsl_stream.memory.samples import spaced
 from icsl_stream.models.builtin.geometry import discriminant, relevance, strongest
 from icsl_stream.models.builtin.inputs import Inputs
-from icsl_stream.models.builtin.sampling import spaced, topped_up
+from icsl_stream.models.builtin.sampling import topped_up
 from icsl_stream.models.builtin.scaling import Scaling
 from icsl_stream.models.builtin.spaces import Points, Spaces, unit_radius
 from icsl_stream.models.protocol import Context

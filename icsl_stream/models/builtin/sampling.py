@@ -23,13 +23,6 @@ def by_class(y: np.ndarray) -> np.ndarray:
     return np.argsort(y.astype(np.int16), kind="stable")  # 16 bits get a radix sort
 
 
-def spaced(x: np.ndarray, most: int) -> np.ndarray:
-    """Rows from all over `x`, at steps that follow no period of the stream."""
-    if len(x) <= most:
-        return x
-    return x[np.sort((np.arange(most) * (5**0.5 - 1) / 2 % 1 * len(x)).astype(int))]
-
-
 def whole_number_kinds(sample: np.ndarray) -> np.ndarray:
     """Per column, how many different values it has, or 0 if any has a fraction."""
     ordered = np.sort(sample, axis=0)

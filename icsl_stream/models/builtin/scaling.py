@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 from msgspec import Struct
 
-from icsl_stream.models.builtin.sampling import spaced
-from icsl_stream.models.builtin.shapes import SHAPE_ROWS, quantiles
+from icsl_stream.memory.samples import quantiles, spaced
+from icsl_stream.models.builtin.shapes import SHAPE_ROWS
 
 LARGEST = 12  # standard deviations
 

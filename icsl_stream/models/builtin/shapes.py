@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from icsl_stream.memory.samples import quantiles
+
 SHAPE_ROWS = 192
 HEAVY_TAIL = 300  # a 99th percentile this many times the median spans orders of magnitude
 UNITS = np.array([100, 0.4, 0.1, 0.025, 0.008], np.float32)  # of the range; the first is linear
@@ -32,12 +34,3 @@ def log_scales(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     small, usual, large = quantiles(np.where(x == 0, np.nan, abs(x)), 0.05, 0.5, 0.99)
     heavy = large > HEAVY_TAIL * usual
     return np.where(heavy, 0, low), np.where(heavy, np.maximum(small, 1e-30), unit)
-
-
-def quantiles(values: np.ndarray, *shares: float) -> np.ndarray:
-    """Per column, skipping gaps and, given enough rows, the two most extreme at each end."""
-    ordered = np.sort(np.ascontiguousarray(values.T))
-    last = np.maximum((~np.isnan(ordered)).sum(1) - 1, 0)
-    margin = np.minimum(2, last // 4)
-    places = np.clip(np.outer(shares, last).round().astype(int), margin, last - margin)
-    return ordered[np.arange(len(ordered)), places]

@@ -3,9 +3,9 @@
 import numpy as np
 from msgspec import Struct, structs
 
+from icsl_stream.memory.samples import spaced
 from icsl_stream.models.builtin.geometry import discriminant, strongest
 from icsl_stream.models.builtin.inputs import Inputs
-from icsl_stream.models.builtin.sampling import spaced
 from icsl_stream.models.builtin.scaling import Scaling
 from icsl_stream.models.builtin.spaces import unit_radius
 from icsl_stream.models.protocol import Context

@@ -3,10 +3,10 @@
 import numpy as np
 from msgspec import Struct, structs
 
+from icsl_stream.memory.samples import spaced
 from icsl_stream.models.builtin.geometry import relevance, strongest
 from icsl_stream.models.builtin.inputs import Inputs
 from icsl_stream.models.builtin.metric import Sensitivity
-from icsl_stream.models.builtin.sampling import spaced
 from icsl_stream.models.builtin.scaling import Scaling
 from icsl_stream.models.builtin.slow import SlowReadout
 from icsl_stream.models.builtin.tallies import Smoothing, telling_columns
