@@ -1,40 +1,128 @@
-"""Times the tabpfn model on one generated stream: python -m benchmarks.tabpfn_speed [EVENTS]
+"""The tabpfn model beside a plain loop of TabPFNClassifier: python -m benchmarks.tabpfn_speed
 
-The architecture is full-size and the weights are random, which is enough for timing.
+Without --checkpoint the architecture is full-size and the weights are random, which is enough for
+timing.
 """
 
-import sys
 import time
-from itertools import islice
+import warnings
+from argparse import ArgumentParser
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import torch
+from tabpfn import TabPFNClassifier
 
-from icsl_stream.evaluation.backtest import Result, backtest
-from icsl_stream.evaluation.generator import drifting_payments
+from benchmarks.tables import print_table
+from icsl_stream.models.devices import choose_device
+from icsl_stream.models.tabpfn.plain import MEMBERS
+from icsl_stream.models.tabpfn.weights import load_weights
 from icsl_stream.settings import Settings
 from tests.support.checkpoint import save_random_checkpoint
+from tests.support.driver import Driver, prequential
 
-MEMORY_FULL = 1000
+CONTEXT_ROWS = 1000
+COLUMNS = 8
+PLAIN_BATCH = 10
+REFRESHES = (250, 10)
+# Next to no arithmetic, so that what is timed is the work around the network.
+HOLLOW = {"emsize": 4, "nhead": 1, "nlayers": 1}
 
 
-def main(events: int) -> None:
-    marks: list[tuple[int, float]] = []
+def task(rows, seed):
+    x = np.random.default_rng(seed).normal(size=(rows, COLUMNS)).round(4)
+    return x, (x[:, 0] + x[:, 1] > 0).astype(int)
 
-    def mark(result: Result) -> None:
-        if result.events >= MEMORY_FULL:
-            marks.append((result.events, time.perf_counter()))
 
+def plain_loop(shared, rounds):
+    """Events and seconds. The package has its defaults, but the weights are loaded only once. It
+    takes streams in turn, so one stream gives the rate for any number."""
+    classifier = TabPFNClassifier(
+        model_path=load_weights(shared["checkpoint"]),
+        device=shared["device"],
+        n_estimators=MEMBERS,
+        inference_precision="auto" if shared["precision"] == "auto" else torch.float32,
+    )
+    x, y = task(CONTEXT_ROWS + (1 + rounds) * PLAIN_BATCH, seed=0)
+    ends = []
+    for at in range(CONTEXT_ROWS, len(x), PLAIN_BATCH):  # the first round warms up
+        with warnings.catch_warnings(action="ignore"):
+            classifier.fit(x[at - CONTEXT_ROWS : at], y[at - CONTEXT_ROWS : at])
+        classifier.predict_proba(x[at : at + PLAIN_BATCH])
+        ends.append(time.perf_counter())
+    return rounds * PLAIN_BATCH, ends[-1] - ends[0]
+
+
+def through_the_engine(shared, rounds, refresh, streams, step):
+    """Events and seconds for whole refresh intervals, so every stream is fitted `rounds` times."""
+    driver = Driver(model="tabpfn", refresh=refresh, **shared)
+    timed_from = CONTEXT_ROWS + step
+    total = timed_from + rounds * refresh
+    records = []
+    for stream in range(streams):
+        x, y = task(total, seed=stream)
+        rows = [dict(zip("abcdefgh", row, strict=True)) for row in x.tolist()]
+        records.append(prequential(rows, y.tolist(), stream=str(stream)))
+
+    def between(start, stop):
+        return [record for own in records for record in own[2 * start : 2 * stop]]
+
+    filling = between(0, CONTEXT_ROWS)
+    driver.run(*filling[::2], *filling[1::2])  # events before any label need no fit
+    driver.run(*between(CONTEXT_ROWS, timed_from))  # warms up
+    steps = [between(at, at + step) for at in range(timed_from, total, step)]
+    started = time.perf_counter()
+    predictions = [prediction for each in steps for prediction in driver.run(*each)]
+    seconds = time.perf_counter() - started
+    if any(prediction.status != "ok" for prediction in predictions):
+        raise SystemExit(f"the model did not answer every event: {driver.alerts}")
+    return len(predictions), seconds
+
+
+def print_speeds(shared, rounds, streams, step):
+    events, seconds = plain_loop(shared, rounds)
+    plain_rate = events / seconds
+
+    def row(name, events, seconds):
+        rate = events / seconds
+        return [name, f"{events:,}", f"{seconds:.2f}", f"{rate:,.2f}", f"{rate / plain_rate:.2f}x"]
+
+    def rows():
+        yield row(f"Plain loop, every {PLAIN_BATCH}", events, seconds)
+        for refresh in REFRESHES:
+            timing = through_the_engine(shared, rounds, refresh, streams, step)
+            yield row(f"Ours, refresh {refresh}", *timing)
+
+    device = shared["device"]
+    title = (
+        f"{'CPU' if device == 'cpu' else torch.cuda.get_device_name(device)}; "
+        f"threads: {torch.get_num_threads()}; precision: {shared['precision']}; "
+        f"streams: {streams}, each with {step} events in a step"
+    )
+    print_table(title, ["", "Events", "Seconds", "Events/s", "Speed-up"], rows())
+
+
+def main(arguments=None):
+    parser = ArgumentParser(description=__doc__)
+    weights = parser.add_mutually_exclusive_group()
+    weights.add_argument("--checkpoint", type=Path)
+    weights.add_argument("--hollow", action="store_true", help="time the host's work alone")
+    parser.add_argument("--device", default=Settings().device)
+    parser.add_argument("--precision", choices=["auto", "float32"], default="auto")
+    parser.add_argument("--streams", type=int, help="1 on a CPU, 32 on a GPU")
+    parser.add_argument("--step", type=int, default=PLAIN_BATCH, help="a stream's events in a step")
+    parser.add_argument("--rounds", type=int, help="fits of a stream: 3 on a CPU, 20 on a GPU")
+    options = parser.parse_args(arguments)
+    device = choose_device(options.device)
+    streams, rounds = (1, 3) if device == "cpu" else (32, 20)
     with TemporaryDirectory() as folder:
-        checkpoint = save_random_checkpoint(Path(folder) / "full.ckpt")
-        samples = islice(drifting_payments(), MEMORY_FULL + events)
-        result = backtest(samples, Settings(model="tabpfn", checkpoint=checkpoint), "s", 0, mark)
-    (first, started), (last, ended) = marks[0], marks[-1]
-    device = torch.cuda.get_device_name() if torch.cuda.is_available() else "CPU"
-    rate = (last - first) / (ended - started)
-    print(f"{device}: {rate:,.0f} events/s, {result.fallbacks} fallbacks")
+        checkpoint = options.checkpoint or save_random_checkpoint(
+            Path(folder) / "random.ckpt", **(HOLLOW if options.hollow else {})
+        )
+        shared = {"checkpoint": checkpoint, "device": device, "precision": options.precision}
+        print_speeds(shared, options.rounds or rounds, options.streams or streams, options.step)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 5000)
+    main()

@@ -79,7 +79,7 @@ class BatchedV2:
     def _answer(self, queries: list[np.ndarray], contexts: list[KeysAndValues]) -> list[np.ndarray]:
         shapes, costs = [], []
         for cells, context in zip(queries, contexts, strict=True):
-            (width, known, _), asked = context[0].shape, cells.shape[1]
+            (width, asked, _), known = cells.shape, context[0].shape[1]
             shapes.append((width, known, asked.bit_length()))  # so padding at most doubles the work
             costs.append(width * (asked + known // CACHED_CELLS_PER_CELL))
         running = []

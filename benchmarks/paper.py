@@ -1,0 +1,51 @@
+"""The paper's accuracy, by its own algorithm: python -m benchmarks.paper STREAMS_DIR
+
+Every label costs a fit, so whole streams need a GPU. The weights are TabPFN v2; the paper's are v1.
+"""
+
+from argparse import ArgumentParser
+from pathlib import Path
+
+from benchmarks.tables import percent, print_table
+from benchmarks.whole import PAPER
+from icsl_stream.errors import IcslError
+from icsl_stream.evaluation.backtest import backtest
+from icsl_stream.evaluation.files.sample_file import SampleFile
+from icsl_stream.settings import checked_settings
+
+
+def refuse_fallbacks(result):
+    if result.fallbacks:
+        causes = [alert.message for alert in result.alerts if alert.kind == "model_unavailable"]
+        raise IcslError(" ".join(["No figure: some answers were fallbacks.", *causes]))
+
+
+def print_accuracies(folder, names, limit, settings):
+    def row(name):
+        samples = SampleFile(folder / f"{name}.csv.gz", limit=limit)
+        result = backtest(samples, settings, "default", on_progress=refuse_fallbacks)
+        accuracy = "-" if result.accuracy is None else percent(result.accuracy)
+        return [name, f"{result.events:,}", accuracy, PAPER[name]]
+
+    title = f"TabPFN with the paper's memory, refresh {settings.refresh}"
+    print_table(title, ["Stream", "Rows", "Ours", "The paper, all rows"], map(row, names))
+
+
+def main(arguments=None):
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("streams", type=Path, help="the folder that holds each NAME.csv.gz")
+    parser.add_argument("--checkpoint", type=Path, help="by default, the v2 weights from the hub")
+    parser.add_argument("--limit", type=int, help="the rows to take from each stream")
+    parser.add_argument("--refresh", type=int, default=1, help="labels between fits")
+    parser.add_argument("--only", nargs="+", choices=PAPER, default=PAPER)
+    options = parser.parse_args(arguments)
+    chosen = {"checkpoint": options.checkpoint, "refresh": options.refresh}
+    try:
+        settings = checked_settings({"model": "tabpfn", "memory": "paper", **chosen})
+        print_accuracies(options.streams, options.only, options.limit, settings)
+    except IcslError as error:
+        raise SystemExit(str(error)) from None
+
+
+if __name__ == "__main__":
+    main()

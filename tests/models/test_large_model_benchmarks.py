@@ -1,0 +1,55 @@
+import gzip
+from types import SimpleNamespace
+
+import pytest
+
+from benchmarks import paper, tabpfn_speed
+from icsl_stream.models.tabpfn.network import TabPFNNetwork
+from tests.support.driver import threshold_task
+
+
+@pytest.fixture
+def paper_arguments(tmp_path, checkpoint):
+    rows, labels = threshold_task(200)
+    lines = [f"{row['a']},{row['b']},{label}\n" for row, label in zip(rows, labels, strict=True)]
+    (tmp_path / "noaa.csv.gz").write_bytes(gzip.compress("".join(["a,b,label\n", *lines]).encode()))
+    return f"{tmp_path} --checkpoint {checkpoint} --only noaa --limit 120 --refresh 20".split()
+
+
+def test_the_paper_benchmark_prints_our_accuracy_beside_the_papers(paper_arguments, capsys):
+    paper.main(paper_arguments)
+    name, rows, ours, theirs = capsys.readouterr().out.splitlines()[-1].strip("| ").split(" | ")
+    assert (name, rows, theirs) == ("noaa", "120", "81.45")
+    assert 0 < float(ours) < 100
+
+
+def test_the_paper_benchmark_gives_no_figure_after_a_fallback(paper_arguments, monkeypatch, capsys):
+    def fit(self, tables):
+        raise RuntimeError("the device is lost")
+
+    monkeypatch.setattr(TabPFNNetwork, "fit", fit)
+    with pytest.raises(SystemExit, match=r"fallbacks.*the device is lost"):
+        paper.main(paper_arguments)
+    assert "noaa" not in capsys.readouterr().out
+
+
+def test_the_speed_benchmark_times_one_fit_for_each_refresh_of_each_stream(checkpoint, monkeypatch):
+    fitted, marks, fit = [], [], TabPFNNetwork.fit
+
+    def clock():
+        marks.append(len(fitted))
+        return len(marks)
+
+    monkeypatch.setattr(TabPFNNetwork, "fit", lambda self, t: fitted.extend(t) or fit(self, t))
+    monkeypatch.setattr(tabpfn_speed, "time", SimpleNamespace(perf_counter=clock))
+    monkeypatch.setattr(tabpfn_speed, "CONTEXT_ROWS", 100)
+    shared = {"checkpoint": checkpoint}
+    events, _ = tabpfn_speed.through_the_engine(shared, rounds=3, refresh=20, streams=2, step=7)
+    assert (events, marks[1] - marks[0]) == (120, 6)
+
+
+def test_the_speed_benchmark_prints_its_table(monkeypatch, capsys):
+    monkeypatch.setattr(tabpfn_speed, "CONTEXT_ROWS", 100)
+    tabpfn_speed.main(["--hollow", "--rounds", "1", "--streams", "2"])
+    rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines()[-3:]]
+    assert [row[1] for row in rows] == ["10", "500", "20"]
