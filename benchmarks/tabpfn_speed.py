@@ -8,7 +8,9 @@ import time
 import warnings
 from argparse import ArgumentParser
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
+from timeit import repeat
 
 import numpy as np
 import torch
@@ -16,7 +18,9 @@ from tabpfn import TabPFNClassifier
 
 from benchmarks.tables import print_table
 from icsl_stream.models.devices import choose_device
+from icsl_stream.models.large.network import Table
 from icsl_stream.models.tabpfn.plain import MEMBERS
+from icsl_stream.models.tabpfn.v2.ensemble import Ensemble
 from icsl_stream.models.tabpfn.weights import load_weights
 from icsl_stream.settings import Settings
 from tests.support.checkpoint import save_random_checkpoint
@@ -26,7 +30,7 @@ CONTEXT_ROWS = 1000
 COLUMNS = 8
 PLAIN_BATCH = 10
 REFRESHES = (250, 10)
-# Next to no arithmetic, so that what is timed is the work around the network.
+# Next to no arithmetic, so that most of the time goes to the work around the network.
 HOLLOW = {"emsize": 4, "nhead": 1, "nlayers": 1}
 
 
@@ -103,11 +107,30 @@ def print_speeds(shared, rounds, streams, step):
     print_table(title, ["", "Events", "Seconds", "Events/s", "Speed-up"], rows())
 
 
+def print_preparation():
+    """The host prepares every fit and every query, so this bounds the rate on any device."""
+    x, y = task(CONTEXT_ROWS, seed=0)
+    ensemble, refresh = Ensemble(columns_per_cell=2), max(REFRESHES)
+
+    def seconds(call):
+        return median(repeat(call, number=1, repeat=31))
+
+    fit = seconds(lambda: ensemble.fit(Table(x, y, [])))
+
+    def row(events):
+        call = seconds(lambda: ensemble.cells(x[:events]))
+        bound = refresh / (fit + call * refresh / events)
+        return [str(events), f"{1000 * fit:.1f}", f"{1000 * call:.2f}", f"{bound:,.0f}"]
+
+    header = ["Events in a call", "A fit, ms", "A call, ms", f"Most events/s at refresh {refresh}"]
+    print_table("Preprocessing on the host", header, map(row, (PLAIN_BATCH, refresh)))
+
+
 def main(arguments=None):
     parser = ArgumentParser(description=__doc__)
     weights = parser.add_mutually_exclusive_group()
     weights.add_argument("--checkpoint", type=Path)
-    weights.add_argument("--hollow", action="store_true", help="time the host's work alone")
+    weights.add_argument("--hollow", action="store_true", help="weights with next to no arithmetic")
     parser.add_argument("--device", default=Settings().device)
     parser.add_argument("--precision", choices=["auto", "float32"], default="auto")
     parser.add_argument("--streams", type=int, help="1 on a CPU, 32 on a GPU")
@@ -122,6 +145,7 @@ def main(arguments=None):
         )
         shared = {"checkpoint": checkpoint, "device": device, "precision": options.precision}
         print_speeds(shared, options.rounds or rounds, options.streams or streams, options.step)
+    print_preparation()
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
 import gzip
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -51,5 +52,5 @@ def test_the_speed_benchmark_times_one_fit_for_each_refresh_of_each_stream(check
 def test_the_speed_benchmark_prints_its_table(monkeypatch, capsys):
     monkeypatch.setattr(tabpfn_speed, "CONTEXT_ROWS", 100)
     tabpfn_speed.main(["--hollow", "--rounds", "1", "--streams", "2"])
-    rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines()[-3:]]
-    assert [row[1] for row in rows] == ["10", "500", "20"]
+    events = re.findall(r"\| (?:Plain|Ours)[^|]+\| (\d+) \|.*x \|", capsys.readouterr().out)
+    assert events == ["10", "500", "20"]
