@@ -1,5 +1,5 @@
 # Kafka, the topics and a worker:   docker compose up
-# With TabPFN on a GPU:             ICSL_MODEL=tabpfn docker compose --profile gpu up
+# In a blend with TabPFN on a GPU:  ICSL_MODEL_TOKEN=$(openssl rand -hex 16) docker compose --profile gpu up
 name: icsl
 
 x-icsl: &icsl
@@ -54,7 +54,9 @@ services:
     stop_grace_period: 15s
     environment:
       ICSL_BROKERS: kafka:9094
-      ICSL_MODEL: ${ICSL_MODEL:-builtin}
+      # A profile cannot change a service, so the token, which only `gpu` needs, chooses the blend.
+      ICSL_MODEL: ${ICSL_MODEL:-${ICSL_MODEL_TOKEN:+blend}}
+      ICSL_MODEL_TOKEN: ${ICSL_MODEL_TOKEN:-}
       ICSL_MODEL_URL: http://model-worker:6070
     volumes:
       - worker:/data
@@ -72,6 +74,8 @@ services:
     profiles: [gpu]
     command: [model-worker, --host, 0.0.0.0, --device, cuda]
     restart: unless-stopped
+    environment:
+      ICSL_MODEL_TOKEN: ${ICSL_MODEL_TOKEN:-}
     volumes:
       - weights:/data
     deploy:

@@ -53,13 +53,18 @@ def compose():
     return (pytest.fail if os.environ.get("CI") else pytest.skip)("Docker Compose is not installed")
 
 
-def test_the_compose_file_is_valid_and_safe(compose):
+def test_the_compose_file_is_valid_and_safe(compose, monkeypatch):
     def services(*profile):
         return json.loads(run(*compose, *profile, "config", "--format", "json", cwd=ROOT))[
             "services"
         ]
 
+    assert not services()["worker"]["environment"]["ICSL_MODEL"]
+    monkeypatch.setenv("ICSL_MODEL_TOKEN", "a-token")
     everything = services("--profile", "gpu")
+    assert everything["worker"]["environment"]["ICSL_MODEL"] == "blend"
+    for name in ("worker", "model-worker"):
+        assert everything[name]["environment"]["ICSL_MODEL_TOKEN"] == "a-token"
     assert set(services()) == set(everything) - {"model-worker"} == {"kafka", "topics", "worker"}
     for name, service in everything.items():
         assert service["user"] not in ("root", "0")

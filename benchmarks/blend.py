@@ -1,0 +1,65 @@
+"""The blend beside the built-in model, with stand-ins for a network that has real weights."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sklearn.ensemble import ExtraTreesClassifier
+
+from benchmarks.tables import percent, print_table
+from icsl_stream.evaluation.backtest import backtest
+from icsl_stream.evaluation.files.sample_file import SampleFile
+from icsl_stream.models.factory import model_factory
+from icsl_stream.models.large.registry import load_runner
+from icsl_stream.models.large.runner import Runner
+from icsl_stream.settings import Settings
+from tests.support.checkpoint import save_random_checkpoint
+
+ROWS, DELAYS = 5000, (0, 100)
+STREAMS = ["elec", "noaa", "airlines", "posture_shuffled"]
+
+
+@dataclass
+class Forest:
+    trees: ExtraTreesClassifier
+    size_bytes: int = 1 << 20
+
+
+class Forests:
+    """An ordinary classifier where the network would be."""
+
+    max_classes, max_features, device, cache_bytes = 10, 500, "cpu", 1 << 30
+
+    def fit(self, tables):
+        made = (ExtraTreesClassifier(min_samples_leaf=2, random_state=0) for _ in tables)
+        return [Forest(trees.fit(t.x, t.y)) for trees, t in zip(made, tables, strict=True)]
+
+    def predict(self, fitted, queries):
+        return [f.trees.predict_proba(x) for f, x in zip(fitted, queries, strict=True)]
+
+
+def run(folder):
+    with TemporaryDirectory() as scratch:
+        small = save_random_checkpoint(Path(scratch) / "small.ckpt", emsize=32, nlayers=2, nhead=2)
+        noise = load_runner("tabpfn", Settings(checkpoint=small))
+    forests = Runner("tabpfn", Forests())
+    contenders = {
+        "Built-in": ("builtin", None),
+        "Blend, random weights": ("blend", noise),
+        "Forest alone": ("tabpfn", forests),
+        "Blend, forest": ("blend", forests),
+    }
+
+    def cell(stream, delay, name, runner):
+        settings, rows = Settings(model=name), SampleFile(folder / f"{stream}.csv.gz", limit=ROWS)
+        model = model_factory(lambda _: runner)(stream, settings)
+        result = backtest(rows, settings, stream, delay, model=model)
+        assert not result.fallbacks
+        return f"{percent(result.accuracy)} ({result.log_loss:.3f})"
+
+    rows = (
+        [stream, str(delay), *(cell(stream, delay, *each) for each in contenders.values())]
+        for stream in STREAMS
+        for delay in DELAYS
+    )
+    print_table("Accuracy (log loss)", ["Stream", "Delay", *contenders], rows)
