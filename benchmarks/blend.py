@@ -16,7 +16,7 @@ from icsl_stream.settings import Settings
 from tests.support.checkpoint import save_random_checkpoint
 
 ROWS, DELAYS = 5000, (0, 100)
-STREAMS = ["elec", "noaa", "airlines", "posture_shuffled"]
+STREAMS = ["elec", "noaa", "posture_shuffled", "cover", "rialto_mixed"]
 
 
 @dataclass

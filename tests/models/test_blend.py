@@ -16,11 +16,11 @@ from tests.support.networks import Neighbours, Shares, driver_of
 from tests.support.stored import memories
 
 
-@pytest.mark.parametrize("name", ["elec", "noaa"])
-def test_random_weights_cost_no_accuracy(checkpoint, name):
-    rows = SampleFile(real_stream(name), limit=2000)
-    alone = backtest(rows, Settings(), "default")
-    blend = backtest(rows, Settings(model="blend", checkpoint=checkpoint), "default")
+@pytest.mark.parametrize(("name", "delay"), [("elec", 0), ("elec", 100), ("noaa", 0)])
+def test_random_weights_cost_no_accuracy(checkpoint, name, delay):
+    rows = SampleFile(real_stream(name), limit=3000)
+    alone = backtest(rows, Settings(), "default", delay)
+    blend = backtest(rows, Settings(model="blend", checkpoint=checkpoint), "default", delay)
     assert blend.fallbacks == 0
     assert blend.accuracy == pytest.approx(alone.accuracy, abs=0.003)
 

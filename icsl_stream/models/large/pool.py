@@ -6,6 +6,7 @@ from msgspec import Struct, field
 READOUTS = 3  # the built-in model, the network, and the classes' rates, which both include
 FLOORS = np.array([1e-6, 1e-3, 1e-3])  # so that no read-out alone can rule a class out
 HALF_LIFE = 2000  # labels
+RUN_LABELS = 32  # errors come in runs, so evidence is counted by blocks of labels
 DOUBT = 10  # in units of Fisher information
 LARGEST_STEP = 0.25
 NEWTON_STEPS = 4
@@ -18,26 +19,50 @@ def readouts(builtin: np.ndarray, network: np.ndarray, rates: np.ndarray) -> np.
 
 
 class Pool(Struct):
-    """A product of powers of the read-outs. The network starts with no weight, and earns it."""
+    """Multiplies the built-in model's probabilities by powers of what each model adds to the rates.
 
-    weights: np.ndarray = field(default_factory=lambda: np.eye(READOUTS)[0])
-    information: np.ndarray = field(default_factory=lambda: np.zeros((READOUTS, READOUTS)))
+    The powers count only as far as they have beaten the built-in model on labels that they had
+    not seen: not at all up to one standard error, and fully from two.
+    """
+
+    powers: np.ndarray = field(default_factory=lambda: np.zeros(2))
+    information: np.ndarray = field(default_factory=lambda: np.zeros((2, 2)))
+    gain: float = 0.0  # in log loss
+    gain_variance: float = 0.0
 
     def __call__(self, logs: np.ndarray) -> np.ndarray:
-        scores = logs @ self.weights
-        odds = np.exp(scores - scores.max(1, keepdims=True))
-        return odds / odds.sum(1, keepdims=True)
+        trust = np.clip(self.gain / np.sqrt(self.gain_variance + 1) - 1, 0, 1)
+        return _pooled(logs, trust * self.powers)
 
     def review(self, logs: np.ndarray, labels: np.ndarray) -> None:
-        """Minimise these labels' log loss, held back by what earlier ones have shown."""
-        start, kept = self.weights, 0.5 ** (len(labels) / HALF_LIFE) * self.information
-        known = kept + DOUBT * np.eye(READOUTS)
-        for _ in range(NEWTON_STEPS):
-            shares = self(logs)
-            centred = logs - np.einsum("nc,ncr->nr", shares, logs)[:, None]
-            # One label that was thought impossible must not flatten all the rest.
-            slope = centred[np.arange(len(labels)), labels].clip(-5, 5).sum(0)
-            gained = np.einsum("nc,ncr,ncs->rs", shares, centred, centred)
-            step = np.linalg.solve(known + gained, slope - known @ (self.weights - start))
-            self.weights = self.weights + step / max(1, abs(step).max() / LARGEST_STEP)
-        self.information = kept + gained
+        kept, truth = 0.5 ** (len(labels) / HALF_LIFE), (np.arange(len(labels)), labels)
+        # Here and below, one label that was thought impossible must not outweigh all the rest.
+        ratios = (_pooled(logs, self.powers)[truth] / np.exp(logs[..., 0][truth])).clip(0.05, 20)
+        gains = _by_block(np.log(ratios))
+        self.gain = float(kept * self.gain + gains.sum())
+        self.gain_variance = float(kept**2 * self.gain_variance + gains @ gains)
+
+        start, known = self.powers, kept * self.information + DOUBT * np.eye(2)
+        evidence = _evidence(logs)
+        for _ in range(NEWTON_STEPS):  # on the log loss, held back by what earlier labels showed
+            shares = _pooled(logs, self.powers)
+            centred = evidence - np.einsum("nc,ncr->nr", shares, evidence)[:, None]
+            slopes = _by_block(centred[truth].clip(-5, 5))
+            gained = np.einsum("nc,ncr,ncs->rs", shares, centred, centred) + slopes.T @ slopes
+            step = np.linalg.solve(known + gained, slopes.sum(0) - known @ (self.powers - start))
+            self.powers = self.powers + step / max(1, abs(step).max() / LARGEST_STEP)
+        self.information = kept * self.information + gained
+
+
+def _evidence(logs: np.ndarray) -> np.ndarray:
+    return logs[..., :2] - logs[..., 2:]
+
+
+def _pooled(logs: np.ndarray, powers: np.ndarray) -> np.ndarray:
+    scores = logs[..., 0] + _evidence(logs) @ powers
+    odds = np.exp(scores - scores.max(1, keepdims=True))
+    return odds / odds.sum(1, keepdims=True)
+
+
+def _by_block(values: np.ndarray) -> np.ndarray:
+    return np.add.reduceat(values, np.arange(0, len(values), RUN_LABELS), dtype=np.float64)
