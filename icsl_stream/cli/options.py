@@ -33,7 +33,7 @@ Model = Annotated[
 ]
 Refresh = Annotated[
     int | None,
-    Option(metavar="N", help="Rebuild the context every N labels.  [default: 250 for a network]"),
+    Option(metavar="N", help="Rebuild the context every N labels.  [default: the model's]"),
 ]
 Memory = Annotated[
     Literal[

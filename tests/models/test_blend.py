@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from icsl_stream.evaluation.backtest import backtest
 from icsl_stream.evaluation.files.sample_file import SampleFile
@@ -72,9 +73,7 @@ def test_while_the_network_is_down_the_blend_is_the_builtin_model():
     assert {(p.status, p.model) for p in after} == {("ok", "blend")}
     assert [alert.kind for alert in disturbed.alerts] == ["model_unavailable"]
     assert memories(disturbed.store) == memories(calm.store)
-    network.is_down = True
-    never = driver_of(network, model="blend").run(*records)
-    assert_same_answers(during, never[200:600], tolerance=1e-4)
+    assert_same_answers([replace(p, status="ok") for p in during], Driver().run(*records)[200:600])
 
 
 def test_labels_that_were_waiting_survive_a_change_to_the_blend_and_back():

@@ -36,7 +36,10 @@ class BlendModel:
         self._state = State()
 
     def refresh_interval(self, revision: int) -> int:
-        return max(1, min(self._builtin.refresh_interval(revision), self._state.due - revision))
+        """Unless an interval is set, the network waits for the built-in model's refreshes, since
+        further ones would change that model's answers."""
+        own = self._builtin.refresh_interval(revision)
+        return max(1, min(own, self._state.due - revision)) if self._interval else own
 
     def refresh(self, context: Context, learned: Sequence[Row]) -> None:
         state, now = self._state, context.revision
