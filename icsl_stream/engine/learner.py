@@ -11,7 +11,6 @@ from icsl_stream.memory.rows import Rows
 from icsl_stream.messages.columns import Columns
 from icsl_stream.messages.labels import Classes, LabelValue
 from icsl_stream.models.builtin.model import BuiltinModel
-from icsl_stream.models.builtin.threads import one_thread
 from icsl_stream.models.guarded import Guarded
 from icsl_stream.models.majority import MajorityModel
 from icsl_stream.models.protocol import Answers, Context, Model, Queries
@@ -131,7 +130,6 @@ class Learner:
             totals[label] += change
         self._snapshot_changed = True
 
-    @one_thread
     def _recall(self, stored: Rows, memory_format: str) -> None:
         snapshot = self._snapshot
         if snapshot.memory_format != memory_format:
@@ -139,7 +137,6 @@ class Learner:
             self._snapshot_changed = bool(len(stored))
         self._note_change(self._memory.restore(stored, snapshot.memory_state))
 
-    @one_thread
     def _remember(self, rows: Rows) -> None:
         self._note_change(self._memory.add(rows))
 

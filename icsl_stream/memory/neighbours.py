@@ -4,9 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from icsl_stream.threads import one_thread
+
 CHUNK_DISTANCES = 1 << 18  # bounds the RAM that a search takes
 
 
+@one_thread
 def nearest(points: np.ndarray, among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Per point, the place of the nearest of `among`, and the squared distance to it."""
     found = [(apart.argmin(1), apart.min(1)) for _, apart in _distances(points, among)]
@@ -14,6 +17,7 @@ def nearest(points: np.ndarray, among: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return places, distances
 
 
+@one_thread
 def near_duplicates(points: np.ndarray, count: int) -> np.ndarray:
     """Places of the `count` points that lie closest to a later one, so that of any group of
     like points the newest is the last to go.
@@ -25,6 +29,7 @@ def near_duplicates(points: np.ndarray, count: int) -> np.ndarray:
     return np.concatenate(gaps)[::-1].argsort(kind="stable")[:count]
 
 
+@one_thread
 def doubts(points: np.ndarray, y: np.ndarray, count: int, voters: int) -> np.ndarray:
     """For each of the last `count` points, the share of its nearest earlier ones that are not
     of its class. A missing voter counts against it.

@@ -84,7 +84,7 @@ def run_in_pieces(driver, name, count):
 
 @each_strategy
 def test_batches_and_restarts_change_no_context_and_no_stored_row(name):
-    whole, pieces = driver_of(Witness(3), name), driver_of(Witness(3), name)
+    whole, pieces = driver_of(Witness(1), name), driver_of(Witness(1), name)
     whole.run(*RECORDS)
     run_in_pieces(pieces, name, 120)
     assert_same_answers(pieces.predictions, whole.predictions, tolerance=0)

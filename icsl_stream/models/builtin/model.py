@@ -11,8 +11,8 @@ from icsl_stream.models.builtin.fits import Fits, interval
 from icsl_stream.models.builtin.gate import Gate, shipped_gate
 from icsl_stream.models.builtin.readouts import Readouts
 from icsl_stream.models.builtin.record import Record
-from icsl_stream.models.builtin.threads import one_thread
 from icsl_stream.models.protocol import Answers, Context, Queries
+from icsl_stream.threads import one_thread
 
 
 class State(Struct):

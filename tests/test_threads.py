@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from threadpoolctl import threadpool_info
 
-from icsl_stream.models.builtin.threads import one_thread
+from icsl_stream.threads import one_thread
 
 
 def blas_threads():
