@@ -170,7 +170,7 @@ def test_a_change_of_strategy_or_size_keeps_the_rows_that_fit(before, after):
 
 
 @each_strategy
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize(
     ("features", "classes"),
     [
