@@ -29,7 +29,7 @@ def test_cached_and_batched_answers_of_two_streams_equal_the_classifiers(checkpo
             asked = [prediction for prediction in both if prediction.stream == stream]
             x = [list(row.values()) for row in rows]
             expected = reference_probabilities(
-                checkpoint, x[:40], labels[:40], x[at : at + 5], device="cpu"
+                checkpoint, x[:40], labels[:40], x[at : at + 5], device=device
             )
             assert [p.probabilities for p in asked] == [
                 pytest.approx(e, abs=1e-4) for e in expected
