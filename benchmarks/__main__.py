@@ -5,18 +5,18 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 PARTS = ["whole", "suite", "speed", "unseen", "rare", "scale"]
-MEMORY_PARTS = ["strategies", "strategy-costs", "staleness"]  # for docs/memory.md; only if named
+NAMED_PARTS = ["strategies", "strategy-costs", "staleness", "blend"]  # for other pages
 
 parser = ArgumentParser(description=__doc__)
 parser.add_argument("streams", type=Path, help="the folder that holds NAME.csv.gz for each stream")
-parser.add_argument("--only", nargs="+", choices=PARTS + MEMORY_PARTS, default=PARTS)
+parser.add_argument("--only", nargs="+", choices=PARTS + NAMED_PARTS, default=PARTS)
 parser.add_argument("--plot", type=Path, help="an SVG file for the suite's plot")
 arguments = parser.parse_args()
 
 if hasattr(os, "sched_setaffinity"):  # before any library counts the cores
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
-from benchmarks import rare, scale, speed, staleness, strategies, suite, unseen, whole  # noqa: E402
+from benchmarks import blend, rare, scale, speed, staleness, strategies, suite, unseen, whole  # noqa: E402
 
 runs = {
     "whole": lambda: whole.run(arguments.streams),
@@ -27,6 +27,7 @@ runs = {
     "scale": lambda: scale.run(arguments.streams),
     "strategies": lambda: strategies.run(arguments.streams),
     "strategy-costs": strategies.run_costs,
+    "blend": lambda: blend.run(arguments.streams),
     "staleness": lambda: staleness.run(arguments.streams),
 }
 for part in arguments.only:

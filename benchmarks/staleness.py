@@ -35,7 +35,7 @@ class Stale(BuiltinModel):
 
 
 def run(folder):
-    settings = Settings(short_term_rows=PAPER_ROWS[0], long_term_rows=PAPER_ROWS[1])
+    settings = Settings(memory="dual", short_term_rows=PAPER_ROWS[0], long_term_rows=PAPER_ROWS[1])
     refreshes = (None, *REFRESHES)
     header = ["Stream", "Sees every label", *(f"Refresh {refresh:,}" for refresh in REFRESHES)]
 

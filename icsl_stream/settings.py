@@ -86,7 +86,7 @@ class StreamSettings(BaseModel, extra="forbid", frozen=True):
     model: Annotated[str, _one_of("builtin", "blend", *_NETWORKS, "majority")] = "builtin"
     blend_with: Annotated[str, _one_of(*_NETWORKS)] = "tabpfn"
     model_url: Urls = (HttpUrl("http://127.0.0.1:6070"),)
-    memory: MemoryName = "dual"
+    memory: MemoryName = "reservoir"
     short_term_rows: int | None = Field(None, ge=1, le=100_000)
     long_term_rows: int | None = Field(None, ge=0, le=10_000)
     refresh: int | None = Field(None, ge=1, le=1000)

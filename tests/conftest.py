@@ -8,6 +8,9 @@ from tests.support.checkpoint import save_random_checkpoint
 from tests.support.deployment import Deployment
 from tests.support.processes import ROOT, Processes, free_port
 
+# Before torch is imported: its idle threads would spin on the core that other tests need.
+os.environ["OMP_NUM_THREADS"] = "1"
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -1,6 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
-from threadpoolctl import threadpool_info
+from threadpoolctl import OpenBLASController, threadpool_info, threadpool_limits
 
 from icsl_stream.threads import one_thread
 
@@ -10,7 +10,9 @@ def blas_threads():
 
 
 def test_blas_is_held_to_one_thread_whichever_thread_asks_and_then_let_go():
-    before, limited = blas_threads(), one_thread(blas_threads)
-    with ThreadPoolExecutor(1) as other:
+    limited = one_thread(blas_threads)
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as other:
+        OpenBLASController.clear_controlling_thread()  # which that call has claimed
         assert limited() == other.submit(limited).result() == limited() == {1}
-    assert blas_threads() == before
+        assert blas_threads() == {2}
+    OpenBLASController.clear_controlling_thread()

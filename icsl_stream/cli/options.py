@@ -50,7 +50,7 @@ Memory = Annotated[
     Option(
         metavar="NAME",
         help="Which rows the model sees: dual, window, reservoir, prototypes, uncertainty, "
-        "retrieval, shrinking, or paper for Algorithm 1 exactly.  [default: dual]",
+        "retrieval, shrinking, or paper for Algorithm 1 exactly.  [default: reservoir]",
     ),
 ]
 Checkpoint = Annotated[

@@ -47,7 +47,7 @@ class StreamClassifier(base.MiniBatchClassifier):
         model: str = "builtin",
         *,
         blend_with: str = "tabpfn",
-        memory: str = "dual",
+        memory: str = "reservoir",
         short_term_rows: int | None = None,
         long_term_rows: int | None = None,
         refresh: int | None = None,

@@ -28,7 +28,8 @@ def rehearse(stream: SyntheticStream) -> list[Lesson]:
         shown.append(evidence)
         return ridge_blend(evidence)
 
-    predictor = Predictor(Draft(MemoryStore()), "", checked_settings({}), BuiltinModel(watch))
+    settings = checked_settings({"memory": "dual"})  # the shipped gate's, whatever the default
+    predictor = Predictor(Draft(MemoryStore()), "", settings, BuiltinModel(watch))
     labels, entries = stream.y.astype(str).tolist(), []
     arrivals = np.argsort(stream.label_after, kind="stable")
     due = np.split(

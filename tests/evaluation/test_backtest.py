@@ -74,7 +74,7 @@ def test_missing_labels_are_scored_but_never_learned():
 
 
 def test_a_delay_in_time_equals_one_by_count_on_evenly_spaced_rows(monkeypatch):
-    monkeypatch.setattr("icsl_stream.evaluation.backtest.STEP_RECORDS", {"builtin": 100})
+    monkeypatch.setattr("icsl_stream.evaluation.backtest.STEP_RECORDS", 100)
     rows = enumerate(islice(drifting_payments(), 800))
     samples = [sample._replace(time_s=1.7e9 + row / 10) for row, sample in rows]
     (timed, by_time), (counted, by_count) = (
@@ -94,7 +94,7 @@ def test_each_label_comes_at_its_own_time_and_never_before_its_event():
 
 
 def test_an_event_waits_for_its_label_however_many_rows_pass(monkeypatch):
-    monkeypatch.setattr("icsl_stream.evaluation.backtest.STEP_RECORDS", {"builtin": 100})
+    monkeypatch.setattr("icsl_stream.evaluation.backtest.STEP_RECORDS", 100)
     times = [(row, 900 if row == 200 else row) for row in range(1000)]
     assert labels_seen(times)[899:901] == [898, 900]
 

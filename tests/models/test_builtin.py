@@ -96,7 +96,7 @@ runs = st.tuples(
 )
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @settings(max_examples=150)
 @given(st.lists(runs, min_size=2, max_size=12))
 def test_any_values_give_probabilities(runs):

@@ -13,9 +13,9 @@ STREAMS, ROWS, REFRESH = [f"s{number}" for number in range(32)], 120, 40
 def test_32_streams_lose_nothing_when_one_of_two_model_workers_is_killed(
     deployment, processes, checkpoint
 ):
-    ports, env = [free_port(), free_port()], {"OMP_NUM_THREADS": "1"}
+    ports = [free_port(), free_port()]
     arguments = "model-worker", "--checkpoint", checkpoint, "--device", "cpu", "--port"
-    doomed, survivor = (processes.start(*arguments, port, env=env) for port in ports)
+    doomed, survivor = (processes.start(*arguments, port) for port in ports)
     tasks = {stream: threshold_task(ROWS, seed) for seed, stream in enumerate(STREAMS)}
     for _, labels in tasks.values():
         labels[:2] = "up", "down"  # a new class brings a refresh, so they come after 2, 42, ...

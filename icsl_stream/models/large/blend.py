@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct, field, structs
 
 from icsl_stream.errors import ModelUnavailableError
-from icsl_stream.memory.dual import DualMemory
+from icsl_stream.memory.reservoir import ReservoirMemory
 from icsl_stream.memory.rows import Row
 from icsl_stream.messages.binary import pack, unpack
 from icsl_stream.models.builtin.model import BuiltinModel
@@ -84,7 +84,7 @@ class BlendModel:
 
 def _for_network(context: Context) -> Context:
     recent = len(context.newest(LargeModel.short_term_rows))
-    memory = DualMemory(recent, LargeModel.long_term_rows)
+    memory = ReservoirMemory(recent, LargeModel.long_term_rows)
     memory.add(context.rows)
     return replace(
         context, rows=memory.rows[np.arange(len(memory.rows))], long_rows=memory.long_rows
