@@ -9,6 +9,7 @@ from icsl_stream.messages.binary import pack, unpack
 from icsl_stream.models.builtin.blend import Blend
 from icsl_stream.models.builtin.fits import Fits, interval
 from icsl_stream.models.builtin.gate import Gate, shipped_gate
+from icsl_stream.models.builtin.heap import keep_temporaries
 from icsl_stream.models.builtin.readouts import Readouts
 from icsl_stream.models.builtin.record import Record
 from icsl_stream.models.protocol import Answers, Context, Queries
@@ -36,6 +37,7 @@ class BuiltinModel:
     long_term_rows = 500
 
     def __init__(self, gate: Gate | None = None) -> None:
+        keep_temporaries()
         self._gate = gate or shipped_gate()
         self._state: State | None = None
         self._cache: Cache | None = None
