@@ -56,25 +56,16 @@ class ModelClient:
 
     def _ask(self, link: Link, questions: list[Question]) -> list[Reply]:
         outcomes = dict(zip(questions, self._post(link, list(map(_item, questions))), strict=True))
-        if lost := [q for q, o in outcomes.items() if o.probabilities is None and not o.failure]:
-            whole = [
-                Item(q.stream, q.sheet.version, q.x, Change.between(None, q.sheet)) for q in lost
-            ]
-            outcomes |= zip(lost, self._post(link, whole), strict=True)
-        return [
-            ModelUnavailableError(outcome.failure)
-            if (shares := outcome.probabilities) is None
-            else shares
-            for outcome in outcomes.values()
-        ]
+        if lost := [question for question in questions if outcomes[question].lacks_context]:
+            outcomes |= zip(lost, self._post(link, list(map(_whole_item, lost))), strict=True)
+        return [outcome.reply() for outcome in outcomes.values()]
 
     def _post(self, link: Link, items: list[Item]) -> list[Outcome]:
-        if (
-            len(items) > MAX_STREAMS
-            or len(body := pack(Request(self._network, items))) >= MAX_REQUEST_BYTES
-        ):
+        body = pack(Request(self._network, items))
+        if len(items) > MAX_STREAMS or len(body) > MAX_REQUEST_BYTES:
             if not (half := len(items) // 2):
                 return [Outcome(failure=f"its context is larger than {MAX_REQUEST_BYTES >> 20} MB")]
+            del body
             return self._post(link, items[:half]) + self._post(link, items[half:])
         try:
             if len(outcomes := unpack(link.post(body), list[Outcome])) == len(items):
@@ -89,6 +80,11 @@ def _item(question: Question) -> Item:
     sheet, earlier = question.sheet, question.earlier
     change = Change.between(earlier, sheet) if earlier and earlier is not sheet else None
     return Item(question.stream, sheet.version, question.x, change)
+
+
+def _whole_item(question: Question) -> Item:
+    sheet = question.sheet
+    return Item(question.stream, sheet.version, question.x, Change.between(None, sheet))
 
 
 def _rank(link: Link, stream: str) -> bytes:

@@ -28,7 +28,8 @@ class Desk:
         questions = [question for question in read if question]
         self.metrics.lost.inc(len(read) - len(questions))
         replies = iter(await self.batcher.ask(questions) if questions else [])
-        return pack([_outcome(next(replies)) if question else Outcome() for question in read])
+        lacking = Outcome(lacks_context=True)
+        return pack([Outcome.of(next(replies)) if question else lacking for question in read])
 
     def _read(self, body: bytes) -> list[Question | None]:
         request = unpack(body, Request)
@@ -49,11 +50,9 @@ class Desk:
                 raise ValueError("a context does not match its version")
         elif change and sheet and sheet.version == change.base:
             sheet = change.applied_to(sheet)
-        return (
-            Question(item.stream, sheet, item.x)
-            if sheet and sheet.version == item.version
-            else None
-        )
+        if sheet and sheet.version == item.version:
+            return Question(item.stream, sheet, item.x)
+        return None
 
     def _run(self, questions: list[Question]) -> list[Reply]:
         self.metrics.batch_streams.observe(len(questions))
@@ -64,9 +63,3 @@ class Desk:
                 log.warning("Stream %r: %s", question.stream, reply)
             self.metrics.events.labels("failed" if failed else "answered").inc(len(question.x))
         return replies
-
-
-def _outcome(reply: Reply) -> Outcome:
-    return (
-        Outcome(failure=str(reply)) if isinstance(reply, ModelUnavailableError) else Outcome(reply)
-    )

@@ -29,6 +29,7 @@ log = logging.getLogger("icsl")
 
 
 async def serve_model(settings: Settings, runner: Runner | None = None) -> None:
+    """A `runner` takes the place of the network that the settings name."""
     require_token_beyond_loopback(settings)
     tls = server_tls(settings)
     runner = runner or load_runner(settings.network, settings)
@@ -45,12 +46,8 @@ def _app(desk: Desk, settings: Settings) -> web.Application:
     open_sizes: list[int] = []
 
     async def predict(request: web.Request) -> web.Response:
-        size = request.content_length
-        if (
-            request.content_type != CONTENT_TYPE
-            or size is None
-            or "Content-Encoding" in request.headers
-        ):
+        size, is_compressed = request.content_length, "Content-Encoding" in request.headers
+        if request.content_type != CONTENT_TYPE or size is None or is_compressed:
             return _refusal(HTTPStatus.BAD_REQUEST, f"expected plain {CONTENT_TYPE} with a length")
         if size > MAX_REQUEST_BYTES:
             limit = f"a request may take {MAX_REQUEST_BYTES >> 20} MB"
@@ -79,9 +76,8 @@ def _app(desk: Desk, settings: Settings) -> web.Application:
     async def guarded(
         request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
     ) -> web.StreamResponse:
-        if request.path == HEALTH_PATH or is_allowed(
-            request.headers.get("Authorization", ""), settings
-        ):
+        authorization = request.headers.get("Authorization", "")
+        if request.path == HEALTH_PATH or is_allowed(authorization, settings):
             response = await handler(request)
         else:
             response = _refusal(HTTPStatus.UNAUTHORIZED, "model_token is missing or wrong")

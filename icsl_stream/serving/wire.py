@@ -5,6 +5,8 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta, Struct
 
+from icsl_stream.errors import ModelUnavailableError
+from icsl_stream.models.large.backend import Reply
 from icsl_stream.serving.changes import Change
 
 PREDICT_PATH = "/v2/predict"
@@ -29,7 +31,17 @@ class Request(Struct):
 
 
 class Outcome(Struct):
-    """A response has one for each item. One with neither field asks for the whole context."""
+    """A response has one for each item."""
 
     probabilities: np.ndarray | None = None
     failure: str = ""
+    lacks_context: bool = False  # so send it whole
+
+    @classmethod
+    def of(cls, reply: Reply) -> "Outcome":
+        return cls(failure=str(reply)) if isinstance(reply, ModelUnavailableError) else cls(reply)
+
+    def reply(self) -> Reply:
+        if self.probabilities is None:
+            return ModelUnavailableError(self.failure)
+        return self.probabilities

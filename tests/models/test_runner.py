@@ -90,3 +90,10 @@ def test_one_streams_failure_leaves_the_rest_of_its_batch_answered(fault):
     asked = driver.run(*(event("q", {"a": 99 * (s == "s5")}, stream=s) for s in STREAMS))
     assert [p.stream for p in asked if p.status != "ok"] == ["s5"]
     assert [(a.stream, a.kind) for a in driver.alerts] == [("s5", "model_unavailable")]
+
+
+def test_an_error_outside_the_network_is_a_fallback_too(monkeypatch):
+    driver = driver_of(Neighbours())
+    monkeypatch.setattr(driver.runner, "answer", lambda _: 1 / 0)
+    assert driver.run(*RECORDS[:40])[-1].status == "fallback"
+    assert "ZeroDivisionError" in driver.alerts[0].message

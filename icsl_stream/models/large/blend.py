@@ -45,11 +45,8 @@ class BlendModel:
         state, now = self._state, context.revision
         self._builtin.refresh(context, _as_builtin_noted(learned))
         self._review(learned)
-        if (
-            not state.context
-            or state.context.class_names != context.class_names
-            or now >= state.due
-        ):
+        has_all_classes = state.context and state.context.class_names == context.class_names
+        if now >= state.due or not has_all_classes:
             state.context = _for_network(context)
             state.due = now + (self._interval or self._large.refresh_interval(now))
 
@@ -86,9 +83,8 @@ def _for_network(context: Context) -> Context:
     recent = len(context.newest(LargeModel.short_term_rows))
     memory = ReservoirMemory(recent, LargeModel.long_term_rows)
     memory.add(context.rows)
-    return replace(
-        context, rows=memory.rows[np.arange(len(memory.rows))], long_rows=memory.long_rows
-    )
+    rows = memory.rows[np.arange(len(memory.rows))]  # a copy, without the room of those that left
+    return replace(context, rows=rows, long_rows=memory.long_rows)
 
 
 def _joined(builtin_note: bytes, logs: np.ndarray) -> bytes:

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from greenlet import getcurrent, greenlet
 
+from icsl_stream.errors import ModelUnavailableError
 from icsl_stream.models.large.backend import Backend, Question, Reply
 
 MOST_WAITING = 64
@@ -54,5 +55,13 @@ def ask(asked: Asked) -> list[Reply]:
     by_backend: dict[Backend, list[Question]] = defaultdict(list)
     for backend, question in asked:
         by_backend[backend].append(question)
-    replies = {backend: iter(backend.answer(own)) for backend, own in by_backend.items()}
+    replies = {backend: iter(_answer(backend, own)) for backend, own in by_backend.items()}
     return [next(replies[backend]) for backend, _ in asked]
+
+
+def _answer(backend: Backend, questions: list[Question]) -> list[Reply]:
+    """This runs outside the streams, whose own guards would not catch an error."""
+    try:
+        return backend.answer(questions)
+    except Exception as error:
+        return [ModelUnavailableError(f"{type(error).__name__}: {error}"[:300]) for _ in questions]
