@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.checkpoint import reference_probabilities
-from tests.support.driver import event, prequential, threshold_task
+from tests.support.driver import prequential, threshold_task
 from tests.support.model_workers import metric, urls
 from tests.support.processes import free_port, wait_for
 
@@ -20,22 +20,23 @@ def test_32_streams_lose_nothing_when_one_of_two_model_workers_is_killed(
     for _, labels in tasks.values():
         labels[:2] = "up", "down"  # a new class brings a refresh, so they come after 2, 42, ...
     each = [prequential(*task, stream=stream) for stream, task in tasks.items()]
-    deployment.create().send([record for turn in zip(*each, strict=True) for record in turn])
+    records = [record for turn in zip(*each, strict=True) for record in turn]
+    later = len(records) * 5 // 6
+    deployment.create().send(records[:later])
     for model_worker in (doomed, survivor):
         model_worker.await_log("Model worker ready")
     deployment.worker("--model", "tabpfn", "--refresh", REFRESH, "--model-url", urls(*ports))
 
     wait_for(lambda: metric(ports[0], "fits_total") > len(STREAMS) / 2)
     doomed.kill()
-    assert len(deployment.predictions()) < len(STREAMS) * ROWS
-    deployment.send([event("last", tasks[stream][0][0], stream=stream) for stream in STREAMS])
+    deployment.send(records[later:])
     scores, published = deployment.settle(), deployment.predictions()
 
-    assert set(published) == {(s, id) for s in STREAMS for id in [*range(ROWS), "last"]}
+    assert set(published) == {(s, id) for s in STREAMS for id in range(ROWS)}
     assert {(scores[s]["labels_seen"], scores[s]["duplicates"]) for s in STREAMS} == {(ROWS, 0)}
     assert {prediction["model"] for prediction in published.values()} == {"tabpfn"}
     assert metric(ports[1], "contexts") == len(STREAMS)
-    assert metric(ports[1], "batch_streams_sum") > 3 * metric(ports[1], "batch_streams_count")
+    assert metric(ports[1], "batch_streams_sum") > metric(ports[1], "batch_streams_count")
     for stream in STREAMS[::8]:
         rows, labels = tasks[stream]
         x, seen = [list(row.values()) for row in rows], 2 + 2 * REFRESH

@@ -25,13 +25,16 @@ class _Job(greenlet):
 
 def together(handle: Callable[[T], object], items: Iterable[T]) -> None:
     """Handle each item, going on to the next while one waits. Calls can be nested."""
-    left, is_last = iter(items), False
+    left, is_last, batches = iter(items), False, 0
     waiting: list[tuple[_Job, Asked]] = []
 
     def work() -> None:
         nonlocal is_last
+        began = batches
         for item in left:
             handle(item)
+            if batches > began:  # it has waited, and others may have taken up the room
+                return
         is_last = True
 
     def resume(job: _Job, *replies: list[Reply]) -> None:
@@ -43,7 +46,7 @@ def together(handle: Callable[[T], object], items: Iterable[T]) -> None:
         while not is_last and sum(len(asked) for _, asked in waiting) < MOST_WAITING:
             resume(_Job(work))
         if waiting:
-            served, waiting = waiting, []
+            served, waiting, batches = waiting, [], batches + 1
             replies = iter(ask([each for _, asked in served for each in asked]))
             for job, asked in served:
                 resume(job, list(islice(replies, len(asked))))

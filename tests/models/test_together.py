@@ -1,0 +1,29 @@
+import pytest
+
+from icsl_stream.models.large.together import MOST_WAITING, ask, together
+
+
+class Doubling:
+    def __init__(self):
+        self.batches = []
+
+    def answer(self, questions):
+        self.batches.append(len(questions))
+        return [2 * question for question in questions]
+
+
+def test_nested_jobs_share_bounded_batches_and_each_gets_its_own_replies():
+    backend, replies = Doubling(), {}
+
+    def stream(number):
+        replies[number] = [ask([(backend, number + turn)])[0] for turn in range(number % 3)]
+
+    together(lambda first: together(stream, range(first, first + 10)), range(0, 500, 10))
+    assert replies == {n: [2 * (n + turn) for turn in range(n % 3)] for n in range(500)}
+    assert MOST_WAITING <= max(backend.batches) < MOST_WAITING + 10
+
+
+def test_a_jobs_error_reaches_the_caller():
+    backend = Doubling()
+    with pytest.raises(ZeroDivisionError):
+        together(lambda number: 1 / ask([(backend, number)])[0], [3, 0, 1])
