@@ -7,9 +7,12 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
 
+from aiokafka.errors import KafkaConnectionError, KafkaError
+
 from icsl_stream.errors import IcslError
 from icsl_stream.service.app import build_app
 from icsl_stream.service.cluster import Cluster, Partition
+from icsl_stream.service.diagnosis import explain_failure
 from icsl_stream.service.duty import DRAIN_S, Commits, Duty, Shift
 from icsl_stream.service.learning import Learning
 from icsl_stream.service.router import Router
@@ -28,7 +31,7 @@ class Worker:
         self._tasks: set[asyncio.Task[None]] = set()
         self._loop = asyncio.get_running_loop()
         self._failure: asyncio.Future[BaseException] = asyncio.Future()
-        self._stopping = False
+        self._settings, self._stopping = cluster.settings, False
         self._app, self._channels = build_app(cluster, (self._router, self._learning), self)
 
     @property
@@ -90,10 +93,15 @@ class Worker:
         return asyncio.run_coroutine_threadsafe(self._app.commit_offsets(commits), self._loop)
 
     async def _run_app(self) -> None:
-        await self._app.start()
-        await self._app.wait_until_stopped()
-        if not self._stopping:
-            raise self._app.crash_reason or IcslError("the Faust app stopped by itself")
+        try:
+            await self._app.start()
+            await self._app.wait_until_stopped()
+            if not self._stopping:
+                raise self._app.crash_reason or IcslError("the Faust app stopped by itself")
+        except KafkaConnectionError:  # the broker has gone since the worker first looked
+            raise IcslError(explain_failure(self._settings, [])) from None
+        except KafkaError as error:
+            raise IcslError(f"Kafka: {error}") from None
 
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
         def on_done(task: asyncio.Task[None]) -> None:

@@ -16,7 +16,9 @@ from tests.support.processes import ICSL
 SIGTERM_LIMIT_S = 10
 FULL_DISK = re.compile(r"icsl: .*(File too large|disk is full|full disk)")
 # What a worker says if it is started while a fault has the broker down or a topic misconfigured.
-CANNOT_START = re.compile(r"icsl: .*(no Kafka broker answers|has max\.message\.bytes=)")
+CANNOT_START = re.compile(
+    r"icsl: .*(no Kafka broker answers|Timed out|Broker transport failure|has max\.message\.bytes=)"
+)
 
 
 @cache

@@ -1,13 +1,18 @@
 """Faults that need a set-up of their own. `tests/faults` has the rest."""
 
+import asyncio
 import socket
 
 import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
+from icsl_stream.errors import IcslError
+from icsl_stream.service.cluster import Cluster
+from icsl_stream.service.worker import Worker
+from icsl_stream.settings import Settings
 from tests.support.driver import event, prequential, threshold_task
-from tests.support.processes import wait_for
+from tests.support.processes import free_port, wait_for
 
 STREAMS = [f"s{number}" for number in range(8)]
 
@@ -61,3 +66,16 @@ def test_a_worker_stops_while_its_model_worker_hangs_and_loses_nothing(deploymen
             worker.stop()
     deployment.worker()
     assert_nothing_lost_or_doubled(deployment, 150)
+
+
+def test_a_broker_that_goes_while_a_worker_starts_is_named(deployment, tmp_path):
+    settings = Settings(brokers=deployment.client["bootstrap.servers"], prefix=deployment.prefix)
+    deployment.create()
+    cluster, gone = Cluster(settings), f"127.0.0.1:{free_port()}"
+    cluster.settings = settings.model_copy(update={"brokers": gone, "data_dir": tmp_path})
+
+    async def start():
+        await Worker(cluster).run(asyncio.Event())
+
+    with pytest.raises(IcslError, match=f"no Kafka broker answers at {gone}"):
+        asyncio.run(start())

@@ -1,9 +1,9 @@
-"""Kafka, a worker and two model workers with the real TabPFN architecture."""
+"""Kafka, a worker and model workers."""
 
 import pytest
 
 from tests.support.checkpoint import reference_probabilities
-from tests.support.driver import prequential, threshold_task
+from tests.support.driver import Driver, assert_as_offline, prequential, threshold_task
 from tests.support.model_workers import metric, urls
 from tests.support.processes import free_port, wait_for
 
@@ -45,3 +45,20 @@ def test_32_streams_lose_nothing_when_one_of_two_model_workers_is_killed(
         )
         actual = [published[stream, id]["probabilities"] for id in range(seen, ROWS)]
         assert actual == [pytest.approx(each, abs=1e-4) for each in expected]
+
+
+@pytest.mark.usefixtures("registered")
+def test_a_blend_gives_its_offline_answers_across_a_restart(deployment, processes, monkeypatch):
+    monkeypatch.setenv("ICSL_BLEND_WITH", "neighbours")
+    port, records = free_port(), prequential(*threshold_task(1200))
+    processes.model_worker(port)
+    arguments = "--model", "blend", "--refresh", 100, "--model-url", urls(port)
+    deployment.create()
+    for disk, part in [("first", records[:1501]), ("second", records[1501:])]:
+        worker = deployment.worker(*arguments, disk=disk)
+        deployment.send(part)
+        deployment.settle()
+        worker.stop()
+    offline = Driver(model="blend", blend_with="neighbours", refresh=100)
+    assert_as_offline(deployment.predictions(), records, offline)
+    assert metric(port, "events_total") == 1199

@@ -55,8 +55,8 @@ def assert_same_answers(actual, expected, tolerance=1e-3):
         assert a.probabilities == pytest.approx(b.probabilities, abs=tolerance)
 
 
-def assert_as_offline(published, records):
-    for expected in Driver().run(*records):
+def assert_as_offline(published, records, driver=None):
+    for expected in (driver or Driver()).run(*records):
         actual = published.pop((expected.stream, expected.id))
         assert actual["labels_seen"] == expected.labels_seen
         assert actual["probabilities"] == pytest.approx(expected.probabilities, abs=1e-3)
