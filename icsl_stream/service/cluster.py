@@ -56,9 +56,14 @@ class Cluster:
         self.settings = settings
         self.topics = Topics(settings.prefix)
         self._errors: deque[KafkaError] = deque(maxlen=100)
-        reporting: dict[str, Any] = {"error_cb": self._errors.append, "log_level": 0}
-        self.admin = AdminClient(client_config(settings) | reporting)
+        self.reconnect()
         self.metadata = self.fetch_metadata()
+
+    def reconnect(self) -> None:
+        """After a broker's restart or a change of leader, librdkafka's admin client can go on
+        failing for ever."""
+        reporting: dict[str, Any] = {"error_cb": self._errors.append, "log_level": 0}
+        self.admin = AdminClient(client_config(self.settings) | reporting)
 
     def fetch_metadata(self) -> ClusterMetadata:
         try:
@@ -101,7 +106,7 @@ class Cluster:
         group = ConsumerGroupTopicPartitions(
             self.topics.group, [TopicPartition(*partition) for partition in partitions]
         )
-        admin = self.admin  # held, as in `_list`, which may replace it
+        admin = self.admin  # held, as in `_list`
         answers = admin.list_consumer_group_offsets([group], request_timeout=REQUEST_TIMEOUT_S)
         commits = {}
         for found in answers[self.topics.group].result().topic_partitions:
@@ -138,6 +143,5 @@ class Cluster:
         try:
             return ask()
         except KafkaException:
-            # After a change of leader, librdkafka's admin client keeps sending the old epoch.
-            self.admin = AdminClient(client_config(self.settings))
+            self.reconnect()
             return ask()

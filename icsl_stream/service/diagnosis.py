@@ -78,5 +78,5 @@ def _probe(settings: Settings, broker: str) -> str | None:
     if settings.uses_tls and not speaks_tls:
         return "does not use TLS on that port: check the port and security_protocol"
     if not settings.uses_sasl:
-        return "takes connections but gives no answer: it may require SASL (security_protocol)"
+        return "gives no answer: it may still be starting, or require SASL (security_protocol)"
     return None

@@ -76,7 +76,8 @@ class Duty(ABC):
                 shift.is_ready = False
                 if not shift.ended.is_set():
                     log.warning("Starting over: %s", setback)
-                shift.ended.wait(RETRY_S)
+                if not shift.ended.wait(RETRY_S):
+                    self._cluster.reconnect()
 
     def _attempt(self, shift: Shift, publisher: Publisher) -> None:
         starts = self._prepare(shift, publisher)

@@ -17,7 +17,8 @@ SIGTERM_LIMIT_S = 10
 FULL_DISK = re.compile(r"icsl: .*(File too large|disk is full|full disk)")
 # What a worker says if it is started while a fault has the broker down or a topic misconfigured.
 CANNOT_START = re.compile(
-    r"icsl: .*(no Kafka broker answers|Timed out|Broker transport failure|has max\.message\.bytes=)"
+    r"icsl: .*(no Kafka broker answers|gives no answer|Timed out|Broker transport failure"
+    r"|has max\.message\.bytes=)"
 )
 
 

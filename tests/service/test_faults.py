@@ -5,10 +5,12 @@ import socket
 
 import pytest
 from confluent_kafka import TopicPartition
-from confluent_kafka.admin import OffsetSpec
+from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from icsl_stream.errors import IcslError
 from icsl_stream.service.cluster import Cluster
+from icsl_stream.service.duty import Shift
+from icsl_stream.service.router import Router
 from icsl_stream.service.worker import Worker
 from icsl_stream.settings import Settings
 from tests.support.driver import event, prequential, threshold_task
@@ -79,3 +81,19 @@ def test_a_broker_that_goes_while_a_worker_starts_is_named(deployment, tmp_path)
 
     with pytest.raises(IcslError, match=f"no Kafka broker answers at {gone}"):
         asyncio.run(start())
+
+
+def test_an_admin_client_that_has_stopped_answering_is_replaced(deployment, monkeypatch):
+    monkeypatch.setattr("icsl_stream.service.cluster.REQUEST_TIMEOUT_S", 2)
+    deployment.create()
+    brokers = deployment.client["bootstrap.servers"]
+    cluster, shift = Cluster(Settings(brokers=brokers, prefix=deployment.prefix)), Shift([], None)
+    router = Router(cluster)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        cluster.admin = AdminClient({"bootstrap.servers": f"127.0.0.1:{silent.getsockname()[1]}"})
+        running = router.thread.submit(router.run, shift)
+        try:
+            wait_for(lambda: shift.is_ready or running.done(), timeout_s=30)
+        finally:
+            shift.end()
+    running.result()
