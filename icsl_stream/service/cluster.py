@@ -56,14 +56,18 @@ class Cluster:
         self.settings = settings
         self.topics = Topics(settings.prefix)
         self._errors: deque[KafkaError] = deque(maxlen=100)
-        self.reconnect()
+        reporting: dict[str, Any] = {"error_cb": self._errors.append, "log_level": 0}
+        self.admin = self._first_admin = AdminClient(client_config(settings) | reporting)
+        self._retired: deque[AdminClient] = deque(maxlen=8)
         self.metadata = self.fetch_metadata()
 
     def reconnect(self) -> None:
         """After a broker's restart or a change of leader, librdkafka's admin client can go on
         failing for ever."""
-        reporting: dict[str, Any] = {"error_cb": self._errors.append, "log_level": 0}
-        self.admin = AdminClient(client_config(self.settings) | reporting)
+        # Destroying one that has callbacks or answers outstanding is not safe. So the first,
+        # which has a callback, is kept for good, and the others until long after their last use.
+        self._retired.append(self.admin)
+        self.admin = AdminClient(client_config(self.settings))
 
     def fetch_metadata(self) -> ClusterMetadata:
         try:

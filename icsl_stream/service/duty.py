@@ -76,7 +76,7 @@ class Duty(ABC):
                 shift.is_ready = False
                 if not shift.ended.is_set():
                     log.warning("Starting over: %s", setback)
-                if not shift.ended.wait(RETRY_S):
+                if not shift.ended.wait(RETRY_S) and isinstance(setback, KafkaException):
                     self._cluster.reconnect()
 
     def _attempt(self, shift: Shift, publisher: Publisher) -> None:
