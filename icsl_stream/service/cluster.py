@@ -64,7 +64,7 @@ class Cluster:
     def reconnect(self) -> None:
         """After a broker's restart or a change of leader, librdkafka's admin client can go on
         failing for ever."""
-        # Destroying one that has callbacks or answers outstanding is not safe. So the first,
+        # A precaution against destroying one with callbacks or answers outstanding: the first,
         # which has a callback, is kept for good, and the others until long after their last use.
         self._retired.append(self.admin)
         self.admin = AdminClient(client_config(self.settings))
