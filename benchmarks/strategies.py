@@ -17,7 +17,8 @@ from icsl_stream.memory.factory import make_memory
 from icsl_stream.memory.rows import Rows
 from icsl_stream.messages.columns import Columns
 from icsl_stream.models.builtin.model import BuiltinModel
-from icsl_stream.settings import MemoryName, Settings
+from icsl_stream.settings import Settings
+from icsl_stream.settings.stream import MemoryName
 
 STRATEGIES = [name for name in get_args(MemoryName) if name != "paper"]
 SIZES = [(BuiltinModel.short_term_rows, BuiltinModel.long_term_rows), PAPER_ROWS]

@@ -49,7 +49,8 @@ def evaluate(
     from icsl_stream.evaluation.predictions_file import predictions_file
     from icsl_stream.evaluation.report.page import render_report
     from icsl_stream.output_file import output_file
-    from icsl_stream.settings import GATE_SUFFIX, load_settings
+    from icsl_stream.settings import load_settings
+    from icsl_stream.settings.deployment import GATE_SUFFIX
 
     log_to_stderr(logging.WARNING)
     settings = load_settings(

@@ -93,7 +93,7 @@ def describe(
 def _read_duration(text: str) -> timedelta | None:
     from pydantic import TypeAdapter, ValidationError
 
-    from icsl_stream.settings import Duration
+    from icsl_stream.settings.values import Duration
 
     try:  # a setting takes a bare number for seconds, which here would be a slip
         return TypeAdapter(Duration).validate_python(text) if text[-1:].isalpha() else None

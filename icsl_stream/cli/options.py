@@ -28,7 +28,8 @@ Model = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="builtin, blend, tabpfn, tabicl, majority or a registered one.  [default: builtin]",
+        help="builtin, blend, tabpfn, tabicl, sequence, majority or a registered one.  "
+        "[default: builtin]",
     ),
 ]
 Refresh = Annotated[

@@ -26,7 +26,7 @@ def train(
     from icsl_stream.cli.display import live_stages
     from icsl_stream.errors import IcslError
     from icsl_stream.output_file import output_file
-    from icsl_stream.settings import GATE_SUFFIX
+    from icsl_stream.settings.deployment import GATE_SUFFIX
 
     if out.suffix != GATE_SUFFIX:
         raise IcslError(

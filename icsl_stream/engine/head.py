@@ -14,3 +14,4 @@ class Head(Struct, array_like=True):
     errors: bytes = ErrorRiseDetector().state()
     alerted_ms: dict[str, int] = {}  # per kind of alert
     clock_ms: int = 0
+    last_label: int = -1

@@ -30,6 +30,8 @@ class Entry(Struct, array_like=True, gc=False):
     note: bytes = b""  # while waiting
     early: Label | None = None
     since_ms: int = 0
+    confidence: float = 0.0  # the probability of the class that was published
+    last_label: int = -1  # the class that the stream had last learned when this event came
 
 
 @dataclass(slots=True)

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from icsl_stream.drift.error_rise import ErrorRiseDetector
 from icsl_stream.engine.alerts import Alerts
 from icsl_stream.engine.head import Head
 from icsl_stream.engine.learner import Learner
 from icsl_stream.engine.ledger import Entry
+from icsl_stream.engine.observer import Observer, Seen
 from icsl_stream.engine.store import Draft, Section, Shelf
+from icsl_stream.engine.watch import Watch
 from icsl_stream.errors import ModelUnavailableError
 from icsl_stream.memory.rows import Row, as_matrix
 from icsl_stream.messages.labels import LabelValue
@@ -21,7 +22,7 @@ MAX_QUERIES = 384
 
 
 class Predictor:
-    """Gathers events into micro-batches, and scores the answers once labels come.
+    """Gathers events into micro-batches, and tells observers of answers and labels.
 
     The caller keeps each event's entry, and hands it back with the label.
     """
@@ -32,37 +33,33 @@ class Predictor:
         self.learner = Learner(draft, stream, settings, model)
         self.alerts = Alerts(self.head)
         self._counts = self.head.counts
-        self._detector = ErrorRiseDetector(self.head.errors)
-        self._asked: list[tuple[str | int, Entry]] = []
-        self._labelled: list[tuple[str | int, Entry, Row]] = []
+        self.watch = Watch(draft, self.head, self.learner, settings, self.alerts)
+        self.observers: list[Observer] = [self.watch]
+        self._asked: list[Seen] = []
+        self._labelled: list[Seen] = []
+        self._new_rows: list[Row] = []
         self._predictions: list[Prediction] = []
-        self._asked_ms = 0
 
     def ask(self, event_id: str | int, entry: Entry, now_ms: int = 0) -> None:
         counts = self._counts
         entry.position, entry.born = counts.events, counts.labels_seen
         counts.events += 1
         counts.pending += 1
-        if not counts.labels_seen:
-            model = self.learner.model.name
-            self._predictions.append(
-                Prediction(self.head.stream, event_id, "warming_up", None, {}, model, 0)
-            )
-            return
-        self._asked.append((event_id, entry))
-        self._asked_ms = now_ms
+        entry.last_label = self.head.last_label
+        self._asked.append((event_id, entry, now_ms))
         if len(self._asked) >= MAX_QUERIES:
             self._flush()
 
-    def learn(self, event_id: str | int, entry: Entry, label: LabelValue) -> None:
+    def learn(self, event_id: str | int, entry: Entry, label: LabelValue, now_ms: int = 0) -> None:
         counts, learner = self._counts, self.learner
-        entry.label = learner.classes.number(label)
+        entry.label = self.head.last_label = learner.classes.number(label)
         if entry.label >= learner.context_classes:
             self._flush()  # the open queries were asked among fewer classes
         entry.row = counts.labels_seen
         row = Row(entry.row, entry.born, entry.label, entry.vector, entry.note)
         learner.fresh.append(row)
-        self._labelled.append((event_id, entry, row))
+        self._labelled.append((event_id, entry, now_ms))
+        self._new_rows.append(row)
         counts.labels_seen += 1
         counts.pending -= 1
         self._refresh_if_due(entry.label)
@@ -74,11 +71,11 @@ class Predictor:
             counts.duplicates += 1
             return
         self._flush()
-        counts.accuracy.add(entry.position, entry.predicted == entry.label, weight=-1)
-        counts.accuracy.add(entry.position, entry.predicted == number)
         counts.corrections += 1
         learner.relabel(entry.row, entry.label, number)
-        entry.label = number
+        old, entry.label = entry.label, number
+        for observer in self.observers:
+            observer.corrected(entry, old)
         self._refresh_if_due(number)
 
     def take_predictions(self) -> list[Prediction]:
@@ -89,7 +86,8 @@ class Predictor:
 
     def save(self) -> None:
         self._flush()
-        self.head.errors = self._detector.state()
+        for observer in self.observers:
+            observer.save()
         self.learner.save()
         self._heads.put(self.head)
 
@@ -101,21 +99,29 @@ class Predictor:
 
     def _flush(self) -> None:
         """Work is put off until here, which must come before the context changes."""
-        if self._asked:
-            self._answer()
-            self._asked.clear()
-        score, detect = self._counts.accuracy.add, self._detector.add
-        for event_id, entry, row in self._labelled:
-            row.note, entry.note, entry.vector = entry.note, b"", b""
-            right = entry.predicted == row.label
-            score(entry.position, right)
-            if entry.born >= WARM_UP and (rise := detect(not right)):
-                self.alerts.error_rise(event_id, rise)
-        self._labelled.clear()
+        if asked := self._asked:
+            self._asked = []
+            (self._answer if self.learner.context_classes else self._abstain)(asked)
+            for observer in self.observers:
+                observer.answered(asked)
+        if labelled := self._labelled:
+            self._labelled = []
+            for observer in self.observers:
+                observer.labelled(labelled)
+            for (_, entry, _), row in zip(labelled, self._new_rows, strict=True):
+                row.note, entry.note, entry.vector = entry.note, b"", b""
+            self._new_rows.clear()
 
-    def _answer(self) -> None:
+    def _abstain(self, asked: list[Seen]) -> None:
+        stream, model = self.head.stream, self.learner.model.name
+        self._predictions += [
+            Prediction(stream, event_id, "warming_up", None, {}, model, entry.born)
+            for event_id, entry, _ in asked
+        ]
+
+    def _answer(self, asked: list[Seen]) -> None:
         learner, stream = self.learner, self.head.stream
-        ids, entries = zip(*self._asked, strict=True)
+        ids, entries, times = zip(*asked, strict=True)
         settled = self._counts.labels_seen - len(learner.fresh)
         queries = Queries(
             as_matrix([entry.vector for entry in entries]),
@@ -130,13 +136,17 @@ class Predictor:
             (model, answers), failure = learner.predict_without_model(queries), str(error)
         status: Status = "fallback" if failure else "ok"
         if failure:
-            self.alerts.model_unavailable(ids[0], self._asked_ms, learner.model.name, failure)
+            self.alerts.model_unavailable(ids[0], times[-1], learner.model.name, failure)
         names, values = learner.classes.names, learner.classes.values
         best, shares = answers.probabilities.argmax(1), answers.probabilities.round(7)
         for event_id, entry, predicted, probabilities, note in zip(
             ids, entries, best.tolist(), shares.tolist(), answers.notes, strict=True
         ):
-            entry.predicted, entry.note = predicted, note
+            entry.predicted, entry.confidence, entry.note = (
+                predicted,
+                probabilities[predicted],
+                note,
+            )
             self._predictions.append(
                 Prediction(
                     stream,

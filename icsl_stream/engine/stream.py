@@ -5,9 +5,10 @@ from hashlib import blake2b
 
 from icsl_stream.engine.ledger import Allowance, Entry, Ledger, Stage
 from icsl_stream.engine.predictor import Predictor
+from icsl_stream.engine.scoreboard import Scoreboard
 from icsl_stream.engine.store import Draft
 from icsl_stream.errors import BadRecordError
-from icsl_stream.messages.inputs import Event, Label
+from icsl_stream.messages.inputs import Event, Label, Source
 from icsl_stream.messages.labels import class_name
 from icsl_stream.messages.outputs import DeadLetter, Outputs
 from icsl_stream.models.protocol import Model
@@ -18,10 +19,12 @@ class Stream:
     def __init__(self, draft: Draft, name: str, settings: StreamSettings, model: Model) -> None:
         self._predictor = Predictor(draft, name, settings, model)
         self.head, self.learner = self._predictor.head, self._predictor.learner
+        self._predictor.observers.append(Scoreboard(draft, self.head, self.learner))
         self._counts, self._alerts = self.head.counts, self._predictor.alerts
         self._wait_ms, self._max_ids = settings.label_wait_ms, settings.max_ids
         self._ledger = Ledger(draft, self.head, self._wait_ms)
         self._dead_letters: list[DeadLetter] = []
+        self._traced: dict[tuple[str, str | int], Source] = {}
 
     def handle(self, records: Iterable[Event | Label], allowance: Allowance) -> None:
         head, queue, ledger = self.head, self.head.queue, self._ledger
@@ -39,7 +42,8 @@ class Stream:
         outputs.predictions += self._predictor.take_predictions()
         outputs.alerts += self._alerts.take()
         outputs.dead_letters += self._dead_letters
-        self._dead_letters.clear()
+        outputs.traced |= self._traced
+        self._dead_letters, self._traced = [], {}
         self._ledger.clear_expired(max(now_ms, self.head.clock_ms), allowance)
         self._ledger.save()
         self._predictor.save()
@@ -65,6 +69,9 @@ class Stream:
         vector = self.learner.columns.discover(event.features)
         entry = entry or self._ledger.add(key, Entry(Stage.WAITING), now_ms)
         entry.stage, entry.vector, entry.digest = Stage.WAITING, vector, _digest(vector)
+        if event.source and event.source.headers:
+            self._traced[event.stream, event.id] = event.source
+        self._predictor.watch.event_came(event.id, now_ms)
         self._predictor.ask(event.id, entry, now_ms)
         if early := entry.early:
             entry.early = None
@@ -73,6 +80,7 @@ class Stream:
 
     def _on_label(self, label: Label, now_ms: int) -> None:
         key = str(label.id)
+        self._predictor.watch.label_came(label.id, now_ms)
         entry = self._ledger.find(key, now_ms)
         if entry is None or entry.stage is Stage.LABEL_ONLY:
             self._hold(label, entry, now_ms)
@@ -80,7 +88,7 @@ class Stream:
             self._counts.late_labels += 1
             self._alerts.labels_late(label.id, now_ms, self._wait_ms)
         elif entry.stage is Stage.WAITING:
-            self._predictor.learn(label.id, entry, label.label)
+            self._predictor.learn(label.id, entry, label.label, now_ms)
             entry.stage = Stage.LEARNED
         else:
             self._predictor.correct(entry, label.label)

@@ -95,9 +95,9 @@ def _run(
     encode = predictor.learner.columns.discover
     for record in records:
         if isinstance(record, Label):
-            predictor.learn(record.id, waiting.pop(record.id), record.label)
+            predictor.learn(record.id, waiting.pop(record.id), record.label, record.time_ms)
         else:
             entry = Entry(Stage.WAITING, vector=encode(record.features))
-            predictor.ask(record.id, entry)
+            predictor.ask(record.id, entry, record.time_ms)
             if type(record) is Event:
                 waiting[record.id] = entry

@@ -10,7 +10,7 @@ from icsl_stream.memory.space import Space
 from icsl_stream.memory.uncertainty import UncertaintyMemory
 from icsl_stream.memory.window import WindowMemory
 from icsl_stream.messages.columns import Columns
-from icsl_stream.settings import MemoryName
+from icsl_stream.settings.stream import MemoryName
 
 
 def make_memory(name: MemoryName, short_size: int, long_size: int, columns: Columns) -> Memory:

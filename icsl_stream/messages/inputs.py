@@ -25,6 +25,7 @@ class Source(Struct, array_like=True, gc=False):
     time_ms: int
     key: bytes | None
     value: bytes | None
+    headers: list[tuple[str, bytes | None]] | None = None
 
 
 def size_of(sources: list[Source]) -> int:
@@ -37,6 +38,7 @@ class Event(Struct, gc=False):
     features: Features
     time_ms: int = 0
     source: Source | None = None
+    explain: bool = False  # whether its prediction is to carry reasons
 
 
 class Label(Struct, array_like=True, gc=False):

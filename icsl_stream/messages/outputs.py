@@ -12,7 +12,18 @@ Status = Literal["ok", "warming_up", "fallback"]
 AlertKind = Literal["error_rise", "labels_late", "waiting_cap", "model_unavailable", "input_lost"]
 
 
-class Prediction(Struct, gc=False):
+class Neighbour(Struct, gc=False):
+    id: str | int | None  # None for a row that was learned without one
+    label: LabelValue
+    distance: float
+
+
+class Reasons(Struct, gc=False):
+    neighbours: list[Neighbour]  # the nearest first
+    features: dict[str, float]  # by weight, the heaviest first
+
+
+class Prediction(Struct, gc=False, omit_defaults=True):
     stream: str
     id: str | int
     status: Status
@@ -20,6 +31,7 @@ class Prediction(Struct, gc=False):
     probabilities: dict[str, float]
     model: str
     labels_seen: int
+    reasons: Reasons | None = None
 
 
 @dataclass(slots=True)
@@ -37,8 +49,17 @@ class DeadLetter:
     reason: str
 
 
+@dataclass(slots=True)
+class Reply:
+    request: str  # the command's
+    body: dict[str, Any]
+
+
 @dataclass
 class Outputs:
     predictions: list[Prediction] = field(default_factory=list)
     alerts: list[Alert] = field(default_factory=list)
     dead_letters: list[DeadLetter] = field(default_factory=list)
+    replies: list[Reply] = field(default_factory=list)
+    # By stream and id, the events behind the predictions, where they have headers to pass on.
+    traced: dict[tuple[str, str | int], Source] = field(default_factory=dict)

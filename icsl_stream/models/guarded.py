@@ -54,6 +54,12 @@ class Guarded:
                 self.restore(state)
         raise ModelUnavailableError(self._cause)
 
+    def forget(self) -> None:
+        try:
+            self._model.forget()
+        except Exception as error:
+            self._replace(error)
+
     def state(self) -> bytes:
         try:
             return self._model.state()

@@ -28,6 +28,9 @@ class MajorityModel:
         shares, count = context.class_totals / context.class_totals.sum(), len(queries.x)
         return Answers(np.tile(shares, (count, 1)), [b""] * count)
 
+    def forget(self) -> None:
+        """It holds no rows."""
+
     def state(self) -> bytes:
         return b""
 

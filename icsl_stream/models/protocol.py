@@ -62,6 +62,10 @@ class Model(Protocol):
     def predict(self, context: Context, fresh: Sequence[Row], queries: Queries) -> Answers:
         """`fresh` holds the rows learned since the refresh; for one context it only grows."""
 
+    def forget(self) -> None:
+        """Rows are to be erased: drop every copy of rows, here and in any model worker. A refresh
+        follows, unless no row is left."""
+
     def state(self) -> bytes: ...
 
     def restore(self, state: bytes) -> None: ...

@@ -40,7 +40,7 @@ class Router(Duty):
         super().__init__(cluster, cluster.topics.inputs)
         self._topics, settings = cluster.topics, cluster.settings
         self._partitions = len(cluster.partitions(self._topics.ordered))
-        shortest_wait = min(own.label_wait for own in (settings, *settings.streams.values()))
+        shortest_wait = min(own.label_wait for own in settings.of_all_streams())
         self._tick_s = min(LONGEST_TICK_S, max(0.25, shortest_wait.total_seconds() / 4))
         self._merger = Merger({}, self._topics.labels)
         self._topic_ids: dict[str, str] = {}

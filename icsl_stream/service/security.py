@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import SecretStr
 
 from icsl_stream.errors import IcslError
-from icsl_stream.settings import SecuritySettings
+from icsl_stream.settings.security import SecuritySettings
 
 if TYPE_CHECKING:
     from faust.types.auth import CredentialsT

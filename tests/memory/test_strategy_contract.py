@@ -9,7 +9,7 @@ import pytest
 from icsl_stream.errors import ModelUnavailableError
 from icsl_stream.memory.retrieval import POOL_FACTOR
 from icsl_stream.models.majority import MajorityModel
-from icsl_stream.settings import MemoryName
+from icsl_stream.settings.stream import MemoryName
 from tests.support.driver import Driver, assert_same_answers, event, label, prequential
 from tests.support.stored import memories
 

@@ -10,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file, save
 
 from icsl_stream.errors import IcslError, StoredFormatError
-from icsl_stream.settings import GATE_SUFFIX
+from icsl_stream.settings.deployment import GATE_SUFFIX
 
 FORMAT_VERSION = 1
 METADATA_KEY = "icsl-gate"

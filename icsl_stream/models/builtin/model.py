@@ -68,6 +68,9 @@ class BuiltinModel:
         new, cache.fresh_rows = fresh[cache.fresh_rows :], len(fresh)
         return cache.blend(cache.readouts.predict(Rows.of(new), queries), fresh, queries)
 
+    def forget(self) -> None:
+        self._cache = None
+
     def state(self) -> bytes:
         return pack(self._state)
 

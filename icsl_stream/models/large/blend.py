@@ -62,6 +62,10 @@ class BlendModel:
         notes = [_joined(note, each) for note, each in zip(own.notes, logs, strict=True)]
         return Answers(self._state.pool(logs), notes)
 
+    def forget(self) -> None:
+        self._builtin.forget()
+        self._large.forget()
+
     def state(self) -> bytes:
         return pack(structs.replace(self._state, builtin=self._builtin.state()))
 

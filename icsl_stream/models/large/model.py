@@ -43,6 +43,9 @@ class LargeModel:
         scores = _at_true_rates(reply, context) if self._corrects_rates else reply
         return Answers(scores / scores.sum(1, keepdims=True), [b""] * len(scores))
 
+    def forget(self) -> None:
+        self._cached = self._answered = None
+
     def state(self) -> bytes:
         return b""
 

@@ -5,7 +5,8 @@ from pkgutil import resolve_name
 
 from icsl_stream.errors import IcslError
 from icsl_stream.models.large.runner import Runner
-from icsl_stream.settings import ENTRY_POINTS, Settings
+from icsl_stream.settings import Settings
+from icsl_stream.settings.stream import ENTRY_POINTS
 
 # By name, since torch takes seconds to import.
 OURS = {

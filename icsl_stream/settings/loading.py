@@ -1,0 +1,50 @@
+"""Flags win over `ICSL_*` variables, which win over the TOML file."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_settings import EnvSettingsSource, SettingsError
+
+from icsl_stream.errors import IcslError
+from icsl_stream.settings.deployment import Settings
+from icsl_stream.settings.stream import StreamSettings
+
+
+def load_settings(config: Path | None = None, **flags: Any) -> Settings:
+    """Combine the sources. A flag that is None was not given."""
+    config = config or (Path(name) if (name := os.environ.get("ICSL_CONFIG")) else None)
+    try:
+        values = tomllib.loads(config.read_text("utf-8-sig")) if config else {}
+    except (OSError, ValueError) as error:
+        raise IcslError(f"cannot read the settings file {config}: {error}") from None
+    try:
+        values |= EnvSettingsSource(Settings, env_prefix="ICSL_", env_ignore_empty=True)()  # type: ignore[arg-type]
+    except SettingsError as error:
+        raise IcslError(f"bad setting: {error}") from None
+    return checked_settings(values | {name: v for name, v in flags.items() if v is not None})
+
+
+def checked_settings(values: dict[str, Any]) -> Settings:
+    try:
+        return Settings.model_validate(_with_inherited_overrides(values))
+    except ValidationError as error:
+        raise IcslError(_describe(error)) from None
+
+
+def _with_inherited_overrides(values: dict[str, Any]) -> dict[str, Any]:
+    streams = values.get("streams", {})
+    if not isinstance(streams, dict) or not all(isinstance(s, dict) for s in streams.values()):
+        raise IcslError("bad setting streams: expected one [streams.NAME] table for each stream")
+    shared = {name: values[name] for name in StreamSettings.model_fields if name in values}
+    return values | {"streams": {name: shared | own for name, own in streams.items()}}
+
+
+def _describe(error: ValidationError) -> str:
+    # The value is left out: it could be a secret under a misspelt name.
+    first = error.errors()[0]
+    name = ".".join(map(str, first["loc"]))
+    reason = "no such setting" if first["type"] == "extra_forbidden" else first["msg"]
+    return f"bad setting {name}".strip() + f": {reason.removeprefix('Value error, ')}"

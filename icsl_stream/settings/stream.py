@@ -1,0 +1,77 @@
+"""What can differ from one stream to the next."""
+
+from datetime import timedelta
+from importlib.metadata import entry_points
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, HttpUrl, model_validator
+from pydantic_settings import NoDecode
+
+from icsl_stream.settings.values import Duration, listed
+
+ENTRY_POINTS = "icsl_stream.models"
+_NETWORKS = ("tabpfn", "tabicl", "sequence")
+
+
+def _one_of(*ours: str) -> AfterValidator:
+    """Or a network that another package has registered."""
+
+    def check(name: str) -> str:
+        if name not in ours and name not in (others := entry_points(group=ENTRY_POINTS).names):
+            raise ValueError(f"expected one of {', '.join([*ours, *sorted(others)])}")
+        return name
+
+    return AfterValidator(check)
+
+
+Urls = Annotated[tuple[HttpUrl, ...], NoDecode, BeforeValidator(listed), Field(min_length=1)]
+MemoryName = Literal[
+    "dual", "paper", "window", "reservoir", "prototypes", "uncertainty", "retrieval", "shrinking"
+]
+
+
+class StreamSettings(BaseModel, extra="forbid", frozen=True):
+    """What a `[streams.NAME]` table can override. None leaves the choice to the model."""
+
+    model: Annotated[str, _one_of("builtin", "blend", *_NETWORKS, "majority")] = "builtin"
+    blend_with: Annotated[str, _one_of(*_NETWORKS)] = "tabpfn"
+    model_url: Urls = (HttpUrl("http://127.0.0.1:6070"),)
+    memory: MemoryName = "reservoir"
+    short_term_rows: int | None = Field(None, ge=1, le=100_000)
+    long_term_rows: int | None = Field(None, ge=0, le=10_000)
+    refresh: int | None = Field(None, ge=1, le=1000)
+    label_wait: Duration = timedelta(days=120)
+    max_ids: int = Field(50_000_000, ge=1)
+    max_classes: int = Field(100, ge=2, le=1000)
+    max_features: int = Field(2000, ge=1, le=10_000)
+
+    @property
+    def label_wait_ms(self) -> int:
+        return self.label_wait // timedelta(milliseconds=1)
+
+    @property
+    def refresh_labels(self) -> int | None:
+        """Between refreshes of the memory. In a blend, `refresh` is for the network alone."""
+        if self.model == "blend":
+            return None
+        return self.refresh or (1 if self.memory == "paper" else None)
+
+    @property
+    def uses_network(self) -> bool:
+        return self.model not in ("builtin", "majority")
+
+    @property
+    def uses_builtin(self) -> bool:
+        return self.model in ("builtin", "blend")
+
+    @property
+    def network(self) -> str:
+        """The pretrained network that serves this model, or would serve a blend."""
+        return self.model if self.uses_network and not self.uses_builtin else self.blend_with
+
+    @model_validator(mode="after")
+    def _paper_has_fixed_sizes(self) -> Self:
+        sizes = (self.short_term_rows, self.long_term_rows)
+        if self.memory == "paper" and sizes != (None, None):
+            raise ValueError("memory 'paper' fixes short_term_rows and long_term_rows: use 'dual'")
+        return self

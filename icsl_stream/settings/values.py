@@ -1,0 +1,25 @@
+"""The kinds of value that several settings have."""
+
+import re
+from datetime import timedelta
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+_UNIT_SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
+
+
+def _parse_duration(value: object) -> timedelta:
+    if isinstance(value, timedelta):
+        return value
+    if match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(ms|[smhd]|)", str(value).strip()):
+        return timedelta(seconds=float(match[1]) * _UNIT_SECONDS[match[2]])
+    raise ValueError("expected a duration such as 30s, 15m, 12h or 120d")
+
+
+def listed(value: object) -> object:
+    return [each.strip() for each in value.split(",")] if isinstance(value, str) else value
+
+
+Duration = Annotated[timedelta, BeforeValidator(_parse_duration), Field(gt=timedelta(0))]
+Port = Annotated[int, Field(ge=0, le=65_535)]
