@@ -23,6 +23,9 @@ def _no_settings_from_the_shell(monkeypatch):
 
 @pytest.fixture(scope="session")
 def brokers(tmp_path_factory):
+    if running := os.environ.get("TEST_BROKERS"):
+        yield running
+        return
     try:
         with apache_kafka(tmp_path_factory.mktemp("kafka"), free_port()) as address:
             yield address
