@@ -14,7 +14,7 @@ from rich.progress import (
 )
 
 from icsl_stream.evaluation.result import Evaluation, Result
-from icsl_stream.messages.outputs import Alert
+from icsl_stream.messages.alerts import Alert
 
 PLAIN_LINES = 10
 

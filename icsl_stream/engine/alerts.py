@@ -5,7 +5,7 @@ from typing import Any
 
 from icsl_stream.drift.error_rise import Rise
 from icsl_stream.engine.head import Head
-from icsl_stream.messages.outputs import Alert, AlertKind
+from icsl_stream.messages.alerts import Alert, AlertKind
 
 QUIET_MS = 15 * 60_000
 

@@ -48,6 +48,7 @@ class Section(bytes, Enum):
     FRESH = b"f"
     ID = b"i"
     QUEUE = b"q"
+    WATCH = b"w"
 
 
 class Draft:

@@ -37,5 +37,8 @@ class Watch:
     def corrected(self, entry: Entry, old_label: int) -> None:
         """What the detector has read stays."""
 
+    def forget(self, event_id: str) -> None:
+        """Drop every mention of the id."""
+
     def save(self) -> None:
         self._head.errors = self._detector.state()

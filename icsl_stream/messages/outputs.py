@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from icsl_stream.messages.alerts import Alert
 from icsl_stream.messages.inputs import Source
 from icsl_stream.messages.labels import LabelValue
 
 Status = Literal["ok", "warming_up", "fallback"]
-AlertKind = Literal["error_rise", "labels_late", "waiting_cap", "model_unavailable", "input_lost"]
 
 
 class Neighbour(Struct, gc=False):
@@ -32,15 +32,6 @@ class Prediction(Struct, gc=False, omit_defaults=True):
     model: str
     labels_seen: int
     reasons: Reasons | None = None
-
-
-@dataclass(slots=True)
-class Alert:
-    stream: str | None  # None, like the id, where the records that it is about are gone
-    kind: AlertKind
-    id: str | int | None
-    message: str
-    figures: dict[str, Any]
 
 
 @dataclass(slots=True)

@@ -12,9 +12,9 @@ from confluent_kafka import Message
 from icsl_stream.errors import IcslError
 from icsl_stream.evaluation.result import Result
 from icsl_stream.evaluation.samples import Sample, schedule
+from icsl_stream.messages.alerts import Alert
 from icsl_stream.messages.inputs import Event
 from icsl_stream.messages.labels import class_name
-from icsl_stream.messages.outputs import Alert
 from icsl_stream.scores.counts import Accuracy
 from icsl_stream.service.embedded import embedded_deployment
 from icsl_stream.service.reader import Reader

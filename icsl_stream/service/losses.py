@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Mapping
 
-from icsl_stream.messages.outputs import Alert, Outputs
+from icsl_stream.messages.alerts import Alert
+from icsl_stream.messages.outputs import Outputs
 from icsl_stream.service.cluster import Cluster, Partition
 from icsl_stream.service.outbox import output_messages
 from icsl_stream.service.publisher import Publisher
