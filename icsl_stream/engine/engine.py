@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from math import inf
+from typing import Any
 
 from msgspec import Struct
 
@@ -72,10 +73,14 @@ class Engine:
         """Whether more ids have expired than the last step could clear away."""
         return bool(self._expiring)
 
+    @property
+    def is_behind(self) -> bool:
+        return False
+
     def counts(self) -> dict[str, Counts]:
         return {head.stream: head.counts for head in self._heads()}
 
-    def step(self, records: Iterable[Event | Label | Tick]) -> Step:
+    def step(self, records: Iterable[Any]) -> Step:
         outputs, counts, allowance = Outputs(), {}, Allowance(EXPIRIES_PER_STEP)
         groups = self._by_stream(records, outputs)
 

@@ -52,5 +52,6 @@ class Outputs:
     alerts: list[Alert] = field(default_factory=list)
     dead_letters: list[DeadLetter] = field(default_factory=list)
     replies: list[Reply] = field(default_factory=list)
+    has_erased: bool = False  # whether state was deleted that must leave every copy too
     # By stream and id, the events behind the predictions, where they have headers to pass on.
     traced: dict[tuple[str, str | int], Source] = field(default_factory=dict)

@@ -64,8 +64,8 @@ class Cluster:
     def reconnect(self) -> None:
         """After a broker's restart or a change of leader, librdkafka's admin client can go on
         failing for ever."""
-        # A precaution against destroying one with callbacks or answers outstanding: the first,
-        # which has a callback, is kept for good, and the others until long after their last use.
+        # A client that is collected never gives its outstanding answers. The first, which has a
+        # callback, is kept for good, and the others until long after their last use.
         self._retired.append(self.admin)
         self.admin = AdminClient(client_config(self.settings))
 
@@ -85,8 +85,7 @@ class Cluster:
 
     def topic_ids(self) -> dict[str, str]:
         """An id tells a topic from an earlier one of the same name."""
-        admin = self.admin  # held, as in `_list`
-        answers = admin.describe_topics(
+        answers = self.admin.describe_topics(
             TopicCollection(list(self.topics.declared)), request_timeout=REQUEST_TIMEOUT_S
         )
         ids = {topic: answer.result().topic_id for topic, answer in answers.items()}
@@ -110,8 +109,7 @@ class Cluster:
         group = ConsumerGroupTopicPartitions(
             self.topics.group, [TopicPartition(*partition) for partition in partitions]
         )
-        admin = self.admin  # held, as in `_list`
-        answers = admin.list_consumer_group_offsets([group], request_timeout=REQUEST_TIMEOUT_S)
+        answers = self.admin.list_consumer_group_offsets([group], request_timeout=REQUEST_TIMEOUT_S)
         commits = {}
         for found in answers[self.topics.group].result().topic_partitions:
             if found.error:
@@ -136,8 +134,7 @@ class Cluster:
             return []
 
         def ask() -> list[tuple[Partition, Any]]:
-            admin = self.admin  # its answers never come once it is collected
-            answers = admin.list_offsets(
+            answers = self.admin.list_offsets(
                 wanted,
                 isolation_level=IsolationLevel.READ_COMMITTED,
                 request_timeout=REQUEST_TIMEOUT_S,

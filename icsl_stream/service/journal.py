@@ -53,11 +53,15 @@ class Journal:
         self._pieces: list[bytes] = []
         self._unconfirmed: tuple[Changes, int] = {}, 0
 
-    def write(self, changes: Changes) -> list[bytes]:
-        """The parts to send. The table changes only once they are confirmed."""
+    def write(self, changes: Changes, *, erases: bool = False) -> list[bytes]:
+        """The parts to send. The table changes only once they are confirmed.
+
+        If the batch `erases`, what it deletes must also leave the changelog.
+        """
         packed, snapshots = pack(changes), self.mark.snapshots
         deleted = countOf(changes.values(), None)
         copies = snapshots.copies(self.table, self.next_offset, len(packed), deleted)
+        snapshots.holds_erased |= erases  # after the copies, which are of the table as it was
         data = pack(Batch(Raw(packed), copies, snapshots))
         pieces = [data[start : start + PART_BYTES] for start in range(0, len(data), PART_BYTES)]
         count, checksum = len(pieces), crc32(data)

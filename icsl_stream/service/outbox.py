@@ -15,6 +15,8 @@ def output_messages(outputs: Outputs, topics: Topics) -> Iterator[Message]:
         yield Message(topics.predictions, str(prediction.id).encode(), encode(prediction))
     for alert in outputs.alerts:
         yield Message(topics.alerts, (alert.stream or alert.kind).encode(), encode(alert))
+    for reply in outputs.replies:
+        yield Message(topics.replies, reply.request.encode(), encode(reply.body))
     for letter in outputs.dead_letters:
         source = letter.source
         assert source, "every record of the service comes from Kafka"

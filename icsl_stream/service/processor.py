@@ -1,13 +1,14 @@
 """Runs the engine on partitions of the internal topic, so that a crash loses nothing."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from time import monotonic
 from uuid import uuid4
 
 from icsl_stream.engine.engine import Engine
 from icsl_stream.errors import BadRecordError, IcslError
 from icsl_stream.messages.binary import pack, unpack
-from icsl_stream.messages.inputs import Event, Label, Tick, decode_event, decode_label
+from icsl_stream.messages.commands import Command, decode_command
+from icsl_stream.messages.inputs import Event, Label, Source, Tick, decode_event, decode_label
 from icsl_stream.messages.outputs import DeadLetter
 from icsl_stream.models.large.together import together
 from icsl_stream.scores.counts import Counts
@@ -46,7 +47,7 @@ class Processor:
             bool(self.inbox)
             or self.inbox.cursor.offset > self.progress.start.offset
             or self.engine.is_expiring
-            or self.journal.mark.snapshots.began_at is not None
+            or self.journal.mark.snapshots.is_wanted()
         )
 
     def last_outputs(self) -> list[Message]:
@@ -55,7 +56,7 @@ class Processor:
     def step(self) -> tuple[list[Message], list[Message]]:
         """Work through one batch. Returns its journal parts, and its outputs."""
         refused: list[DeadLetter] = []
-        records = list(self._take(refused))
+        records = [] if self.engine.is_behind else list(self._take(refused))
         self.progress = self.inbox.progress()
         step = self.engine.step([*records, Tick(self.progress.start.tick_ms)])
         step.outputs.dead_letters += refused
@@ -65,7 +66,7 @@ class Processor:
         parts = [
             # No key comes twice, so compaction would find nothing to remove.
             Message(self._topics.changelog, uuid4().bytes, part, partition=self.partition)
-            for part in self.journal.write(step.changes | own)
+            for part in self.journal.write(step.changes | own, erases=step.outputs.has_erased)
         ]
         return parts, outputs
 
@@ -73,14 +74,18 @@ class Processor:
         counts, self.unpublished_counts = self.unpublished_counts, {}
         return score_messages(counts, self._topics)
 
-    def _take(self, refused: list[DeadLetter]) -> Iterator[Event | Label]:
+    def _take(self, refused: list[DeadLetter]) -> Iterator[Event | Label | Command]:
         for waiting in self.inbox.take():
-            tick_ms, labels_topic = waiting.cursor.tick_ms, waiting.labels_topic
+            tick_ms = waiting.cursor.tick_ms
+            decoders: dict[str, Callable[[Source], Event | Label | Command]] = {
+                waiting.labels_topic: decode_label,
+                self._topics.commands: decode_command,
+            }
             for source in waiting.sources():
                 if source.time_ms < tick_ms:  # the engine hears of a tick once no stream is behind
                     source.time_ms = tick_ms
                 try:
-                    yield (decode_label if source.topic == labels_topic else decode_event)(source)
+                    yield decoders.get(source.topic, decode_event)(source)
                 except BadRecordError as error:
                     refused.append(DeadLetter(source, str(error)))
 

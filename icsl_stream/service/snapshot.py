@@ -4,6 +4,8 @@ The copies ride along with ordinary batches, a slice of keys at a time. A key th
 meanwhile is in the changelog anyway, so work never stops for a snapshot.
 """
 
+from time import time
+
 from msgspec import Struct
 
 from icsl_stream.engine.store import Changes
@@ -12,6 +14,7 @@ from icsl_stream.service.table import Table
 GROWTH = 4  # one is due when the changelog has grown by so many times the table's size
 LEAST_GROWTH_BYTES = 8 << 20
 SLICE_BYTES = 128 << 10
+ERASURE_INTERVAL_S = 3600  # a large table is not copied for each forgotten id
 FIRST_KEY, END_KEY = b"!", b"\xff"
 
 
@@ -23,9 +26,15 @@ class Snapshots(Struct, array_like=True):
     copied_keys: int = 0
     written_bytes: int = 0  # since it began
     deleted_keys: int = 0
+    holds_erased: bool = False  # whether a forgotten id would outlast the one under way
+    began_s: float = 0
+
+    def is_wanted(self) -> bool:
+        return self.began_at is not None or self._must_erase()
 
     def begin(self, offset: int) -> None:
         self.began_at, self.next_key = offset, FIRST_KEY
+        self.holds_erased, self.began_s = False, time()
         self.copied_bytes = self.copied_keys = self.written_bytes = self.deleted_keys = 0
 
     def copies(self, table: Table, offset: int, size: int, deleted: int) -> Changes:
@@ -55,4 +64,8 @@ class Snapshots(Struct, array_like=True):
         has_shrunk = self.copied_bytes > LEAST_GROWTH_BYTES and (
             2 * self.deleted_keys > self.copied_keys
         )
-        return has_grown or has_shrunk
+        return has_grown or has_shrunk or self._must_erase()
+
+    def _must_erase(self) -> bool:
+        is_cheap = self.copied_bytes < LEAST_GROWTH_BYTES
+        return self.holds_erased and (is_cheap or time() - self.began_s > ERASURE_INTERVAL_S)

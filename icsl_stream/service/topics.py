@@ -25,7 +25,9 @@ class Topics:
         self.alerts = f"{prefix}.alerts"
         self.scores = f"{prefix}.scores"
         self.dead_letters = f"{prefix}.dead-letters"
+        self.commands = f"{prefix}.commands"
+        self.replies = f"{prefix}.replies"
         self.ordered = f"{prefix}.ordered"
         self.changelog = f"{prefix}.state-changelog"
-        self.inputs = (self.features, self.labels)
+        self.inputs = (self.features, self.labels, self.commands)
         self.group = f"{prefix}.workers"

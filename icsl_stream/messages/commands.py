@@ -1,0 +1,43 @@
+"""Commands that manage a stream's memory. They reach the engine in order, like its events."""
+
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from icsl_stream.errors import BadRecordError
+from icsl_stream.messages.features import flatten
+from icsl_stream.messages.inputs import Source, is_stream_name, label_of, parse_object
+
+Action = Literal["show", "export", "import", "forget", "reset"]
+
+
+class PastRow(Struct, array_like=True, gc=False):
+    """A labelled row from before the deployment."""
+
+    id: str | int | None
+    label: Any
+    features: dict[str, Any]
+
+
+class Command(Struct, tag=True, omit_defaults=True):
+    stream: str
+    request: str  # names the replies
+    action: Action
+    ids: list[str] = []  # to forget
+    rows: list[PastRow] = []  # to import
+    time_ms: int = 0
+    source: Source | None = None
+
+
+def decode_command(source: Source) -> Command:
+    try:
+        command = msgspec.convert(parse_object(source.value), Command)
+    except msgspec.ValidationError as error:
+        raise BadRecordError(f"the value is not a command: {error}") from None
+    if not is_stream_name(command.stream):
+        raise BadRecordError("the command's stream is not a stream's name")
+    for row in command.rows:
+        row.label, row.features = label_of({"label": row.label}), flatten(row.features)
+    command.time_ms, command.source = source.time_ms, source
+    return command
