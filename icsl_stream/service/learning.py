@@ -56,7 +56,7 @@ class Learning(Duty):
             self._recover(missing, shift, publisher)
         for processor in self._open.values():
             # All, since a crash may have lost some, or a woken worker have published older ones.
-            processor.unpublished_counts = processor.engine.counts()
+            processor.reporter.unpublished = processor.engine.counts()
         wanted = {(ordered, number): p.inbox.cursor.offset for number, p in self._open.items()}
         return skip_losses(self._cluster, publisher, wanted)
 
@@ -81,7 +81,8 @@ class Learning(Duty):
 
     def _checkpoint(self, publisher: Publisher) -> Commits:
         """The scores go first, so that no lag means that they are up to date."""
-        scores = publisher.send(chain.from_iterable(p.take_scores() for p in self._open.values()))
+        waiting = (p.reporter.take_scores(self._topics.scores) for p in self._open.values())
+        scores = publisher.send(chain.from_iterable(waiting))
         self._checkpoint_s = max(CHECKPOINT_S, scores / SCORES_PER_SECOND)
         for number, processor in self._open.items():
             where, base = (self._topics.changelog, number), processor.journal.mark.snapshots.base

@@ -1,11 +1,10 @@
 """The engine's outputs as Kafka messages."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from msgspec.json import encode
 
 from icsl_stream.messages.outputs import Outputs
-from icsl_stream.scores.counts import Counts
 from icsl_stream.service.publisher import Message
 from icsl_stream.service.topics import Topics
 
@@ -27,9 +26,3 @@ def output_messages(outputs: Outputs, topics: Topics) -> Iterator[Message]:
             "reason": letter.reason,
         }
         yield Message(topics.dead_letters, source.key, source.value, headers)
-
-
-def score_messages(counts: Mapping[str, Counts], topics: Topics) -> Iterator[Message]:
-    for stream, own in counts.items():
-        summary = {"stream": stream} | own.summary()
-        yield Message(topics.scores, stream.encode(), encode(summary))

@@ -11,11 +11,11 @@ from icsl_stream.messages.commands import Command, decode_command
 from icsl_stream.messages.inputs import Event, Label, Source, Tick, decode_event, decode_label
 from icsl_stream.messages.outputs import DeadLetter
 from icsl_stream.models.large.together import together
-from icsl_stream.scores.counts import Counts
 from icsl_stream.service.inbox import Inbox, Progress
 from icsl_stream.service.journal import Journal
-from icsl_stream.service.outbox import output_messages, score_messages
+from icsl_stream.service.outbox import output_messages
 from icsl_stream.service.publisher import Message, Publisher
+from icsl_stream.service.reporter import Reporter
 from icsl_stream.service.topics import Topics
 
 ROUND_S = 0.02
@@ -39,7 +39,7 @@ class Processor:
         saved = journal.table.get(_PROGRESS)
         self.progress = unpack(saved, Progress) if saved else Progress()
         self.inbox = Inbox(self.progress)
-        self.unpublished_counts: dict[str, Counts] = {}
+        self.reporter = Reporter()
 
     @property
     def has_work(self) -> bool:
@@ -60,7 +60,7 @@ class Processor:
         self.progress = self.inbox.progress()
         step = self.engine.step([*records, Tick(self.progress.start.tick_ms)])
         step.outputs.dead_letters += refused
-        self.unpublished_counts |= step.counts
+        self.reporter.note(step)
         outputs = list(output_messages(step.outputs, self._topics))
         own = {_LAYOUT: self._layout, _PROGRESS: pack(self.progress), _OUTBOX: pack(outputs)}
         parts = [
@@ -69,10 +69,6 @@ class Processor:
             for part in self.journal.write(step.changes | own, erases=step.outputs.has_erased)
         ]
         return parts, outputs
-
-    def take_scores(self) -> Iterator[Message]:
-        counts, self.unpublished_counts = self.unpublished_counts, {}
-        return score_messages(counts, self._topics)
 
     def _take(self, refused: list[DeadLetter]) -> Iterator[Event | Label | Command]:
         for waiting in self.inbox.take():
