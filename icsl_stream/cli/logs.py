@@ -1,6 +1,9 @@
 """Logging to standard error."""
 
+import faulthandler
+import json
 import logging
+from datetime import UTC, datetime
 
 QUIET_S = 10
 
@@ -20,9 +23,29 @@ class _Unrepeated(logging.Filter):
         return True
 
 
-def log_to_stderr(own_level: int = logging.INFO, others_level: int = logging.ERROR) -> None:
+class _JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat("T", "milliseconds"),
+            "level": record.levelname,
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        if record.exc_info:
+            line["traceback"] = self.formatException(record.exc_info)
+        return json.dumps(line)
+
+
+def log_to_stderr(
+    own_level: int = logging.INFO, others_level: int = logging.ERROR, log_format: str = "text"
+) -> None:
+    """From here on, a crash in native code also leaves every thread's traceback."""
     handler = logging.StreamHandler()
     handler.addFilter(_Unrepeated())
-    layout = "%(asctime)s %(levelname)s %(name)s %(message)s"
-    logging.basicConfig(level=others_level, format=layout, handlers=[handler])
+    text = logging.Formatter("%(asctime)s %(levelname)s %(name)s %(message)s")
+    handler.setFormatter(_JsonLines() if log_format == "json" else text)
+    logging.basicConfig(level=others_level, handlers=[handler])
     logging.getLogger("icsl").setLevel(own_level)
+    logging.captureWarnings(True)
+    logging.getLogger("py.warnings").setLevel(logging.WARNING)
+    faulthandler.enable()

@@ -55,5 +55,5 @@ def worker(
         refresh=refresh,
         model_url=model_url,
     )
-    log_to_stderr()
+    log_to_stderr(log_format=settings.log_format)
     asyncio.run(serve_worker(settings))
