@@ -8,6 +8,7 @@ import typer
 from icsl_stream.cli import (
     demo,
     evaluate,
+    memory,
     model_worker,
     replay,
     status,
@@ -36,6 +37,7 @@ app.command()(model_worker.model_worker)
 app.command()(replay.replay)
 app.command()(tail.tail)
 app.command()(status.status)
+app.add_typer(memory.app, name="memory")
 app.command()(train.train)
 
 

@@ -49,6 +49,9 @@ class Section(bytes, Enum):
     ID = b"i"
     QUEUE = b"q"
     WATCH = b"w"
+    SCORES = b"s"
+    ORIGINS = b"o"
+    BACKLOG = b"b"
 
 
 class Draft:

@@ -35,6 +35,10 @@ class Counts(Struct, array_like=True):
     expired_labels: int = 0
     late_labels: int = 0
     accuracy: Accuracy = field(default_factory=Accuracy)
+    held_labels: int = 0
+    assumed_labels: int = 0
+    imported: int = 0
+    forgotten: int = 0
 
     def summary(self) -> dict[str, Any]:
         return structs.asdict(self) | {"accuracy": self.accuracy.value}
