@@ -8,7 +8,9 @@ from icsl_stream.cli import options
 def model_worker(
     model: Annotated[
         str | None,
-        Option(metavar="NAME", help="tabpfn, tabicl or a registered one.  [default: tabpfn]"),
+        Option(
+            metavar="NAME", help="tabpfn, tabicl, sequence or a registered one.  [default: tabpfn]"
+        ),
     ] = None,
     checkpoint: options.Checkpoint = None,
     device: options.Device = None,
@@ -28,5 +30,5 @@ def model_worker(
     settings = load_settings(
         config, model=model, checkpoint=checkpoint, device=device, model_host=host, model_port=port
     )
-    log_to_stderr()
+    log_to_stderr(log_format=settings.log_format)
     asyncio.run(serve_model(settings))

@@ -1,17 +1,15 @@
 """Keeps a model's unexpected errors within its own stream."""
 
-import logging
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from icsl_stream.errors import ModelUnavailableError
 from icsl_stream.memory.rows import Row
+from icsl_stream.models.faults import reported
 from icsl_stream.models.protocol import Answers, Context, Model, Queries
 
 RETRY_LABELS = 100
-
-log = logging.getLogger("icsl")
 
 
 class Guarded:
@@ -75,9 +73,7 @@ class Guarded:
             self._replace(error)
 
     def _replace(self, error: Exception) -> None:
-        cause = f"{type(error).__name__}: {error}"[:300]
-        if not self._cause:  # once: a lasting fault would flood the log
-            log.error("The model %s failed", self.name, exc_info=error)
+        cause = reported(f"The model {self.name}", error, is_new=not self._cause)
         self._model, self._cause, self._is_unfit = self._make(), cause, True
 
 

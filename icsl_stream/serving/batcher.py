@@ -3,10 +3,12 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from itertools import islice
+from typing import TypeVar
 
 from icsl_stream.models.large.backend import Question, Reply
 from icsl_stream.models.large.runner import LARGEST_BATCH
 
+T = TypeVar("T")
 Waiting = tuple[Sequence[Question], asyncio.Future[list[Reply]]]
 
 
@@ -16,6 +18,7 @@ class Batcher:
     def __init__(self, answer: Callable[[list[Question]], list[Reply]], wait_s: float) -> None:
         self._answer, self._wait_s = answer, wait_s
         self._queue: asyncio.Queue[tuple[float, Waiting]] = asyncio.Queue()
+        self._running = asyncio.Lock()
 
     async def ask(self, questions: Sequence[Question]) -> list[Reply]:
         """If this is cancelled before its turn, the questions cost nothing."""
@@ -24,15 +27,25 @@ class Batcher:
         self._queue.put_nowait((loop.time() + self._wait_s, (questions, replies)))
         return await replies
 
+    async def between_batches(self, action: Callable[[], T]) -> T:
+        """After the questions that are already waiting."""
+        await self.ask([])
+        async with self._running:
+            return action()
+
     async def run(self) -> None:
         while True:
-            batch = [(own, future) for own, future in await self._gather() if not future.done()]
-            questions = [question for own, _ in batch for question in own]
+            await self._run_batch()
+
+    async def _run_batch(self) -> None:
+        batch = [(own, future) for own, future in await self._gather() if not future.done()]
+        questions = [question for own, _ in batch for question in own]
+        async with self._running:
             replies = iter(await asyncio.to_thread(self._answer, questions) if questions else [])
-            for own, future in batch:
-                share = list(islice(replies, len(own)))
-                if not future.done():
-                    future.set_result(share)
+        for own, future in batch:
+            share = list(islice(replies, len(own)))
+            if not future.done():
+                future.set_result(share)
 
     async def _gather(self) -> list[Waiting]:
         deadline, first = await self._queue.get()

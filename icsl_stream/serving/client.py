@@ -12,6 +12,7 @@ from icsl_stream.messages.binary import pack, unpack
 from icsl_stream.models.factory import ModelFactory, model_factory
 from icsl_stream.models.large.backend import Question, Reply
 from icsl_stream.serving.changes import Change
+from icsl_stream.serving.forgetting import Forgetting
 from icsl_stream.serving.link import Link
 from icsl_stream.serving.wire import MAX_REQUEST_BYTES, MAX_STREAMS, Item, Outcome, Request
 from icsl_stream.settings import Settings
@@ -19,11 +20,8 @@ from icsl_stream.settings import Settings
 
 def remote_models(settings: Settings) -> ModelFactory:
     """Models whose networks run in model workers."""
-    clients = {
-        (own.network, own.model_url): ModelClient(own.network, own.model_url, settings)
-        for own in settings.of_all_streams()
-        if own.uses_network
-    }
+    wanted = {(own.network, own.model_url) for own in settings.of_all_streams() if own.uses_network}
+    clients = {(network, urls): ModelClient(network, urls, settings) for network, urls in wanted}
     return model_factory(lambda own: clients[own.network, own.model_url], settings.gate_file)
 
 
@@ -34,6 +32,7 @@ class ModelClient:
     def __init__(self, network: str, urls: Sequence[HttpUrl], settings: Settings) -> None:
         self._network = network
         self._links = [Link(url, settings) for url in urls]
+        self._forgettings = [Forgetting(link) for link in self._links]
         self._threads = ThreadPoolExecutor(len(urls))
 
     def answer(self, questions: Sequence[Question]) -> list[Reply]:
@@ -53,6 +52,13 @@ class ModelClient:
                     links.remove(link)
                     left += own
         return [replies[question] for question in questions]
+
+    def forget(self, stream: str) -> None:
+        """Any of them may have stood in for the stream's own."""
+        for each in self._forgettings:
+            each.add(stream)
+        for each in self._forgettings:
+            each.wait()
 
     def _ask(self, link: Link, questions: list[Question]) -> list[Reply]:
         outcomes = dict(zip(questions, self._post(link, list(map(_item, questions))), strict=True))

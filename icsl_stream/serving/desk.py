@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from icsl_stream.models.large.backend import Question, Reply
 from icsl_stream.models.large.runner import Runner
 from icsl_stream.serving.batcher import Batcher
 from icsl_stream.serving.metrics import Metrics
-from icsl_stream.serving.wire import MAX_QUERIES, Item, Outcome, Request
+from icsl_stream.serving.wire import MAX_QUERIES, Forget, Item, Outcome, Request
 
 log = logging.getLogger("icsl")
 
@@ -30,6 +31,22 @@ class Desk:
         replies = iter(await self.batcher.ask(questions) if questions else [])
         lacking = Outcome(lacks_context=True)
         return pack([Outcome.of(next(replies)) if question else lacking for question in read])
+
+    async def forget(self, body: bytes) -> bytes:
+        streams = unpack(body, Forget).streams
+
+        def drop() -> None:
+            for stream in streams:
+                self.runner.forget(stream)
+
+        await asyncio.shield(self.batcher.between_batches(drop))  # even if the client hangs up
+        return b""
+
+    async def drop_idle(self, idle_s: float) -> None:
+        """Runs for ever. It bounds how long rows stay if the request to forget them never comes."""
+        drop = partial(self.runner.contexts.drop_idle, idle_s)
+        while True:
+            await asyncio.sleep(await self.batcher.between_batches(drop))
 
     def _read(self, body: bytes) -> list[Question | None]:
         request = unpack(body, Request)

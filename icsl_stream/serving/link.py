@@ -9,13 +9,15 @@ from pydantic import HttpUrl
 from urllib3.exceptions import HTTPError, SSLError
 
 from icsl_stream.errors import ModelUnavailableError
+from icsl_stream.messages.binary import pack
 from icsl_stream.serving.access import client_tls
-from icsl_stream.serving.wire import CONTENT_TYPE, HEALTH_PATH, PREDICT_PATH
+from icsl_stream.serving.wire import CONTENT_TYPE, FORGET_PATH, HEALTH_PATH, PREDICT_PATH, Forget
 from icsl_stream.settings import Settings
 
 CONNECT_TIMEOUT_S = 3
 CHECK_EVERY_S = 1
 HEALTH_TIMEOUT_S = 4
+FORGET_TIMEOUT_S = 2
 SHORTEST_REST_S = 2
 
 
@@ -51,20 +53,34 @@ class Link:
         try:
             response = self._watched_post(body)
         except HTTPError as error:
-            cause = error if isinstance(error, SSLError) else type(error).__name__
-            self._failure = f"no model worker answers at {self.address} ({cause})"
+            self._failure = self._silence(error)
             if time.monotonic() - started > CHECK_EVERY_S:
                 self._check = self._threads.submit(self._check_health)
         else:
             if response.status == HTTPStatus.OK:
                 return response.data
-            cause = response.data[:300].decode(errors="replace")
-            self._failure = (
-                f"the model worker at {self.address} answered {response.status}: {cause}"
-            )
+            self._failure = self._refusal(response)
         now = time.monotonic()
         self._resting_until = now + max(SHORTEST_REST_S, now - started)
         raise ModelUnavailableError(self._failure)
+
+    def forget(self, streams: list[str]) -> None:
+        """This is tried during a rest too, and its failure starts none."""
+        url, timeout = self._url + FORGET_PATH, urllib3.Timeout(FORGET_TIMEOUT_S)
+        try:
+            response = self._pool.request("POST", url, pack(Forget(streams)), timeout=timeout)
+        except HTTPError as error:
+            raise ModelUnavailableError(self._silence(error)) from None
+        if response.status != HTTPStatus.OK:
+            raise ModelUnavailableError(self._refusal(response))
+
+    def _silence(self, error: HTTPError) -> str:
+        cause = error if isinstance(error, SSLError) else type(error).__name__
+        return f"no model worker answers at {self.address} ({cause})"
+
+    def _refusal(self, response: urllib3.BaseHTTPResponse) -> str:
+        cause = response.data[:300].decode(errors="replace")
+        return f"the model worker at {self.address} answered {response.status}: {cause}"
 
     def _watched_post(self, body: bytes) -> urllib3.BaseHTTPResponse:
         answer = self._threads.submit(self._pool.request, "POST", self._url + PREDICT_PATH, body)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from functools import partial
 from http import HTTPStatus
 
 from aiohttp import web
@@ -15,6 +16,7 @@ from icsl_stream.serving.desk import Desk
 from icsl_stream.serving.http import exit_soon, listening, stop_signal
 from icsl_stream.serving.wire import (
     CONTENT_TYPE,
+    FORGET_PATH,
     HEALTH_PATH,
     MAX_REQUEST_BYTES,
     METRICS_PATH,
@@ -34,10 +36,12 @@ async def serve_model(settings: Settings, runner: Runner | None = None) -> None:
     tls = server_tls(settings)
     runner = runner or load_runner(settings.network, settings)
     desk, stop = Desk(runner, settings.model_batch_wait.total_seconds()), stop_signal()
-    batches, stopped = asyncio.create_task(desk.batcher.run()), asyncio.create_task(stop.wait())
+    idle_s = settings.model_cache_idle.total_seconds()
+    jobs = desk.batcher.run(), desk.drop_idle(idle_s), stop.wait()
+    tasks = [asyncio.create_task(job) for job in jobs]
     async with listening(_app(desk, settings), settings.model_host, settings.model_port, tls) as at:
         log.info("Model worker ready at %s, with %s on %s", at, runner.name, runner.network.device)
-        done, _ = await asyncio.wait([batches, stopped], return_when=asyncio.FIRST_COMPLETED)
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     exit_soon(0 if stop.is_set() else 1)
     done.pop().result()
 
@@ -45,7 +49,9 @@ async def serve_model(settings: Settings, runner: Runner | None = None) -> None:
 def _app(desk: Desk, settings: Settings) -> web.Application:
     open_sizes: list[int] = []
 
-    async def predict(request: web.Request) -> web.Response:
+    async def post(
+        respond: Callable[[bytes], Awaitable[bytes]], request: web.Request
+    ) -> web.Response:
         size, is_compressed = request.content_length, "Content-Encoding" in request.headers
         if request.content_type != CONTENT_TYPE or size is None or is_compressed:
             return _refusal(HTTPStatus.BAD_REQUEST, f"expected plain {CONTENT_TYPE} with a length")
@@ -56,7 +62,7 @@ def _app(desk: Desk, settings: Settings) -> web.Application:
             return _refusal(HTTPStatus.SERVICE_UNAVAILABLE, "too many requests are waiting")
         open_sizes.append(size)
         try:
-            return web.Response(body=await desk.respond(await request.read()))
+            return web.Response(body=await respond(await request.read()))
         except ValueError as error:
             return _refusal(HTTPStatus.BAD_REQUEST, str(error))
         finally:
@@ -86,7 +92,8 @@ def _app(desk: Desk, settings: Settings) -> web.Application:
         return response
 
     app = web.Application(client_max_size=MAX_REQUEST_BYTES + 1, middlewares=[guarded])
-    app.add_routes([web.post(PREDICT_PATH, predict)])
+    app.router.add_post(PREDICT_PATH, partial(post, desk.respond))
+    app.router.add_post(FORGET_PATH, partial(post, desk.forget))
     app.add_routes([web.get(HEALTH_PATH, health), web.get(METRICS_PATH, metrics)])
     return app
 

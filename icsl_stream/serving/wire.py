@@ -10,6 +10,7 @@ from icsl_stream.models.large.backend import Reply
 from icsl_stream.serving.changes import Change
 
 PREDICT_PATH = "/v2/predict"
+FORGET_PATH = "/v2/forget"
 HEALTH_PATH = "/health"
 METRICS_PATH = "/metrics"
 CONTENT_TYPE = "application/msgpack"
@@ -17,9 +18,11 @@ MAX_REQUEST_BYTES = 256 << 20
 MAX_STREAMS = 256  # in a request
 MAX_QUERIES = 4096  # for a stream
 
+StreamName = Annotated[str, Meta(max_length=1000)]
+
 
 class Item(Struct):
-    stream: Annotated[str, Meta(max_length=1000)]
+    stream: StreamName
     version: bytes  # of the context to answer from
     x: np.ndarray
     change: Change | None = None  # what makes that version, unless the model worker holds it
@@ -28,6 +31,10 @@ class Item(Struct):
 class Request(Struct):
     network: Annotated[str, Meta(max_length=200)]
     items: Annotated[list[Item], Meta(max_length=MAX_STREAMS)]
+
+
+class Forget(Struct):
+    streams: Annotated[list[StreamName], Meta(max_length=MAX_STREAMS)]
 
 
 class Outcome(Struct):

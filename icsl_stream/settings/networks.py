@@ -25,6 +25,7 @@ class NetworkSettings(BaseModel, frozen=True):
     model_cert_file: Path | None = None
     model_key_file: Path | None = None
     model_cache_mb: int | None = Field(None, ge=1)
+    model_cache_idle: Duration = Field(timedelta(hours=1), ge=timedelta(seconds=1))
     model_batch_wait: Duration = timedelta(milliseconds=2)
     checkpoint: Path | None = None
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")

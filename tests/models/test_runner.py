@@ -92,8 +92,9 @@ def test_one_streams_failure_leaves_the_rest_of_its_batch_answered(fault):
     assert [(a.stream, a.kind) for a in driver.alerts] == [("s5", "model_unavailable")]
 
 
-def test_an_error_outside_the_network_is_a_fallback_too(monkeypatch):
+def test_an_error_outside_the_network_is_a_fallback_too_and_is_logged_once(monkeypatch, caplog):
     driver = driver_of(Neighbours())
     monkeypatch.setattr(driver.runner, "answer", lambda _: 1 / 0)
     assert driver.run(*RECORDS[:40])[-1].status == "fallback"
     assert "ZeroDivisionError" in driver.alerts[0].message
+    assert [record.exc_info[0] for record in caplog.records] == [ZeroDivisionError]

@@ -34,5 +34,20 @@ def test_a_full_batch_does_not_wait():
     assert list(map(len, batches)) == [LARGEST_BATCH] * 2
 
 
+def test_an_action_between_batches_follows_the_questions_that_wait():
+    done = []
+
+    async def run():
+        batcher = Batcher(lambda questions: done.append(questions[0]) or questions, 0.001)
+        asked = [asyncio.create_task(batcher.ask([n] * LARGEST_BATCH)) for n in range(3)]
+        action = asyncio.create_task(batcher.between_batches(lambda: done.append("action")))
+        running = asyncio.create_task(batcher.run())
+        await asyncio.gather(*asked, action)
+        running.cancel()
+
+    asyncio.run(run())
+    assert done == [0, 1, 2, "action"]
+
+
 def test_a_request_whose_client_has_given_up_is_not_run():
     assert batches_of([[1], [2], [3]], 0.01, abandoned=1) == ([[-1], [-3]], [[1, 3]])

@@ -47,3 +47,6 @@ Reply = np.ndarray | ModelUnavailableError  # probabilities, [queries, the sheet
 
 class Backend(Protocol):
     def answer(self, questions: Sequence[Question]) -> list[Reply]: ...
+
+    def forget(self, stream: str) -> None:
+        """Drop all that is cached of the stream."""

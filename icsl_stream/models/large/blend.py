@@ -63,8 +63,9 @@ class BlendModel:
         return Answers(self._state.pool(logs), notes)
 
     def forget(self) -> None:
-        self._builtin.forget()
+        self._state.context = None  # the next refresh takes a new one
         self._large.forget()
+        self._builtin.forget()
 
     def state(self) -> bytes:
         return pack(structs.replace(self._state, builtin=self._builtin.state()))

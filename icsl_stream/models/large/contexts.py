@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from dataclasses import dataclass
 from functools import cached_property
+from time import monotonic
 
 from icsl_stream.models.large.backend import Question, Sheet
 from icsl_stream.models.large.network import Fitted
@@ -29,6 +30,7 @@ class Contexts:
     def __init__(self, budget_bytes: int) -> None:
         self.budget_bytes, self.size_bytes = budget_bytes, 0
         self._held: OrderedDict[str, Held] = OrderedDict()
+        self._used_at: dict[str, float] = {}
 
     def __len__(self) -> int:
         return len(self._held)
@@ -42,17 +44,27 @@ class Contexts:
         if not held or held.sheet.version != question.sheet.version:
             return None
         self._held.move_to_end(question.stream)
+        self._used_at[question.stream] = monotonic()
         return held
 
     def keep(self, stream: str, held: Held) -> None:
         self.drop(stream)
         self.shrink_to(self.budget_bytes - held.size_bytes)
-        self._held[stream] = held
+        self._held[stream], self._used_at[stream] = held, monotonic()
         self.size_bytes += held.size_bytes
 
     def drop(self, stream: str) -> None:
         if held := self._held.pop(stream, None):
             self.size_bytes -= held.size_bytes
+            del self._used_at[stream]
+
+    def drop_idle(self, idle_s: float) -> float:
+        """Returns the seconds until the next one can have been idle for so long."""
+        for stream in list(self._held):
+            if (left_s := self._used_at[stream] + idle_s - monotonic()) > 0:
+                return left_s
+            self.drop(stream)
+        return idle_s
 
     def shrink_to(self, size_bytes: float) -> None:
         while self._held and self.size_bytes > size_bytes:

@@ -45,6 +45,7 @@ class LargeModel:
 
     def forget(self) -> None:
         self._cached = self._answered = None
+        self._backend.forget(self._stream)
 
     def state(self) -> bytes:
         return b""

@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 
 from icsl_stream.errors import ModelUnavailableError
+from icsl_stream.models.faults import reported
 from icsl_stream.models.large.backend import Question, Reply, Sheet
 from icsl_stream.models.large.contexts import Contexts, Held
 from icsl_stream.models.large.network import Network
@@ -36,6 +37,9 @@ class Runner:
             replies.update(zip(batch, self._attempt(batch), strict=True))
         return [replies[question] for question in questions]
 
+    def forget(self, stream: str) -> None:
+        self.contexts.drop(stream)
+
     def _next_batch(self, queue: deque[Question]) -> list[Question]:
         """As many as the budget holds at once: one, until a fit has shown what they take."""
         batch: list[Question] = []
@@ -51,14 +55,15 @@ class Runner:
         try:
             replies = self._predict(batch, self._fit(batch))
         except Exception as error:
-            is_full, text = isinstance(error, MemoryError), str(error).strip().partition("\n")[0]
-            cause = f"{self.name} raised {type(error).__name__}: {text}"[:300]
+            is_full = isinstance(error, MemoryError)
+            is_new = not is_full and not self.counts["errors"]
+            cause = f"{self.name} raised {reported(self.name, error, is_new=is_new)}"
+            self.counts["out_of_memory" if is_full else "errors"] += 1
         else:
             self._batch_limit = min(LARGEST_BATCH, self._batch_limit * REGROWTH)
             return replies
         # Only now, since the error's traceback held the failed batch's tensors.
         if is_full:
-            self.counts["out_of_memory"] += 1
             self._batch_limit = max(1, len(batch) // 2)
         if half := len(batch) // 2:
             return [*self._attempt(batch[:half]), *self._attempt(batch[half:])]

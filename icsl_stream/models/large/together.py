@@ -7,16 +7,20 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import TypeVar
+from weakref import WeakSet
 
 from greenlet import getcurrent, greenlet
 
 from icsl_stream.errors import ModelUnavailableError
+from icsl_stream.models.faults import reported
 from icsl_stream.models.large.backend import Backend, Question, Reply
 
 MOST_WAITING = 64
 
 T = TypeVar("T")
 Asked = list[tuple[Backend, Question]]
+
+_failed: WeakSet[Backend] = WeakSet()
 
 
 class _Job(greenlet):
@@ -67,4 +71,6 @@ def _answer(backend: Backend, questions: list[Question]) -> list[Reply]:
     try:
         return backend.answer(questions)
     except Exception as error:
-        return [ModelUnavailableError(f"{type(error).__name__}: {error}"[:300]) for _ in questions]
+        cause = reported("A network", error, is_new=backend not in _failed)
+        _failed.add(backend)
+        return [ModelUnavailableError(cause) for _ in questions]
