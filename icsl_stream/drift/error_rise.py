@@ -1,4 +1,4 @@
-"""Notices when the error of the published predictions rises."""
+"""Notices when an error rate rises, for the memory that shrinks on drift."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from river.drift import ADWIN
 from scipy.special import entr
 
 WINDOW = 8192
-FALSE_ALARM_BOUND = 0.04  # ADWIN's delta; docs/benchmarks.md has the measured rate
+FALSE_ALARM_BOUND = 0.04  # ADWIN's delta
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,15 @@
-"""The wording of a stream's alerts, and how often they may repeat."""
+"""A stream's alerts, and the wording of the operational ones."""
 
-from dataclasses import asdict
+from operator import itemgetter
 from typing import Any
 
-from icsl_stream.drift.error_rise import Rise
+from icsl_stream.drift.notice import Notice
 from icsl_stream.engine.head import Head
 from icsl_stream.messages.alerts import Alert, AlertKind
 
 QUIET_MS = 15 * 60_000
+
+Moment = tuple[int, float]  # the labels and the events that came before
 
 
 class Alerts:
@@ -15,18 +17,17 @@ class Alerts:
 
     def __init__(self, head: Head) -> None:
         self._head = head
-        self._raised: list[Alert] = []
+        self._raised: list[tuple[Moment, Alert]] = []
 
     def take(self) -> list[Alert]:
+        """In the order of their records, which is not always that in which they were raised."""
         raised, self._raised = self._raised, []
-        return raised
+        return [alert for _, alert in sorted(raised, key=itemgetter(0))]
 
-    def error_rise(self, event_id: str | int, rise: Rise) -> None:
-        message = (
-            f"The error rate rose from {rise.error_before:.1%} to {rise.error_now:.1%} "
-            f"over the last {rise.labels_since} labels."
-        )
-        self._raised.append(Alert(self._head.stream, "error_rise", event_id, message, asdict(rise)))
+    def drift(self, event_id: str | int, notice: Notice, moment: Moment | None = None) -> None:
+        """`moment` is for a record other than the one that is being handled."""
+        kind, message, figures, state = notice
+        self._add(Alert(self._head.stream, kind, event_id, message, figures, state), moment)
 
     def labels_late(self, event_id: str | int, now_ms: int, wait_ms: int) -> None:
         message = "Labels are coming after their events have expired, and are not learned."
@@ -48,4 +49,8 @@ class Alerts:
         last_ms = self._head.alerted_ms.get(kind)
         if last_ms is None or now_ms - last_ms >= QUIET_MS:
             self._head.alerted_ms[kind] = now_ms
-            self._raised.append(Alert(self._head.stream, kind, event_id, text, figures))
+            self._add(Alert(self._head.stream, kind, event_id, text, figures))
+
+    def _add(self, alert: Alert, moment: Moment | None = None) -> None:
+        counts = self._head.counts
+        self._raised.append((moment or (counts.labels_seen, counts.events - 0.5), alert))

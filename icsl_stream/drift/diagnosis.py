@@ -1,0 +1,125 @@
+"""Says what has happened to a feature, from the signals that rose and its latest block."""
+
+from math import exp, log
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from icsl_stream.drift.bins import BINS
+from icsl_stream.drift.block import MISSING, PRESENT, REPEATS, UNKNOWN
+from icsl_stream.drift.moments import Level
+from icsl_stream.drift.notice import from_to, percent
+from icsl_stream.drift.rates import Rise
+from icsl_stream.messages.columns import Column
+
+SCHEMA_CHANGES = ("added", "removed", "type")
+FAULTS = ("missing", "stuck", "unit", "new_categories")
+ABSENT = 0.005  # a feature with fewer values than this was not there
+UNIT_FACTOR = 1.9
+
+
+class Finding(NamedTuple):
+    name: str
+    change: str
+    before: float | str
+    now: float | str
+    words: str  # they follow the name
+    rise: Rise  # the signal that will tell when it is over
+    more: dict[str, float] = {}  # noqa: RUF012
+
+    def figures(self) -> dict[str, Any]:
+        figures = {"name": self.name, "change": self.change, "before": self.before, "now": self.now}
+        if not isinstance(self.now, str):
+            figures["direction"] = "up" if self.now > float(self.before) else "down"
+        return {
+            name: float(f"{value:.7g}") if isinstance(value, float) else value
+            for name, value in (figures | self.more).items()
+        }
+
+
+class Case(NamedTuple):
+    name: str
+    rises: list[Rise]  # the strongest first
+    latest: np.ndarray  # each signal's rate in the latest block, which is wholly after the change
+    levels: tuple[Level, Level] | None  # a number's usual and latest
+    edges: np.ndarray
+
+    def finding(self) -> Finding:
+        by_signal = {rise.signal: rise for rise in self.rises}
+        if rise := by_signal.get(MISSING) or by_signal.get(PRESENT):
+            return self._gaps(rise)
+        rise = by_signal.get(REPEATS)
+        if rise and (self.latest[REPEATS] > 0.98 or rise is self.rises[0]):
+            return self._share("stuck", rise, "looks stuck: values that repeat the last")
+        if rise := by_signal.get(UNKNOWN):
+            return self._share("new_categories", rise, "has new categories: their share")
+        rise = next(rise for rise in self.rises if rise.signal < BINS)
+        if not self.levels:
+            return self._share("mix", rise, "has another mix of categories: one group of them")
+        return self._unit(rise, *self.levels) or self._shift(rise, *self.levels)
+
+    def _share(self, change: str, rise: Rise, words: str) -> Finding:
+        now = max(rise.now, float(self.latest[rise.signal]))  # a run's first block is diluted
+        words = f"{words} {from_to(rise.before, now)}"
+        return Finding(self.name, change, round(rise.before, 4), round(now, 4), words, rise)
+
+    def _gaps(self, rise: Rise) -> Finding:
+        before = round(rise.before if rise.signal == PRESENT else 1 - rise.before, 4)
+        now = round(float(self.latest[PRESENT]), 4)
+        if before < ABSENT:
+            return Finding(self.name, "added", before, now, f"is new, in {now:.0%} of events", rise)
+        if now == 0 and before > 0.5:
+            words = f"is gone, from {before:.0%} of events"
+            return Finding(self.name, "removed", before, now, words, rise)
+        words = f"is missing in {percent(1 - now)} of events, against {percent(1 - before)} before"
+        return Finding(self.name, "missing", 1 - before, 1 - now, words, rise)
+
+    def _unit(self, rise: Rise, usual: Level, now: Level) -> Finding | None:
+        """A factor moves the logarithms, and leaves their spread and the signs alone."""
+        moved = now.log_mean - usual.log_mean
+        if not usual.log_sd or not now.log_sd or abs(now.negative - usual.negative) > 0.2:
+            return None
+        reshaped = abs(log((now.log_sd + 1e-3) / (usual.log_sd + 1e-3)))
+        if not log(UNIT_FACTOR) < abs(moved) < 150 or reshaped > min(abs(moved) / 2, 0.5):
+            return None
+        size = (
+            f"{float(f'{exp(abs(moved)):.2g}'):,.10g} times {'larger' if moved > 0 else 'smaller'}"
+        )
+        words = f"is about {size}, as if its unit had changed"
+        sizes = exp(usual.log_mean), exp(now.log_mean)
+        return Finding(self.name, "unit", *sizes, words, rise, {"factor": exp(moved)})
+
+    def _shift(self, rise: Rise, usual: Level, now: Level) -> Finding:
+        moved = now.mean - usual.mean
+        if abs(moved) > 0.3 * max(usual.sd, now.sd / 2):
+            before, after = _apart(usual.mean, now.mean)
+            words = f"{'rose' if moved > 0 else 'fell'} from a mean of {before} to {after}"
+            more = {"sd": round(moved / usual.sd, 2)} if usual.sd > 1e-6 * abs(moved) else {}
+            words += f" ({more['sd']:+,.1f} sd)" if more else ""
+            return Finding(self.name, "shift", usual.mean, now.mean, words, rise, more)
+        low, high = _apart(*np.append(self.edges, np.inf)[rise.signal : rise.signal + 2].tolist())
+        place = {0: f"below {high}", BINS - 1: f"above {low}"}.get(rise.signal, f"{low} to {high}")
+        return self._share("spread", rise, f"is spread differently: the share of values {place}")
+
+
+def _apart(a: float, b: float) -> tuple[str, str]:
+    """
+    >>> _apart(1019.62, 1024.4), _apart(0.012345, 250000)
+    (('1019.6', '1024.4'), ('0.0123', '250000'))
+    """
+    digits = next((n for n in range(2, 15) if abs(a - b) * 10 ** (n - 2) >= abs(a)), 15)
+    first, second = (f"{float(f'{value:.{max(3, digits)}g}'):.15g}" for value in (a, b))
+    return first, second
+
+
+def with_type_changes(findings: list[Finding], columns: list[Column]) -> list[Finding]:
+    """A feature has a column for numbers and one for text, so a new type shows in both."""
+    lost = {found.name for found in findings if found.change in ("removed", "missing")}
+    changed = {}
+    for found in findings:
+        if found.change == "added" and found.name in lost:
+            is_text = columns[found.rise.subject][1]
+            before, now = ("numbers", "text") if is_text else ("text", "numbers")
+            words = f"changed from {before} to {now} in {found.now:.0%} of events"
+            changed[found.name] = Finding(found.name, "type", before, now, words, found.rise)
+    return [*changed.values(), *(found for found in findings if found.name not in changed)]

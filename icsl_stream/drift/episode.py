@@ -1,0 +1,71 @@
+"""A change, from its alert to its follow-up."""
+
+from math import sqrt
+from typing import Any, Literal
+
+import numpy as np
+from msgspec import Struct
+
+from icsl_stream.drift.notice import Mark, Notice
+from icsl_stream.drift.rates import Rise, Sensitivity
+from icsl_stream.messages.alerts import AlertKind
+
+WINDOW = 512  # records
+WINDOW_TRIALS = 20
+WINDOWS_TO_NORMAL = 6
+
+Outcome = Literal["ended", "new_normal"]
+
+
+def episode_figures(kind: AlertKind, number: int, since: Mark) -> dict[str, Any]:
+    return {"episode": f"{kind}-{number}", **since.figures()}
+
+
+class Episode(Struct, array_like=True):
+    """Its rates are read in windows. It has ended with the first window in which all are back."""
+
+    kind: AlertKind
+    number: int
+    since: Mark
+    first: int  # the position at which the change began
+    rises: list[Rise]  # as of the last window; the first sets the windows' length
+    holds: list[int]  # the subjects that are not tested meanwhile
+    figures: dict[str, Any]
+    window_start: int
+    windows: int = 0
+    tally: list[tuple[float, float]] = []  # hits and trials in this window, for each rise
+    outcome: Outcome | None = None
+
+    def follow(self, hits: np.ndarray, trials: np.ndarray, position: int, how: Sensitivity) -> None:
+        places = [(rise.subject, rise.signal) for rise in self.rises]
+        self.tally = [
+            (hit + hits.item(place), tried + trials.item(place))
+            for place, (hit, tried) in zip(
+                places, self.tally or [(0, 0)] * len(places), strict=True
+            )
+        ]
+        length, lead = position - self.window_start, self.rises[0]
+        has_trials = self.tally[0][1] >= max(WINDOW_TRIALS, min(lead.trials, lead.trials_before))
+        # A subject that has gone brings no more trials.
+        if length >= WINDOW and (has_trials or length >= how.memory):
+            self._close_window(how)
+            self.window_start, self.tally = position, []
+
+    def notice(self, message: str, **figures: Any) -> Notice:
+        figures = self.figures | figures | episode_figures(self.kind, self.number, self.since)
+        if self.outcome:
+            return Notice(self.kind, message, figures | {"outcome": self.outcome}, "resolved")
+        return Notice(self.kind, message, figures)
+
+    def _close_window(self, how: Sensitivity) -> None:
+        lasting = []
+        for rise, (hits, trials) in zip(self.rises, self.tally, strict=True):
+            rise.now = hits / trials if trials else rise.now
+            halfway = min(1, (rise.before + float(how.limit(np.array(rise.before)))) / 2)
+            if rise.now > halfway + sqrt(halfway * (1 - halfway) / max(trials, 1)):
+                lasting.append(rise)
+        self.windows += 1
+        if not lasting:
+            self.outcome = "ended"
+        elif self.windows >= WINDOWS_TO_NORMAL:
+            self.outcome, self.rises = "new_normal", lasting

@@ -1,0 +1,126 @@
+"""`labels_stalled`: events go on, and labels are silent for longer than they usually are."""
+
+from datetime import timedelta
+from typing import Any
+
+from msgspec import Struct, field
+
+from icsl_stream.drift.episode import episode_figures
+from icsl_stream.drift.notice import Mark, Notice
+from icsl_stream.drift.pace import WEEK_MS
+
+LEAST_EVENTS = 200
+LEAST_LABELS = 20  # that should have come; chance leaves out so many once in e^20 times
+MARGIN = 1.5
+PATIENCE_MS = 10 * 60_000
+DAY_MS = 86_400_000
+
+
+class Period(Struct, array_like=True, gc=False):
+    events: int = 0
+    labels: int = 0
+    gap_events: int = 0  # the longest pause between labels
+    gap_ms: int = 0
+
+
+class LabelFlow(Struct, array_like=True):
+    """What is usual comes from this period and the last. A period is a week, or several pauses."""
+
+    last: Mark | None = None  # the last label, or before that the first event
+    silent_events: int = 0
+    first_ms: int | None = None  # of the first label
+    period_ms: int = 0  # its start
+    period: Period = field(default_factory=Period)
+    earlier: Period = field(default_factory=Period)
+    stalls: int = 0
+    is_stalled: bool = False
+    last_stall: tuple[int, int, int] = (0, 0, 0)  # its events, its length and its end
+
+    def event_came(self, event_id: str | int, now_ms: int, wait_ms: int | None) -> Notice | None:
+        """`wait_ms` is the latest that a first label can be due, if any must come."""
+        self.silent_events += 1
+        if self.last is None:
+            self.last = Mark(event_id, now_ms)
+        if self.silent_events < LEAST_EVENTS or self.is_stalled:
+            return None
+        silent_ms = now_ms - self.last.ms
+        if self.first_ms is not None:
+            if not self._is_overdue(silent_ms, self.last.ms - self.first_ms):
+                return None
+            usual = _span(max(self.period.gap_events, self.earlier.gap_events), self._gap_ms)
+            ending = f"since that of {self.last}. The longest usual pause is {usual}"
+        elif wait_ms is not None and silent_ms > wait_ms:
+            ending = f"since the stream began with {self.last}. Its events are now expiring"
+        else:
+            return None
+        self.is_stalled, self.stalls = True, self.stalls + 1
+        message = f"No label has come for {_span(self.silent_events, silent_ms)}, {ending}."
+        return Notice("labels_stalled", message, self._figures(self.last, silent_ms))
+
+    def label_came(self, event_id: str | int, now_ms: int) -> Notice | None:
+        last, period, notice = self.last or Mark(), self.period, None
+        events, silent_ms = self.silent_events, now_ms - last.ms
+        if self.is_stalled:
+            message = f"Labels are coming again, after {_span(events, silent_ms)} without one."
+            figures = self._figures(last, silent_ms) | {"outcome": "ended"}
+            notice, self.is_stalled = Notice("labels_stalled", message, figures, "resolved"), False
+            events, silent_ms = self._recurring(events, silent_ms, now_ms)
+        if self.first_ms is None:  # the wait for it was a delay, not a pause
+            self.first_ms = self.period_ms = now_ms
+        elif events:
+            period.events += events
+            if events > period.gap_events:
+                period.gap_events = events
+            if silent_ms > period.gap_ms:
+                period.gap_ms = silent_ms
+        period.labels += 1
+        self.last, self.silent_events = Mark(event_id, now_ms), 0
+        if now_ms - self.period_ms > WEEK_MS and self._is_period_over(now_ms):
+            self.earlier, self.period, self.period_ms = period, Period(), now_ms
+        return notice
+
+    @property
+    def _gap_ms(self) -> int:
+        return max(self.period.gap_ms, self.earlier.gap_ms)
+
+    def _is_period_over(self, now_ms: int) -> bool:
+        return now_ms - self.period_ms > 4 * self._gap_ms and self.period.labels >= LEAST_LABELS
+
+    def _is_overdue(self, silent_ms: int, flown_ms: int) -> bool:
+        """Both in events and in time, so that neither a rush nor a lull will do."""
+        period, earlier, silent = self.period, self.earlier, self.silent_events
+        if silent <= MARGIN * period.gap_events or silent <= MARGIN * earlier.gap_events:
+            return False
+        events, labels = period.events + earlier.events, period.labels + earlier.labels
+        if labels < LEAST_LABELS or silent * labels < LEAST_LABELS * events:
+            return False
+        # So far there has been one batch, and the next may be tomorrow's.
+        least_ms = MARGIN * DAY_MS if labels > 2 * events else min(PATIENCE_MS, flown_ms // 10)
+        return silent_ms >= max(least_ms, MARGIN * self._gap_ms)
+
+    def _recurring(self, events: int, silent_ms: int, now_ms: int) -> tuple[int, int]:
+        """How much of a stall counts as a usual pause: as much as has now happened twice."""
+        (events_then, ms_then, end_ms), self.last_stall = (
+            self.last_stall,
+            (events, silent_ms, now_ms),
+        )
+        if now_ms - silent_ms - end_ms > max(WEEK_MS, ms_then):
+            return 0, 0
+        return min(events, events_then), min(silent_ms, ms_then)
+
+    def _figures(self, since: Mark, silent_ms: int) -> dict[str, Any]:
+        return {
+            "events_since": self.silent_events,
+            "silent_s": silent_ms / 1000,
+            "usual_pause_s": self._gap_ms / 1000,
+            **episode_figures("labels_stalled", self.stalls, since),
+        }
+
+
+def _span(events: int, ms: int) -> str:
+    """
+    >>> _span(1200, 0), _span(1, 129_600_400)
+    ('1,200 events', '1 event (1 day, 12:00:00)')
+    """
+    time = f" ({timedelta(seconds=ms // 1000)})" if ms >= 1000 else ""
+    return f"{events:,} event{'s' * (events != 1)}{time}"

@@ -1,0 +1,87 @@
+"""Rates, and the episodes that their rises open."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from msgspec import Struct
+
+from icsl_stream.drift.episode import Episode
+from icsl_stream.drift.notice import Mark
+from icsl_stream.drift.pace import Habit, Pace
+from icsl_stream.drift.rates import TRIALS, Rates, Rise, Sensitivity
+from icsl_stream.messages.alerts import AlertKind
+
+TIDYING_BLOCKS = 8
+
+
+class Monitor(Struct, array_like=True):
+    """Reads blocks of `BLOCK` records, so that it decides at the same places however they come."""
+
+    BLOCK: ClassVar[int]
+    HOW: ClassVar[Sensitivity]
+    REFILLS: ClassVar[dict[str, int]]  # for each pace, the records that earn one more alert
+
+    rates: Rates
+    blocks: int = 0
+    marks: dict[int, Mark] = {}  # the first records of the blocks in which runs began
+    episodes: list[Episode] = []
+    opened: dict[str, int] = {}  # episodes so far, by kind
+    paces: dict[str, Pace] = {}
+    habits: dict[str, Habit] = {}
+
+    @property
+    def position(self) -> int:
+        return self.blocks * self.BLOCK
+
+    @property
+    def held(self) -> list[int]:
+        return [subject for episode in self.episodes for subject in episode.holds]
+
+    def forget(self, event_id: str) -> None:
+        for mark in [*self.marks.values(), *(episode.since for episode in self.episodes)]:
+            mark.forget(event_id)
+
+    def _read(
+        self, hits: np.ndarray, trials: np.ndarray, first: Mark
+    ) -> tuple[list[Rise], list[Episode]]:
+        """The rises of the subjects that no episode holds, and the episodes that are over."""
+        if self.blocks % TIDYING_BLOCKS == 0:
+            starts = set(self.rates.start[self.rates.run[TRIALS] > 0].tolist())
+            self.marks = {block: mark for block, mark in self.marks.items() if block in starts}
+        self.marks[self.blocks] = first
+        self.blocks += 1
+        over = []
+        if self.episodes:
+            for episode in self.episodes:
+                episode.follow(hits, trials, self.position, self.HOW)
+            tested = np.ones((len(hits), 1), np.float32)
+            tested[self.held] = 0
+            hits, trials = hits * tested, trials * tested
+            over = [episode for episode in self.episodes if episode.outcome]
+            self.episodes = [episode for episode in self.episodes if not episode.outcome]
+        return self.rates.add(hits, trials, self.blocks - 1, self.HOW), over
+
+    def _allows(self, pace: str) -> bool:
+        """A rise that has to wait stays in its run, and is found again."""
+        return self.paces.setdefault(pace, Pace()).allows(self.position, self.REFILLS[pace])
+
+    def _is_habit(self, name: str, subjects: list[int], now_ms: int) -> bool:
+        """If so, the subjects' runs count as usual."""
+        if name not in self.habits or not self.habits[name].is_formed(self.position, now_ms):
+            return False
+        self._repeat(name, now_ms)
+        self.rates.absorb(subjects)
+        return True
+
+    def _repeat(self, habit: str, now_ms: int) -> None:
+        self.habits.setdefault(habit, Habit()).repeat(self.position, now_ms)
+
+    def _open(
+        self, kind: AlertKind, rises: list[Rise], holds: list[int], figures: dict[str, Any]
+    ) -> Episode:
+        number = self.opened[kind] = self.opened.get(kind, 0) + 1
+        since, first = self.marks[rises[0].start], rises[0].start * self.BLOCK
+        self.rates.run[:, holds] = 0
+        episode = Episode(kind, number, since, first, rises, holds, figures, self.position)
+        self.episodes.append(episode)
+        return episode

@@ -1,0 +1,82 @@
+"""`new_class`."""
+
+from msgspec import Struct, field
+
+from icsl_stream.drift.episode import WINDOW, WINDOWS_TO_NORMAL, episode_figures
+from icsl_stream.drift.notice import NAMED_IN_FIGURES, Mark, Notice, listed, percent
+from icsl_stream.drift.pace import Pace
+
+# A young stream is still meeting its classes, until so many labels in a row bring none.
+SETTLING_LABELS = 200
+SECOND_CLASS_LABELS = 3000  # every stream needs one, and it may be rare
+REFILL = 20_000
+
+
+class Arrival(Struct, array_like=True):
+    """Classes that share an alert."""
+
+    since: Mark
+    row: int
+    labels: dict[int, int] = {}  # so far, by class
+    number: int = 0
+    told_at: int = 0
+
+
+class NewClasses(Struct, array_like=True):
+    last_row: int | None = 0  # that brought a class; None once the stream has settled
+    waiting: Arrival | None = None  # for the cooldown to pass
+    told: list[Arrival] = []
+    opened: int = 0
+    pace: Pace = field(default_factory=Pace)
+
+    @property
+    def arrivals(self) -> list[Arrival]:
+        return [*self.told, self.waiting] if self.waiting else self.told
+
+    def meet(self, label: int, row: int, mark: Mark) -> None:
+        if self.last_row is not None:
+            needed = SECOND_CLASS_LABELS if label == 1 else SETTLING_LABELS
+            if not label or row - self.last_row < needed:
+                self.last_row = row
+                return
+        self.last_row, self.waiting = None, self.waiting or Arrival(mark, row)
+        self.waiting.labels[label] = 0
+
+    def count(self, label: int, row: int, names: list[str]) -> list[Notice]:
+        """Only needed while there are arrivals."""
+        for arrival in self.arrivals:
+            if label in arrival.labels:
+                arrival.labels[label] += 1
+        notices = []
+        if self.told and row - self.told[0].told_at >= WINDOW * WINDOWS_TO_NORMAL:
+            notices.append(_follow_up(self.told.pop(0), row, names))
+        if self.waiting and self.pace.allows(row, REFILL):
+            arrival, self.waiting = self.waiting, None
+            self.opened += 1
+            arrival.number, arrival.told_at = self.opened, row
+            self.told.append(arrival)
+            notices.append(_alert(arrival, names))
+        return notices
+
+
+def _alert(arrival: Arrival, names: list[str]) -> Notice:
+    new = [names[label] for label in arrival.labels]
+    what = "a new class" if len(new) == 1 else "new classes"
+    message = (
+        f"The labels have {what}, {listed([*map(repr, new)])}, "
+        f"from {arrival.since} on, after {arrival.row:,} labels without."
+    )
+    figures = {"classes": [{"name": name} for name in new[:NAMED_IN_FIGURES]]}
+    episode = episode_figures("new_class", arrival.number, arrival.since)
+    return Notice("new_class", message, figures | {"labels_before": arrival.row} | episode)
+
+
+def _follow_up(arrival: Arrival, row: int, names: list[str]) -> Notice:
+    labels = row + 1 - arrival.row
+    shares = [(names[label], count / labels) for label, count in arrival.labels.items()]
+    parts = listed([f"{name!r} has had {percent(share)}" for name, share in shares])
+    message = f"Of the {labels:,} labels since {arrival.since}, {parts}. That now counts as normal."
+    classes = [{"name": name, "share_now": round(share, 5)} for name, share in shares]
+    figures = {"classes": classes[:NAMED_IN_FIGURES], "labels_since": labels}
+    episode = episode_figures("new_class", arrival.number, arrival.since)
+    return Notice("new_class", message, figures | episode | {"outcome": "new_normal"}, "resolved")

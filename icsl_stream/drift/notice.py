@@ -1,0 +1,64 @@
+"""What a detector has to say, and the words that all of them share."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from icsl_stream.messages.alerts import AlertKind, AlertState
+
+NAMED_IN_TEXT = 4
+NAMED_IN_FIGURES = 20
+
+
+class Notice(NamedTuple):
+    kind: AlertKind
+    message: str
+    figures: dict[str, Any]
+    state: AlertState = "firing"
+
+
+class Mark(Struct, array_like=True, gc=False):
+    """A place in a stream."""
+
+    id: str | int | None = None  # None once it has been forgotten
+    ms: int = 0  # 0 where the stream has no clock
+
+    def forget(self, event_id: str) -> None:
+        if str(self.id) == event_id:
+            self.id = None
+
+    def figures(self) -> dict[str, Any]:
+        return {"since_id": self.id, "since_ms": self.ms or None}
+
+    def __str__(self) -> str:
+        """
+        >>> print(Mark("t-17", 1_800_000_000_000))
+        event t-17 (2027-01-15 08:00:00 UTC)
+        """
+        event = "a forgotten event" if self.id is None else f"event {self.id}"
+        if not self.ms:
+            return event
+        return f"{event} ({datetime.fromtimestamp(self.ms // 1000, UTC):%Y-%m-%d %H:%M:%S} UTC)"
+
+
+def percent(share: float) -> str:
+    """
+    >>> [percent(share) for share in (0, 0.00021, 0.05, 0.9984, 1)]
+    ['0.0%', '0.02%', '5.0%', '99.84%', '100.0%']
+    """
+    return f"{share:.2%}" if 0.00005 <= min(share, 1 - share) < 0.01 else f"{share:.1%}"
+
+
+def from_to(before: float, now: float) -> str:
+    return f"{'rose' if now > before else 'fell'} from {percent(before)} to {percent(now)}"
+
+
+def listed(parts: Sequence[str], separator: str = ", ") -> str:
+    """
+    >>> listed("abcdef")
+    'a, b, c, d, and 2 more'
+    """
+    more = len(parts) - NAMED_IN_TEXT
+    return separator.join([*parts[:NAMED_IN_TEXT], *[f"and {more} more"] * (more > 0)])

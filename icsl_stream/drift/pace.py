@@ -1,0 +1,41 @@
+"""How often a stream may raise alerts."""
+
+from msgspec import Struct
+
+COOLDOWN = 512
+BURST = 3
+HABIT_TIMES = 3
+HABIT_RECORDS = 20_000
+WEEK_MS = 8 * 86_400_000  # with a day to spare
+
+
+class Pace(Struct, array_like=True):
+    """A token bucket over a count of records, with a cooldown after each alert."""
+
+    quiet_until: int = 0
+    full_at: int = 0
+
+    def allows(self, position: int, refill: int) -> bool:
+        """Takes a token if so."""
+        if position < max(self.quiet_until, self.full_at - (BURST - 1) * refill):
+            return False
+        self.quiet_until, self.full_at = position + COOLDOWN, max(self.full_at, position) + refill
+        return True
+
+
+class Habit(Struct, array_like=True):
+    """A change that keeps coming back, as the hour of the day does, is no news."""
+
+    times: int = 0
+    position: int = 0
+    ms: int = 0
+
+    def is_formed(self, position: int, now_ms: int) -> bool:
+        return self.times >= HABIT_TIMES and self._is_recent(position, now_ms)
+
+    def repeat(self, position: int, now_ms: int) -> None:
+        self.times = self.times * self._is_recent(position, now_ms) + 1
+        self.position, self.ms = position, now_ms
+
+    def _is_recent(self, position: int, now_ms: int) -> bool:
+        return position - self.position <= HABIT_RECORDS or 0 < now_ms - self.ms <= WEEK_MS

@@ -1,0 +1,80 @@
+"""Cuts a stream's events into blocks for its feature monitor, and stores both."""
+
+from icsl_stream.drift.block import Block, Plan
+from icsl_stream.drift.features import FeatureMonitor
+from icsl_stream.drift.moments import PRESENT
+from icsl_stream.drift.notice import Mark
+from icsl_stream.engine.alerts import Alerts
+from icsl_stream.engine.ledger import Entry
+from icsl_stream.engine.observer import Seen
+from icsl_stream.engine.store import Shelf
+from icsl_stream.memory.rows import as_matrix, widened
+from icsl_stream.messages.columns import Columns
+
+MONITOR, BLOCK = "features.1", "block.1"  # the names end in their format's version
+
+
+class FeatureWatch:
+    """Vectors wait in RAM until the block is full or must be stored: counting is cheaper in bulk.
+
+    Columns count from the first vector that has them, since `columns` may be ahead.
+    """
+
+    def __init__(self, shelf: Shelf, columns: Columns, alerts: Alerts) -> None:
+        self._shelf, self._columns, self._alerts = shelf, columns, alerts
+        self._monitor = shelf.get(FeatureMonitor, MONITOR) or FeatureMonitor()
+        self._block = shelf.get(Block, BLOCK) or Block()
+        self._vectors: list[bytes] = []
+        self._unsaved: dict[str, object] = {}
+        self._plan: Plan | None = None
+
+    def add(self, events: list[Seen]) -> None:
+        block = self._block
+        self._unsaved[BLOCK] = block
+        while events:
+            room = FeatureMonitor.BLOCK - block.events
+            taken, events = events[:room], events[room:]
+            if not block.events:
+                block.first = Mark(taken[0][0], taken[0][2])
+            block.events += len(taken)
+            self._vectors += [entry.vector for _, entry, _ in taken]
+            if len(taken) == room:
+                self._close(*taken[-1])
+
+    def forget(self, event_id: str) -> None:
+        self._count()
+        self._monitor.forget(event_id)
+        self._block.forget(event_id)
+        self._unsaved = {MONITOR: self._monitor, BLOCK: self._block}
+
+    def save(self) -> None:
+        self._count()
+        self._shelf.update(self._unsaved)
+        self._unsaved = {}
+
+    def _count(self) -> None:
+        if not self._vectors:
+            return
+        block, bins = self._block, self._monitor.bins
+        x, self._vectors = widened(as_matrix(self._vectors), len(block.last)), []
+        if (width := x.shape[1]) > len(bins.round):
+            block.grow(width)
+            bins.grow([is_text for _, is_text in self._columns.known[:width]])
+            self._plan = None
+        block.add(x, self._plan or self._make_plan())
+
+    def _make_plan(self) -> Plan:
+        sums, summed = self._block.all_sums(), self._monitor.summed()
+        summed[self._block.summed] = True  # these have too few values so far
+        self._plan = plan = Plan(self._monitor.bins, summed)
+        self._block.keep_sums(sums, plan.summed)
+        return plan
+
+    def _close(self, event_id: str | int, entry: Entry, now_ms: int) -> None:
+        self._count()
+        block, sums = self._block, self._block.all_sums()
+        for notice in self._monitor.read(block, sums, self._columns.known, now_ms):
+            self._alerts.drift(event_id, notice, (entry.born, entry.position))
+        block.keep_sums(sums, sums[PRESENT].nonzero()[0])
+        block.clear()
+        self._plan, self._unsaved[MONITOR] = None, self._monitor

@@ -1,0 +1,67 @@
+"""Cuts a stream's labels into blocks for its label monitor, and looks out for new classes."""
+
+from functools import cached_property
+from math import inf
+
+from icsl_stream.drift.labels import OUTCOMES, RIGHT, UNSCORED, LabelBlock, LabelMonitor
+from icsl_stream.drift.notice import Mark
+from icsl_stream.engine.alerts import Alerts
+from icsl_stream.engine.head import Head
+from icsl_stream.engine.learner import Learner
+from icsl_stream.engine.ledger import Entry
+from icsl_stream.engine.observer import Seen
+from icsl_stream.engine.store import Shelf
+from icsl_stream.scores.counts import WARM_UP
+
+MONITOR = "labels.1"  # the name ends in its format's version
+
+
+class LabelWatch:
+    """A class is new if the model's context lacks it: each one brings a refresh straight after."""
+
+    def __init__(self, shelf: Shelf, head: Head, learner: Learner, alerts: Alerts) -> None:
+        self._shelf, self._head, self._learner, self._alerts = shelf, head, learner, alerts
+        self._is_saved = True
+
+    def add(self, labels: list[Seen]) -> None:
+        head, names, known = self._head, self._learner.classes.names, self._learner.context_classes
+        block, new_classes = head.label_block, head.new_classes
+        for event_id, entry, now_ms in labels:
+            label, predicted = entry.label, entry.predicted
+            if label >= known:
+                new_classes.meet(label, entry.row, Mark(event_id, entry.since_ms or now_ms))
+            if new_classes.waiting or new_classes.told:
+                for notice in new_classes.count(label, entry.row, names):
+                    self._alerts.drift(event_id, notice, (entry.row, inf))
+            if not block.codes:
+                block.first = Mark(event_id, entry.since_ms or now_ms)
+            is_scored = entry.born >= WARM_UP and predicted >= 0
+            outcome = RIGHT + (predicted != label) if is_scored else UNSCORED
+            block.codes.append(OUTCOMES * label + outcome)
+            if len(block.codes) == LabelMonitor.BLOCK:
+                for notice in self._monitor.read(block, names, now_ms):
+                    self._alerts.drift(event_id, notice, (entry.row, inf))
+                block = head.label_block = LabelBlock()
+                self._is_saved = False
+
+    def correct(self, entry: Entry) -> None:
+        """What the monitor has read stays. A class that is new is told with the next label."""
+        if entry.label >= self._learner.context_classes:
+            mark = Mark(None, entry.since_ms)
+            self._head.new_classes.meet(entry.label, self._head.counts.labels_seen, mark)
+
+    def forget(self, event_id: str) -> None:
+        self._monitor.forget(event_id)
+        self._head.label_block.first.forget(event_id)
+        for arrival in self._head.new_classes.arrivals:
+            arrival.since.forget(event_id)
+        self._is_saved = False
+
+    def save(self) -> None:
+        if not self._is_saved:
+            self._shelf.put(self._monitor, MONITOR)
+            self._is_saved = True
+
+    @cached_property
+    def _monitor(self) -> LabelMonitor:
+        return self._shelf.get(LabelMonitor, MONITOR) or LabelMonitor()
