@@ -1,7 +1,7 @@
 import os
 import signal
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
@@ -14,8 +14,11 @@ def worker(
     data_dir: Annotated[
         Path | None, Option(metavar="DIR", help="Where RocksDB lives.  [default: icsl-data]")
     ] = None,
-    web_host: Annotated[str | None, Option(help="For /health.  [default: 127.0.0.1]")] = None,
-    web_port: Annotated[int | None, Option(help="For /health.  [default: 6066]")] = None,
+    web_host: Annotated[
+        str | None, Option(help="For the page, /metrics and the probes.  [default: 127.0.0.1]")
+    ] = None,
+    web_port: Annotated[int | None, Option(help="[default: 6066]")] = None,
+    log_format: Annotated[Literal["text", "json"] | None, Option(help="[default: text]")] = None,
     label_wait: Annotated[
         str | None,
         Option(metavar="TIME", help="How long an event waits for its label.  [default: 120d]"),
@@ -49,6 +52,7 @@ def worker(
         data_dir=data_dir,
         web_host=web_host,
         web_port=web_port,
+        log_format=log_format,
         label_wait=label_wait,
         model=model,
         memory=memory,

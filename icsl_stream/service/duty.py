@@ -18,6 +18,8 @@ from confluent_kafka import KafkaException
 from icsl_stream.errors import SetbackError
 from icsl_stream.service.cluster import Cluster, Commit, Partition
 from icsl_stream.service.fetcher import Fetcher
+from icsl_stream.service.monitor.counters import SETBACKS, output_taps
+from icsl_stream.service.monitor.pulse import Pulse
 from icsl_stream.service.publisher import Publisher
 
 CHECKPOINT_S = 0.25
@@ -65,32 +67,41 @@ class Duty(ABC):
 
     def __init__(self, cluster: Cluster, topics: tuple[str, ...]) -> None:
         self.topics, self.thread = topics, ThreadPoolExecutor(1)
-        self._cluster, self._checkpoint_s = cluster, CHECKPOINT_S
+        self.name, self.pulse = type(self).__name__.lower(), Pulse()
+        self._cluster = cluster
 
     def run(self, shift: Shift) -> None:
         """When the shift ends, this finishes the work under way and commits it."""
+        settings, taps = self._cluster.settings, output_taps(self._cluster.topics)
+        gives_up = self.pulse.beating(shift.is_overdue)
         while not shift.ended.is_set():
             try:
-                self._attempt(shift, Publisher(self._cluster.settings, gives_up=shift.is_overdue))
+                with self.pulse.expected():
+                    self._attempt(shift, Publisher(settings, gives_up=gives_up, taps=taps))
             except (SetbackError, KafkaException) as setback:
                 shift.is_ready = False
                 if not shift.ended.is_set():
                     log.warning("Starting over: %s", setback)
+                    SETBACKS.labels(self.name).inc()
                 if not shift.ended.wait(RETRY_S) and isinstance(setback, KafkaException):
                     self._cluster.reconnect()
 
     def _attempt(self, shift: Shift, publisher: Publisher) -> None:
         starts = self._prepare(shift, publisher)
         with closing(Fetcher(self._cluster.settings, starts)) as fetcher:
-            shift.is_ready, due = True, 0.0
+            shift.is_ready, last = True, -inf
             while not shift.ended.is_set():
-                if monotonic() > due:
+                self.pulse.beat()
+                if monotonic() - last > self._checkpoint_s():
                     shift.commit(self._checkpoint(publisher))
-                    due = monotonic() + self._checkpoint_s
+                    last = monotonic()
                 self._work(fetcher, publisher)
             shift.await_commit()
             shift.commit(self._checkpoint(publisher))
             shift.await_commit()
+
+    def _checkpoint_s(self) -> float:
+        return CHECKPOINT_S
 
     @abstractmethod
     def _prepare(self, shift: Shift, publisher: Publisher) -> dict[Partition, int]:

@@ -4,6 +4,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from itertools import chain
 from pathlib import Path
+from time import monotonic, time
+
+from msgspec.json import encode
 
 from icsl_stream.engine.cache import Cache
 from icsl_stream.engine.engine import Engine
@@ -14,14 +17,17 @@ from icsl_stream.service.envelope import read_envelope
 from icsl_stream.service.fetcher import Fetcher, Loads
 from icsl_stream.service.journal import Journal
 from icsl_stream.service.losses import skip_losses
+from icsl_stream.service.monitor.counters import ROUND_SECONDS
+from icsl_stream.service.monitor.streams import StreamMetrics
 from icsl_stream.service.processor import Processor, run_round
-from icsl_stream.service.publisher import Publisher
+from icsl_stream.service.publisher import Message, Publisher
 from icsl_stream.service.recovery import replay_changelogs
+from icsl_stream.service.reporter import HISTORY_HEADER
 from icsl_stream.service.table import Table
 from icsl_stream.serving.client import remote_models
 
 READ_AHEAD_BYTES = 128 << 20
-SCORES_PER_SECOND = 2000
+SCORES_PER_SECOND = 1000
 
 
 class Learning(Duty):
@@ -40,6 +46,13 @@ class Learning(Duty):
             f"{ids[self._topics.ordered]}/{len(cluster.partitions(self._topics.ordered))}"
         )
         self._trimmed: dict[Partition, int] = {}
+        self._oldest_ms: int | None = None
+        self.streams = StreamMetrics(settings)
+
+    @property
+    def lag_s(self) -> float:
+        """Any thread may ask."""
+        return 0 if (since_ms := self._oldest_ms) is None else max(0, time() - since_ms / 1000)
 
     def close(self) -> None:
         self._close(self._open)
@@ -48,6 +61,7 @@ class Learning(Duty):
         numbers = [number for _, number in shift.partitions]
         ordered, changelog = self._topics.ordered, self._topics.changelog
         self._close(self._open.keys() - numbers)
+        self.streams.start_over({})
         ends = self._cluster.end_offsets((changelog, number) for number in numbers)
         self._close(
             [n for n, p in self._open.items() if p.journal.next_offset != ends[changelog, n]]
@@ -57,21 +71,29 @@ class Learning(Duty):
         for processor in self._open.values():
             # All, since a crash may have lost some, or a woken worker have published older ones.
             processor.reporter.unpublished = processor.engine.counts()
+        waiting = (p.reporter.unpublished.items() for p in self._open.values())
+        self.streams.start_over(dict(chain.from_iterable(waiting)))
         wanted = {(ordered, number): p.inbox.cursor.offset for number, p in self._open.items()}
         return skip_losses(self._cluster, publisher, wanted)
 
     def _work(self, fetcher: Fetcher, publisher: Publisher) -> None:
         is_idle = not any(processor.has_work for processor in self._open.values())
         for fetched in fetcher.fetch(self._loads(), waits=is_idle):
-            inbox = self._open[fetched.partition[1]].inbox
+            processor = self._open[fetched.partition[1]]
             for source in fetched.sources:
-                inbox.add(source.offset, read_envelope(source.value))
+                processor.inbox.add(source.offset, read_envelope(source.value))
+                processor.reporter.came(source.offset, source.time_ms)
+        times = (p.reporter.oldest_ms(p.progress.start.offset) for p in self._open.values())
+        self._oldest_ms = min(filter(None, times), default=None)
+        began = monotonic()
         served: list[int] = []
         try:
             run_round(self._turns(served), publisher)
         except BaseException:
             self._close(served)
             raise
+        if served:
+            ROUND_SECONDS.observe(monotonic() - began)
 
     def _loads(self) -> Loads:
         """A busy partition may fill the room that others leave, but each keeps its own share."""
@@ -81,9 +103,7 @@ class Learning(Duty):
 
     def _checkpoint(self, publisher: Publisher) -> Commits:
         """The scores go first, so that no lag means that they are up to date."""
-        waiting = (p.reporter.take_scores(self._topics.scores) for p in self._open.values())
-        scores = publisher.send(chain.from_iterable(waiting))
-        self._checkpoint_s = max(CHECKPOINT_S, scores / SCORES_PER_SECOND)
+        publisher.send(self._scores())
         for number, processor in self._open.items():
             where, base = (self._topics.changelog, number), processor.journal.mark.snapshots.base
             if base > self._trimmed.get(where, 0):
@@ -91,6 +111,17 @@ class Learning(Duty):
                 self._cluster.trim(where, base)
                 self._trimmed[where] = base
         return {(self._topics.ordered, n): _commit(p) for n, p in self._open.items()}
+
+    def _checkpoint_s(self) -> float:
+        waiting = sum(len(processor.reporter.unpublished) for processor in self._open.values())
+        return max(CHECKPOINT_S, waiting / SCORES_PER_SECOND)
+
+    def _scores(self) -> Iterator[Message]:
+        for processor in self._open.values():
+            for score, history in processor.reporter.take_scores(processor.journal.table):
+                self.streams.note(score)
+                headers = {HISTORY_HEADER: history} if history else None
+                yield Message(self._topics.scores, score["stream"].encode(), encode(score), headers)
 
     def _close(self, numbers: Iterable[int]) -> None:
         for number in list(numbers):
@@ -112,7 +143,7 @@ class Learning(Duty):
                 where: Journal(on_error.enter_context(closing(Table(self._folder / str(where[1])))))
                 for where in changelogs
             }
-            replay_changelogs(self._cluster, journals, shift.ended.is_set)
+            replay_changelogs(self._cluster, journals, self.pulse.beating(shift.ended.is_set))
             recovered = {}
             for (_, number), journal in journals.items():
                 engine = Engine(journal.table, settings, self._make_model, self._cache)

@@ -1,7 +1,7 @@
 """Writes to Kafka, and returns only when the broker has everything."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -27,6 +27,9 @@ class Message(Struct, array_like=True, gc=False):
     time_ms: int = 0  # 0 means now
 
 
+Tap = Callable[[Message], None]
+
+
 class Publisher:
     """Faust's producer only logs a refused write, so all writing goes through librdkafka.
 
@@ -34,9 +37,14 @@ class Publisher:
     """
 
     def __init__(
-        self, settings: Settings, timeout_s: int = 300, gives_up: Callable[[], bool] = lambda: False
+        self,
+        settings: Settings,
+        timeout_s: int = 300,
+        gives_up: Callable[[], bool] = lambda: False,
+        taps: Mapping[str, Tap] | None = None,
     ) -> None:
-        self._gives_up = gives_up
+        """`gives_up` is asked while it waits. A topic's tap sees each message for it."""
+        self._gives_up, self._taps = gives_up, taps or {}
         self._failures: list[str] = []
         self._config = client_config(settings) | {
             "enable.idempotence": True,
@@ -72,11 +80,13 @@ class Publisher:
         return Producer(self._config)
 
     def _send(self, producer: Producer, messages: Iterable[Message], report: Report) -> int:
-        count = 0
+        count, taps = 0, self._taps
         for count, m in enumerate(messages, start=1):
             producer.produce(
                 m.topic, m.value, m.key, m.partition, report, None, m.time_ms, m.headers
             )
+            if m.topic in taps:
+                taps[m.topic](m)
             if count % 50_000 == 0:  # librdkafka queues 100,000
                 self._flush(producer)
         self._flush(producer)

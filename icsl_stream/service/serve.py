@@ -1,14 +1,16 @@
-"""Runs a worker with its health endpoint."""
+"""Runs a worker with its web server."""
 
 import gc
 import logging
 import sys
-from http import HTTPStatus
 
 from aiohttp import web
 
 from icsl_stream.service.admin import require_usable_topics
 from icsl_stream.service.cluster import Cluster
+from icsl_stream.service.monitor.hosts import known_hosts_only
+from icsl_stream.service.monitor.metrics import metrics_route
+from icsl_stream.service.monitor.probes import probe_routes
 from icsl_stream.service.worker import Worker
 from icsl_stream.serving.http import exit_soon, listening, stop_signal
 from icsl_stream.settings import Settings
@@ -21,17 +23,11 @@ async def serve_worker(settings: Settings) -> None:
     require_usable_topics(cluster)
     worker = Worker(cluster)
     _tune_interpreter()
-
-    async def health(_: web.Request) -> web.Response:
-        if not worker.is_ready:
-            return web.json_response({"status": "starting"}, status=HTTPStatus.SERVICE_UNAVAILABLE)
-        return web.json_response({"status": "ok"})
-
-    app = web.Application()
-    app.add_routes([web.get("/health", health)])
+    app = web.Application(middlewares=[known_hosts_only(settings)])
+    app.add_routes([*probe_routes(worker, settings), metrics_route(worker, cluster)])
     stop = stop_signal()
     async with listening(app, settings.web_host, settings.web_port) as address:
-        log.info("Joining the group %s; health is at %s/health", cluster.topics.group, address)
+        log.info("Joining %s as %s; see %s", cluster.topics.group, worker.name, address)
         try:
             await worker.run(stop)
         finally:

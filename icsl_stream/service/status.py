@@ -1,45 +1,52 @@
-"""A deployment's lag and scores, read from Kafka alone."""
+"""A deployment's workers, lag, scores and alerts, read from Kafka alone."""
 
-from contextlib import closing
+from dataclasses import asdict, dataclass
 from typing import Any
 
-import orjson
+from icsl_stream.service.alert_feed import Alerts
+from icsl_stream.service.cluster import REQUEST_TIMEOUT_S, Cluster
+from icsl_stream.service.feeds import Scores
+from icsl_stream.service.lag import Lag, read_lag
 
-from icsl_stream.service.cluster import Cluster, Partition
-from icsl_stream.service.envelope import read_envelope
-from icsl_stream.service.reader import Reader
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    host: str
+    partitions: list[int]  # none while the group rebalances
+    routes: bool
+    lag: int  # of its partitions, and for the one that routes, what is unrouted
 
 
 def read_status(cluster: Cluster) -> dict[str, Any]:
     """The lag is read first, so the scores cover at least what it counts as done."""
-    lag = _lag(cluster)  # before the group is asked, so that a missing topic is named
-    return {"workers": _workers(cluster), "lag": lag, "streams": _scores(cluster)}
+    lag = read_lag(cluster)  # before the group is asked, so that a missing topic is named
+    members = read_members(cluster, lag)
+    scores, alerts = Scores(cluster.topics.scores), Alerts(cluster.topics.alerts)
+    scores.catch_up(cluster)
+    alerts.catch_up(cluster)
+    streams = dict(sorted(scores.by_stream().items()))
+    return {
+        "workers": len(members),
+        "lag": lag.total,
+        "streams": streams,
+        "members": list(map(asdict, members)),
+        "alerts": [
+            {"stream": a.stream, "kind": a.kind, "time_ms": a.time_ms, "message": a.message}
+            for a in alerts.firing(streams)
+        ],
+    }
 
 
-def _workers(cluster: Cluster) -> int:
-    group = cluster.topics.group
-    return len(cluster.admin.describe_consumer_groups([group])[group].result().members)
-
-
-def _lag(cluster: Cluster) -> int:
-    """Events and labels that no engine has read: not yet routed, or in the internal topic."""
-    inputs = cluster.partitions(*cluster.topics.inputs)
-    unread = _unread_offsets(cluster, inputs)
-    unrouted = sum(max(0, end - unread[p]) for p, end in cluster.end_offsets(inputs).items())
-    starts = _unread_offsets(cluster, cluster.partitions(cluster.topics.ordered))
-    with closing(Reader(cluster.settings, starts)) as reader:
-        envelopes = (read_envelope(message.value()) for message in reader.until_end())
-        return unrouted + sum(run.count for envelope in envelopes for run in envelope.runs)
-
-
-def _unread_offsets(cluster: Cluster, partitions: list[Partition]) -> dict[Partition, int]:
-    firsts = cluster.first_offsets(partitions)
-    return {at: max(c.offset, firsts[at]) for at, c in cluster.commits(partitions).items()}
-
-
-def _scores(cluster: Cluster) -> dict[str, dict[str, Any]]:
-    starts = cluster.first_offsets(cluster.partitions(cluster.topics.scores))
-    with closing(Reader(cluster.settings, starts)) as reader:
-        newest = {message.key(): message.value() for message in reader.until_end()}
-    scores = sorted((orjson.loads(v) for v in newest.values() if v), key=lambda s: s["stream"])
-    return {score.pop("stream"): score for score in scores}
+def read_members(cluster: Cluster, lag: Lag) -> list[Member]:
+    topics, members = cluster.topics, []
+    answers = cluster.admin.describe_consumer_groups(
+        [topics.group], request_timeout=REQUEST_TIMEOUT_S
+    )
+    for member in answers[topics.group].result().members:
+        own = member.assignment.topic_partitions
+        numbers = sorted(at.partition for at in own if at.topic == topics.ordered)
+        routes = any(at.topic in topics.inputs for at in own)
+        behind = routes * lag.unrouted + sum(lag.by_partition.get(n, 0) for n in numbers)
+        members.append(Member(member.client_id, member.host.lstrip("/"), numbers, routes, behind))
+    return sorted(members, key=lambda member: member.name)

@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import os
+import socket
 from collections.abc import Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
@@ -15,6 +17,7 @@ from icsl_stream.service.cluster import Cluster, Partition
 from icsl_stream.service.diagnosis import explain_failure
 from icsl_stream.service.duty import DRAIN_S, Commits, Duty, Shift
 from icsl_stream.service.learning import Learning
+from icsl_stream.service.monitor.counters import ASSIGNMENTS
 from icsl_stream.service.router import Router
 
 LEAVE_S = 2
@@ -26,17 +29,28 @@ class Worker:
     """Make it inside the event loop that will run it. It stops at an error that is no setback."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self._router, self._learning = Router(cluster), Learning(cluster)
+        self.name = f"{socket.gethostname()}-{os.getpid()}"
+        self.duties = self._router, self.learning = Router(cluster), Learning(cluster)
         self._shifts: dict[Duty, Shift] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._loop = asyncio.get_running_loop()
         self._failure: asyncio.Future[BaseException] = asyncio.Future()
         self._settings, self._stopping = cluster.settings, False
-        self._app, self._channels = build_app(cluster, (self._router, self._learning), self)
+        self._app, self._channels = build_app(cluster, self.duties, self)
+        self._app.conf.broker_client_id = self.name  # by which `icsl status` lists it
 
     @property
     def is_ready(self) -> bool:
         return bool(self._shifts) and all(shift.is_ready for shift in self._shifts.values())
+
+    @property
+    def partitions(self) -> list[int]:
+        shift = self._shifts.get(self.learning)
+        return [number for _, number in shift.partitions] if shift else []
+
+    @property
+    def routed(self) -> list[Partition]:
+        return shift.partitions if (shift := self._shifts.get(self._router)) else []
 
     async def run(self, stop: asyncio.Event) -> None:
         self._start(self._run_app())
@@ -45,7 +59,7 @@ class Worker:
         self._stopping = True
         await self.hand_over()
         failure = self._failure.result() if self._failure.done() else None
-        closed = asyncio.wrap_future(self._learning.thread.submit(self._learning.close))
+        closed = asyncio.wrap_future(self.learning.thread.submit(self.learning.close))
         with suppress(TimeoutError):
             await asyncio.wait_for(asyncio.gather(closed, self._app.stop()), LEAVE_S)
         for task in (*self._tasks, stopped):
@@ -61,16 +75,17 @@ class Worker:
         self._end_shifts()
         if self._stopping:
             return
-        for duty in (self._router, self._learning):
+        ASSIGNMENTS.inc()
+        for duty in self.duties:
             own = sorted(partition for partition in assigned if partition[0] in duty.topics)
-            if own or duty is self._learning:  # which may have others to close
+            if own or duty is self.learning:  # which may have others to close
                 self._shifts[duty] = Shift(own, self._commit)
         self._start(self._begin(self._shifts))
 
     async def hand_over(self) -> None:
         """Let the duties finish their batches and commit. The journal fences one that is late."""
         self._end_shifts()
-        idle = [duty.thread.submit(lambda: None) for duty in (self._router, self._learning)]
+        idle = [duty.thread.submit(lambda: None) for duty in self.duties]
         await asyncio.wait(map(asyncio.wrap_future, idle), timeout=DRAIN_S)
 
     def _end_shifts(self) -> None:
@@ -83,9 +98,8 @@ class Worker:
             await self._channels[duty].put(shift)
         while self._shifts is shifts:
             if self.is_ready:
-                numbers = [number for _, number in shifts[self._learning].partitions]
-                routing = ", and routing" if self._router in shifts else ""
-                log.info("Worker ready: partitions %s%s", numbers, routing)
+                routing = ", and routing" if self.routed else ""
+                log.info("Worker ready: partitions %s%s", self.partitions, routing)
                 return
             await asyncio.sleep(0.02)
 

@@ -69,7 +69,10 @@ def _distance(own, due):
 
 
 def _same_score(stream, name, own, due):
-    if name != "accuracy" or None in (own, due):
+    if name == "rolling" and own:
+        same = ("labels", "baseline_accuracy", "accuracy", "estimated_accuracy")
+        return all(_same_score(stream, each, own[each], due[each]) for each in same)
+    if name not in ("accuracy", "estimated_accuracy") or None in (own, due):
         return own == due
     return stream not in BUILTIN_STREAMS or abs(own - due) <= ACCURACY_TOLERANCE
 

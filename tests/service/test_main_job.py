@@ -197,6 +197,8 @@ def test_replay_status_tail_and_health(deployment, tmp_path):
         "workers": 0,
         "lag": 301,
         "streams": {},
+        "members": [],
+        "alerts": [],
     }
     port = free_port()
     deployment.worker("--web-port", port)
@@ -206,7 +208,7 @@ def test_replay_status_tail_and_health(deployment, tmp_path):
     assert [published["[b]cards", f"k{n}"]["labels_seen"] for n in range(150)] == [0] * 3 + list(
         range(147)
     )
-    assert deployment.icsl("status").splitlines()[-1].split() == [
+    assert deployment.icsl("status").splitlines()[-1].split()[:5] == [
         "[b]cards",
         "151",
         "150",

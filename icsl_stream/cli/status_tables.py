@@ -1,0 +1,61 @@
+"""`icsl status` for people. Rich's tables would take a second for each 1,000 streams."""
+
+from typing import Any
+
+from rich.cells import cell_len
+
+from icsl_stream.service.wording import ago, percent, spans
+
+MOST_ALERTS = 20
+COUNTS = ("events", "labels_seen", "pending")
+ROLLING = {
+    "rolling": "accuracy",
+    "baseline": "baseline_accuracy",
+    "balanced": "balanced_accuracy",
+    "estimate": "estimated_accuracy",
+}
+
+
+def print_status(found: dict[str, Any]) -> None:
+    print(f"Workers: {found['workers']}. Lag: {found['lag']:,} events and labels.")
+    if members := found["members"]:
+        _print_table(["worker", "host", "partitions", "routes", "lag"], list(map(_worker, members)))
+    if alerts := found["alerts"]:
+        print(f"\nAlerts firing: {len(alerts):,}")
+        for alert in alerts[:MOST_ALERTS]:
+            about = f"{alert['kind']} in {alert['stream']}" if alert["stream"] else alert["kind"]
+            print(_printable(f"  {ago(alert['time_ms'])}, {about}: {alert['message']}"))
+        if len(alerts) > MOST_ALERTS:
+            print(f"  and {len(alerts) - MOST_ALERTS:,} more, which --json lists")
+    if streams := found["streams"]:
+        rows = [_stream(name, score) for name, score in streams.items()]
+        _print_table(["stream", *COUNTS, "accuracy", *ROLLING], rows)
+    else:
+        print("No streams yet.")
+
+
+def _worker(member: dict[str, Any]) -> list[str]:
+    routes, lag = "yes" if member["routes"] else "no", f"{member['lag']:,}"
+    return [member["name"], member["host"], spans(member["partitions"]), routes, lag]
+
+
+def _stream(name: str, score: dict[str, Any]) -> list[str]:
+    rolling = score.get("rolling", {})  # an older release published none
+    shares = score["accuracy"], *map(rolling.get, ROLLING.values())
+    return [name, *(f"{score[count]:,}" for count in COUNTS), *map(percent, shares)]
+
+
+def _print_table(titles: list[str], rows: list[list[str]]) -> None:
+    """The first column is set to the left, and a long name there moves only its own row."""
+    widths = [min(40, max(map(cell_len, column))) for column in zip(titles, *rows, strict=True)]
+    print()
+    for name, *cells in (titles, *rows):
+        padded = name + " " * (widths[0] - cell_len(name))
+        print(_printable("  ".join([padded, *map(str.rjust, cells, widths[1:])])))
+
+
+def _printable(text: str) -> str:
+    """Users' names for features and classes must not steer the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

@@ -1,0 +1,115 @@
+"""A stream's scores over its latest labels and predictions."""
+
+from typing import Any, ClassVar
+
+from msgspec import Struct, field
+
+from icsl_stream.scores.window import Window
+
+FORMAT_VERSION = 1
+GONE_AFTER_LABELS = 100_000  # a class without a label among so many leaves the balanced accuracy
+MILLION = 1_000_000
+
+
+class Latest(Window):
+    BLOCKS: ClassVar[int] = 10
+
+
+class Mix(Window):
+    BLOCK: ClassVar[int] = 2500
+    BLOCKS: ClassVar[int] = 4
+
+
+class Class(Struct, array_like=True, gc=False):
+    """Windows of its own, since a rare class has next to nothing in the stream's."""
+
+    name: str
+    labelled: Window  # its labels: missed, found
+    predicted: Window  # its predictions that have a label: wrong, right
+
+
+class Rolling(Struct, array_like=True, gc=False):
+    """A label's place is its row, and a prediction's is its event's position.
+
+    Classes are numbers, and a null prediction is -1.
+    """
+
+    version: int = FORMAT_VERSION
+    first_row: int = 0  # labels before it were learned before these scores were kept
+    first_event_ms: int | None = None
+    last_event_ms: int | None = None
+    last_label_ms: int | None = None
+    classes: list[Class] = []
+    outcomes: Latest = field(default_factory=Latest)  # 1 for a right model + 2 for the baseline
+    label_mix: Mix = field(default_factory=Mix)
+    predicted_mix: Mix = field(default_factory=Mix)  # null, then the classes
+    confidence: list[list[int]] = []  # in blocks like `Latest`: predictions, sum in millionths
+
+    def name_classes(self, names: list[str]) -> None:
+        self.classes += [Class(name, Window(), Window()) for name in names[len(self.classes) :]]
+
+    def add_prediction(self, position: int, predicted: int, confidence: float) -> None:
+        self.predicted_mix.add(position, predicted + 1)
+        blocks = self.confidence
+        if not blocks or blocks[-1][0] == Latest.BLOCK:
+            blocks.append([0, 0])
+            del blocks[: -Latest.BLOCKS]
+        blocks[-1][0] += 1
+        blocks[-1][1] += int(confidence * MILLION)
+
+    def add_label(self, row: int, label: int, predicted: int, baseline: int, weight: int) -> None:
+        """Weight -1 takes one back."""
+        right = label == predicted
+        self.outcomes.add(row, right + 2 * (label == baseline), weight)
+        self.label_mix.add(row, label, weight)
+        self.classes[label].labelled.add(row, right, weight)
+        if predicted >= 0:
+            self.classes[predicted].predicted.add(row, right, weight)
+
+    def balanced_accuracy(self) -> float | None:
+        oldest = self.outcomes.until - GONE_AFTER_LABELS
+        present = (own.labelled.counts(2) for own in self.classes if own.labelled.until > oldest)
+        recalls = [found / (missed + found) for missed, found in present if missed + found]
+        return _share(sum(recalls), len(recalls))
+
+    def summary(self) -> dict[str, Any]:
+        """As in `topics/schemas/score.json`."""
+        neither, model, baseline, both = self.outcomes.counts(4)
+        labels = neither + model + baseline + both
+        predictions, confidence = map(sum, zip((0, 0), *self.confidence, strict=True))
+        return {
+            "first_event_ms": self.first_event_ms,
+            "last_event_ms": self.last_event_ms,
+            "last_label_ms": self.last_label_ms,
+            "rolling": {
+                "labels": labels,
+                "accuracy": _share(model + both, labels),
+                "baseline_accuracy": _share(baseline + both, labels),
+                "balanced_accuracy": self.balanced_accuracy(),
+                "estimated_accuracy": _share(confidence / MILLION, predictions),
+                "classes": self._class_summaries(),
+            },
+        }
+
+    def _class_summaries(self) -> dict[str, dict[str, Any]]:
+        labels = self.label_mix.counts(len(self.classes))
+        predictions = self.predicted_mix.counts(len(self.classes) + 1)
+        all_labels, all_predictions = sum(labels), sum(predictions)
+        summaries = {}
+        for number, own in enumerate(self.classes):
+            (missed, found), (wrong, right) = own.labelled.counts(2), own.predicted.counts(2)
+            if not (missed or found or wrong or right or predictions[number + 1]):
+                continue  # only imported, or corrected away
+            summaries[own.name] = {
+                "recall": _share(found, missed + found),
+                "labels": missed + found,
+                "precision": _share(right, wrong + right),
+                "predictions": wrong + right,
+                "label_share": _share(labels[number], all_labels),
+                "predicted_share": _share(predictions[number + 1], all_predictions),
+            }
+        return summaries
+
+
+def _share(part: float, whole: int) -> float | None:
+    return (part * MILLION / whole + 0.5) // 1 / MILLION if whole else None  # `round` is slow

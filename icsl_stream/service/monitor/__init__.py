@@ -1,0 +1,1 @@
+"""What a worker tells those who run it: probes, Prometheus metrics, and their web server."""
