@@ -41,7 +41,7 @@ def demo(
     settings = load_settings(config)
     samples: Iterable[Sample]
     if file:
-        samples = table = SampleFile(file, label, id_column, decimal, limit)
+        samples = table = SampleFile(file, label, id_column, decimal, limit, settings=settings)
         rows = table.count_rows()
     else:
         rows = limit or GENERATED_ROWS

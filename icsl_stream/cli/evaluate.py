@@ -59,9 +59,8 @@ def evaluate(
     model_name = settings.of_stream(stream).model
     if checkpoint and model_name == "builtin" and not settings.gate_file:
         raise IcslError(f"the built-in model takes a {GATE_SUFFIX} checkpoint: add --model tabpfn")
-    table = SampleFile(
-        file, label, id_column, decimal, limit, time_column, label_time_column, time_format
-    )
+    times = time_column, label_time_column, time_format
+    table = SampleFile(file, label, id_column, decimal, limit, *times, settings)
     rows = table.count_rows()
     gc.freeze()  # or each full collection would walk all that was imported
     with ExitStack() as stack:

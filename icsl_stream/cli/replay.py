@@ -34,7 +34,7 @@ def replay(
     from icsl_stream.settings import load_settings
 
     settings = load_settings(config, brokers=brokers, prefix=prefix)
-    table = SampleFile(file, label, id_column, decimal, limit)
+    table = SampleFile(file, label, id_column, decimal, limit, settings=settings)
     run, events, labels = token_hex(4), 0, 0
     with progress_bar() as bar:
         lines = table.count_rows()

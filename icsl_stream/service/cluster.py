@@ -54,7 +54,7 @@ class Cluster:
     def __init__(self, settings: Settings) -> None:
         check_security(settings)
         self.settings = settings
-        self.topics = Topics(settings.prefix)
+        self.topics = Topics(settings)
         self._errors: deque[KafkaError] = deque(maxlen=100)
         reporting: dict[str, Any] = {"error_cb": self._errors.append, "log_level": 0}
         self.admin = self._first_admin = AdminClient(client_config(settings) | reporting)

@@ -29,8 +29,9 @@ class _MockCluster(Cluster):
 @contextmanager
 def embedded_deployment(settings: Settings) -> Iterator[tuple[Cluster, Callable[[], bool]]]:
     """Gives the cluster, and a function that tells if the worker is ready or raises its error."""
+    settings = settings.without_security().without_users_topics()
     mock = Producer({"test.mock.num.brokers": 1, "logger": CLIENT_LOG})
-    for topic in Topics(settings.prefix).declared:
+    for topic in Topics(settings).declared:
         metadata = mock.list_topics(topic, CONNECT_TIMEOUT_S)  # asking creates the topic
     brokers = ",".join(f"{broker.host}:{broker.port}" for broker in metadata.brokers.values())
     started: Future[tuple[Worker, Callable[[], object]]] = Future()
@@ -52,9 +53,7 @@ def embedded_deployment(settings: Settings) -> Iterator[tuple[Cluster, Callable[
 
     with TemporaryDirectory(prefix="icsl-demo-") as data_dir, ThreadPoolExecutor(1) as thread:
         cluster = _MockCluster(
-            settings.without_security().model_copy(
-                update={"brokers": brokers, "data_dir": Path(data_dir)}
-            )
+            settings.model_copy(update={"brokers": brokers, "data_dir": Path(data_dir)})
         )
         running = thread.submit(asyncio.run, run(cluster))
         worker, stop_worker = started.result()

@@ -4,6 +4,8 @@ import tomllib
 from dataclasses import dataclass, field
 from importlib.resources import files
 
+from icsl_stream.settings.topics import TopicSettings
+
 
 @dataclass(frozen=True)
 class Declaration:
@@ -14,7 +16,8 @@ class Declaration:
 
 
 class Topics:
-    def __init__(self, prefix: str) -> None:
+    def __init__(self, settings: TopicSettings) -> None:
+        prefix = settings.prefix
         text = (files("icsl_stream") / "topics/topics.toml").read_text()
         self.declared = {
             f"{prefix}.{name}": Declaration(**table) for name, table in tomllib.loads(text).items()

@@ -11,20 +11,32 @@ from pydantic_settings import EnvSettingsSource, SettingsError
 from icsl_stream.errors import IcslError
 from icsl_stream.settings.deployment import Settings
 from icsl_stream.settings.stream import StreamSettings
+from icsl_stream.settings.topics import TABLES
 
 
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     """Combine the sources. A flag that is None was not given."""
     config = config or (Path(name) if (name := os.environ.get("ICSL_CONFIG")) else None)
+    values = read_file(config) if config else {}
+    values |= _variables(Settings, "ICSL_")
+    for name, table in TABLES.items():
+        if (own := _variables(table, f"ICSL_{name}_")) and isinstance(values.get(name, {}), dict):
+            values[name] = values.get(name, {}) | own
+    return checked_settings(values | {name: v for name, v in flags.items() if v is not None})
+
+
+def read_file(config: Path) -> dict[str, Any]:
     try:
-        values = tomllib.loads(config.read_text("utf-8-sig")) if config else {}
+        return tomllib.loads(config.read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
         raise IcslError(f"cannot read the settings file {config}: {error}") from None
+
+
+def _variables(table: Any, prefix: str) -> dict[str, Any]:
     try:
-        values |= EnvSettingsSource(Settings, env_prefix="ICSL_", env_ignore_empty=True)()  # type: ignore[arg-type]
+        return EnvSettingsSource(table, env_prefix=prefix, env_ignore_empty=True)()
     except SettingsError as error:
         raise IcslError(f"bad setting: {error}") from None
-    return checked_settings(values | {name: v for name, v in flags.items() if v is not None})
 
 
 def checked_settings(values: dict[str, Any]) -> Settings:

@@ -2,8 +2,9 @@ import pytest
 
 from icsl_stream.service.topic_rules import topic_problems
 from icsl_stream.service.topics import Topics
+from icsl_stream.settings import Settings
 
-TOPICS = Topics("t")
+TOPICS = Topics(Settings(prefix="t"))
 
 
 def problems(name, changes, replicas=1, brokers=1):

@@ -15,7 +15,7 @@ from icsl_stream.service.table import Table
 from icsl_stream.service.topics import Topics
 from icsl_stream.settings import Settings
 
-TOPICS = Topics("icsl")
+TOPICS = Topics(Settings())
 
 
 class CrashError(Exception):

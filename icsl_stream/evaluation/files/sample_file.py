@@ -18,6 +18,8 @@ from icsl_stream.evaluation.files.lines import RowError, count_lines, open_lines
 from icsl_stream.evaluation.files.roles import Layout
 from icsl_stream.evaluation.files.times import TimeFormat, TimeReader, date_order
 from icsl_stream.evaluation.samples import Sample
+from icsl_stream.messages.selection import Selection
+from icsl_stream.settings.topics import TopicSettings
 
 TEXT_READERS = {".arff": read_arff} | dict.fromkeys((".jsonl", ".ndjson", ".json"), read_json_lines)
 PARQUET = (".parquet", ".parq", ".pq")
@@ -35,10 +37,14 @@ class SampleFile:
     time_column: str | None = None
     label_time_column: str | None = None
     time_format: TimeFormat | None = None
+    settings: TopicSettings | None = None  # for the fields to ignore, and the categories
 
     def __iter__(self) -> Iterator[Sample]:
         times = TimeReader(self.time_format, cache(self._find_date_order))
-        return islice(self._read(times.read), self.limit)
+        samples = islice(self._read(times.read), self.limit)
+        if self.settings and (select := Selection(self.settings)):
+            return (sample._replace(features=select(sample.features)) for sample in samples)
+        return samples
 
     def count_rows(self) -> int:
         """Near enough for a progress bar, and quick. Checks the header and the first row."""

@@ -1,0 +1,54 @@
+"""Which of an event's fields are features, and which of those are categories."""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+
+from icsl_stream.messages.features import Features
+from icsl_stream.settings.places import place_of
+from icsl_stream.settings.topics import TopicSettings
+
+
+class Selection:
+    """Applies the settings to flat features, from Kafka or a file. Twice is as once.
+
+    >>> select = Selection(TopicSettings(events={"ignore": "card", "categories": "*_code"}))
+    >>> select({"card.number": 4111.0, "amount": 12.5, "zip_code": 4011.0, "area_code": "N1"})
+    {'amount': 12.5, 'zip_code': '#4011', 'area_code': 'N1'}
+    """
+
+    def __init__(self, settings: TopicSettings) -> None:
+        events = settings.events
+        inner = (name.removeprefix(f"{events.features}.") for name in role_fields(settings))
+        ignored = {*events.ignore, *role_fields(settings), *inner}
+        self._is_empty = not ignored and not events.categories
+        self._is_ignored = name_matcher(ignored)
+        self._is_named = name_matcher([*ignored, *events.categories])
+
+    def __bool__(self) -> bool:
+        return not self._is_empty
+
+    def __call__(self, features: Features) -> Features:
+        """Changes them in place."""
+        for name in list(filter(self._is_named, features)):
+            if self._is_ignored(name):
+                del features[name]
+            elif not isinstance(value := features[name], str):
+                # Marked, or the text would be read as a number again.
+                features[name] = f"#{value + 0.0}".removesuffix(".0")
+        return features
+
+
+def role_fields(settings: TopicSettings) -> list[str]:
+    """The fields of a user's event that hold its stream, id, time or label."""
+    events = settings.events
+    others = map(place_of, filter(None, [events.id, events.time, settings.labels.label]))
+    places = [settings.stream_places[0], *others] if events.topic else []
+    return [place.name for place in places if place.kind == "field"]
+
+
+def name_matcher(patterns: Iterable[str], flags: int = 0) -> Callable[[str], bool]:
+    """A pattern also matches the names nested under it, and `*` stands for any text."""
+    either = "|".join(re.escape(pattern).replace(r"\*", ".*") for pattern in patterns) or "(?!)"
+    match = re.compile(rf"(?:{either})(?:\.|\Z)", flags | re.DOTALL).match
+    return lru_cache(1 << 14)(lambda name: bool(match(name)))
