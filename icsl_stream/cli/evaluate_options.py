@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from typer import BadParameter, Option
 
 
-def _ending_in(*suffixes: str) -> Callable[[Path | None], Path | None]:
+def ending_in(*suffixes: str) -> Callable[[Path | None], Path | None]:
     def check(path: Path | None) -> Path | None:
         if path and path.suffix.lower() not in suffixes:
             raise BadParameter(f"expected a name that ends in {' or '.join(suffixes)}")
@@ -56,13 +56,13 @@ Predictions = Annotated[
     Path | None,
     Option(
         metavar="FILE",
-        callback=_ending_in(".csv", ".jsonl", ".ndjson"),
+        callback=ending_in(".csv", ".jsonl", ".ndjson"),
         help="Write each prediction to a .csv or .jsonl file.",
     ),
 ]
 Report = Annotated[
     Path | None,
-    Option(metavar="FILE", callback=_ending_in(".html", ".htm"), help="Write an .html report."),
+    Option(metavar="FILE", callback=ending_in(".html", ".htm"), help="Write an .html report."),
 ]
 
 

@@ -1,5 +1,189 @@
-import typer
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-app = typer.Typer(
+from typer import Argument, Option, Typer
+
+from icsl_stream.cli import evaluate_options, options
+from icsl_stream.errors import IcslError
+
+if TYPE_CHECKING:
+    from icsl_stream.service.commander import Commander
+    from icsl_stream.settings import Settings
+
+IDS_PER_COMMAND = 200
+WAIT_S = 120
+
+Timeout = Annotated[
+    float, Option(min=0.1, metavar="SECONDS", help="How long to wait for each answer of a worker.")
+]
+
+app = Typer(
     help="Inspect and manage a stream's memory, on a running deployment.", no_args_is_help=True
 )
+
+
+@app.command()
+def show(
+    stream: options.Stream = options.DEFAULT_STREAM,
+    timeout: Timeout = WAIT_S,
+    brokers: options.Brokers = None,
+    prefix: options.Prefix = None,
+    config: options.Config = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show how many rows a stream remembers, of which classes and features."""
+    import orjson
+
+    with _commanding(_settings(config, brokers, prefix), stream, timeout) as commander:
+        found = commander.ask("show")
+    if as_json:
+        print(orjson.dumps({"stream": stream} | found).decode())
+        return
+    lines = {
+        "model": f"{found['model']}, with the memory {found['memory']}",
+        "rows": f"{found['rows']:,}, of which {found['long_term_rows']:,} are long-term",
+        "labels_seen": f"{found['labels_seen']:,}",
+        "pending": f"{found['pending']:,}",
+        "classes": _listed([f"{name!r} {rows:,}" for name, rows in found["classes"].items()]),
+        "numbers": _listed([repr(name) for name in found["numbers"]]),
+        "categories": _listed([repr(name) for name in found["categories"]]),
+    }
+    print("\n".join(f"{name:<13}{text}" for name, text in lines.items()))
+
+
+@app.command()
+def export(
+    file: Annotated[
+        Path | None,
+        Argument(
+            callback=evaluate_options.ending_in(".jsonl", ".ndjson"),
+            help="A .jsonl file.  [default: standard output]",
+        ),
+    ] = None,
+    stream: options.Stream = options.DEFAULT_STREAM,
+    timeout: Timeout = WAIT_S,
+    brokers: options.Brokers = None,
+    prefix: options.Prefix = None,
+    config: options.Config = None,
+) -> None:
+    """Write the remembered rows as JSON Lines, oldest first."""
+    from icsl_stream.evaluation.export_file import write_export
+    from icsl_stream.output_file import output_file
+
+    with _commanding(_settings(config, brokers, prefix), stream, timeout) as commander:
+        if file is None:
+            write_export(commander.export(), sys.stdout.buffer)
+            return
+        with output_file(file) as output:
+            rows = write_export(commander.export(), output.buffer)
+    print(f"Wrote {rows:,} rows to {file}.")
+
+
+@app.command("import")
+def import_history(
+    file: Annotated[Path, Argument(help=f"An export, or {options.FILE_HELP}")],
+    stream: options.Stream = options.DEFAULT_STREAM,
+    label: options.LabelColumn = None,
+    id_column: options.IdColumn = None,
+    decimal: options.Decimal = None,
+    limit: options.Limit = None,
+    timeout: Timeout = WAIT_S,
+    brokers: options.Brokers = None,
+    prefix: options.Prefix = None,
+    config: options.Config = None,
+) -> None:
+    """Learn a file of history, so that a stream starts warm. Nothing is predicted or scored.
+
+    A file with a bad row changes nothing. Rows whose ids the stream knows are skipped, so an
+    import that was cut short can be run again.
+    """
+    from icsl_stream.cli.display import progress_bar
+    from icsl_stream.evaluation.files.sample_file import SampleFile
+    from icsl_stream.evaluation.history import History, in_chunks
+
+    settings = _settings(config, brokers, prefix)
+    table = SampleFile(file, label, id_column, decimal, limit)
+    history, imported = History(table, settings.of_stream(stream).default_label), 0
+    with _commanding(settings, stream, timeout) as commander, progress_bar() as bar:
+        checked = bar.track(history, history.about_rows, description="checking")
+        rows = history.check(checked, *commander.classes_and_columns())
+        task = bar.add_task("importing", total=rows)
+        for answer in commander.ask_each("import", "rows", in_chunks(history)):
+            imported += answer["imported"]
+            bar.advance(task, answer["imported"] + answer["skipped"])
+    print(f"Imported {imported:,} rows into the stream {stream}.")
+    for count, why in ((rows - imported, "with known ids"), (history.unlabelled, "with no label")):
+        if count:
+            print(f"Skipped {count:,} {why}.")
+
+
+@app.command()
+def forget(
+    ids: Annotated[list[str], Argument(metavar="ID...", help="Ids of events.")],
+    stream: options.Stream = options.DEFAULT_STREAM,
+    timeout: Timeout = WAIT_S,
+    brokers: options.Brokers = None,
+    prefix: options.Prefix = None,
+    config: options.Config = None,
+) -> None:
+    """Erase events from the memory, the waiting events and the models' caches.
+
+    They are gone from the internal topics within 15 days.
+    """
+    from icsl_stream.messages.inputs import MAX_TEXT_CHARS
+
+    if not all(0 < len(each) <= MAX_TEXT_CHARS and each.isprintable() for each in ids):
+        raise IcslError(f"an id is printable text of 1 to {MAX_TEXT_CHARS} characters")
+    ids = list(dict.fromkeys(ids))
+    chunks = [ids[at : at + IDS_PER_COMMAND] for at in range(0, len(ids), IDS_PER_COMMAND)]
+    with _commanding(_settings(config, brokers, prefix), stream, timeout) as commander:
+        answers = commander.ask_each("forget", "ids", chunks)
+        found = [was_held for answer in answers for was_held in answer["found"]]
+    for event_id, was_held in zip(ids, found, strict=True):
+        print(f"Forgot {event_id}." if was_held else f"The stream {stream} holds no id {event_id}.")
+
+
+@app.command()
+def reset(
+    stream: options.Stream = options.DEFAULT_STREAM,
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask for a confirmation.")] = False,
+    timeout: Timeout = WAIT_S,
+    brokers: options.Brokers = None,
+    prefix: options.Prefix = None,
+    config: options.Config = None,
+) -> None:
+    """Start a stream anew: delete its memory, waiting events, classes, features and scores."""
+    with _commanding(_settings(config, brokers, prefix), stream, timeout) as commander:
+        found = commander.ask("show")
+        held = f"{found['rows']:,} remembered rows and {found['pending']:,} waiting events"
+        if not yes:
+            if sys.stdin.isatty():
+                question = f"Delete the {held} of the stream {stream}? [y/N] "
+                print(question, end="", file=sys.stderr, flush=True)
+            if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+                raise IcslError("the reset was not confirmed, and nothing has changed: add --yes")
+        commander.ask("reset")
+    print(f"Reset the stream {stream}, which had {held}.")
+
+
+def _settings(config: Path | None, brokers: str | None, prefix: str | None) -> "Settings":
+    from icsl_stream.settings import load_settings
+
+    return load_settings(config, brokers=brokers, prefix=prefix)
+
+
+@contextmanager
+def _commanding(settings: "Settings", stream: str, timeout_s: float) -> Iterator["Commander"]:
+    from icsl_stream.service.cluster import Cluster
+    from icsl_stream.service.commander import Commander
+
+    with closing(Commander(Cluster(settings), stream, timeout_s)) as commander:
+        yield commander
+
+
+def _listed(names: list[str], most: int = 20) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more or "none"

@@ -28,7 +28,9 @@ class Archive:
         runs = self._runs.stored(list[Row])
         self._run_starts = [run[0].index for run in runs]
         self._end += sum(map(len, runs))
-        return Rows.joined(self._pages.stored(Rows)), [row for run in runs for row in run]
+        return Rows.joined([Rows.of([]), *self._pages.stored(Rows)]), [
+            row for run in runs for row in run
+        ]
 
     def touch(self, indexes: Iterable[int]) -> None:
         """These rows have changed, or left."""
@@ -53,7 +55,7 @@ class Archive:
 
     def _save_pages(self, memory: Rows) -> None:
         new = memory.index[memory.index.searchsorted(self._settled) :] // PAGE_ROWS
-        pages = np.array([*self._stale_pages.union(new.tolist())])
+        pages = np.array([*self._stale_pages.union(new.tolist())], int)
         bounds = memory.index.searchsorted([PAGE_ROWS * pages, PAGE_ROWS * (pages + 1)])
         for page, start, end in zip(pages.tolist(), *bounds.tolist(), strict=True):
             if start < end:

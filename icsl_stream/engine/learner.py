@@ -4,10 +4,11 @@ import numpy as np
 from msgspec import Struct
 
 from icsl_stream.engine.archive import Archive
+from icsl_stream.engine.origins import Origin, Origins
 from icsl_stream.engine.store import Draft, Section, Shelf
 from icsl_stream.errors import ModelUnavailableError
 from icsl_stream.memory.factory import make_memory
-from icsl_stream.memory.rows import Rows
+from icsl_stream.memory.rows import Row, Rows
 from icsl_stream.messages.columns import Columns
 from icsl_stream.messages.labels import Classes, LabelValue
 from icsl_stream.models.builtin.model import BuiltinModel
@@ -56,6 +57,7 @@ class Learner:
         self._snapshot_changed = False
 
         self._archive = Archive(draft, stream, self._snapshot.labels_seen)
+        self._origins = Origins(draft, stream)
         stored, self.fresh = self._archive.load()
         self._recall(stored, " ".join(map(str, strategy)))
         if self._snapshot.state_format == model.state_format:
@@ -63,6 +65,37 @@ class Learner:
         elif self._snapshot.labels_seen:
             self.refresh(self._snapshot.revision + len(self.fresh))
         self._plan()
+
+    @property
+    def settled(self) -> int:
+        """The labels that came before the fresh rows."""
+        return self._snapshot.labels_seen
+
+    @property
+    def long_rows(self) -> int:
+        return self._memory.long_rows
+
+    def rows(self) -> Rows:
+        return self._memory.rows + Rows.of(self.fresh)
+
+    def origins(self, indexes: list[int]) -> list[Origin]:
+        stored = iter(self._origins.of([index for index in indexes if index < self.settled]))
+        fresh = {row.index: (row.id, row.texts) for row in self.fresh}
+        return [fresh.get(index) or next(stored) for index in indexes]
+
+    def find(self, keys: set[str]) -> dict[int, str]:
+        """The remembered rows that have these ids, by index."""
+        indexes = self._memory.rows.index.tolist() + [row.index for row in self.fresh]
+        ids = zip(indexes, (row_id for row_id, _ in self.origins(indexes)), strict=True)
+        return {index: str(id) for index, id in ids if id is not None and str(id) in keys}
+
+    def forget(self, indexes: list[int], revision: int) -> None:
+        """Remove these rows, and fit the model anew."""
+        learned = self._settle(revision)
+        self._memory.forget(indexes)
+        self._note_change(indexes)
+        self.model.forget()
+        self._fit([row for row in learned if row.index not in indexes])
 
     def relabel(self, index: int, old: int, new: int) -> None:
         """Correct the totals, and the row if it is still remembered."""
@@ -76,23 +109,31 @@ class Learner:
         self._context = self._stand_in = None
 
     def refresh(self, revision: int) -> None:
-        learned, self.fresh = self.fresh, []
-        snapshot = self._snapshot
-        snapshot.labels_seen += len(learned)
-        snapshot.revision, snapshot.state_format = revision, self.model.state_format
-        snapshot.classes = list(self.classes.values)
-        self._count([row.label for row in learned], 1)
-        self._remember(Rows.of(learned))
-        self.model.refresh(self._current_context(), learned)
-        self._plan()
+        self._fit(self._settle(revision))
+
+    def context(self) -> Context:
+        if self._context is None:
+            totals, rows = self._snapshot.class_totals, self._memory.shown()
+            self._context = Context(
+                rows=rows,
+                # A row that was once selected stays so, even if the window has grown since.
+                long_rows=min(
+                    int(rows.index.searchsorted(self._snapshot.run_start)), len(rows) - 1
+                ),
+                is_text=np.array([is_text for _, is_text in self.columns.known], bool),
+                class_names=self.classes.names[: len(totals)],
+                class_totals=np.array(totals),
+                revision=self._snapshot.revision,
+            )
+        return self._context
 
     def predict(self, queries: Queries) -> Answers:
-        return self.model.predict(self._current_context(), self.fresh, queries)
+        return self.model.predict(self.context(), self.fresh, queries)
 
     def predict_without_model(self, queries: Queries) -> tuple[str, Answers]:
         """Answer with a built-in model that is fitted to this context alone, or if that fails
         too, with the trivial one. Returns the name of the one that answered."""
-        context = self._current_context()
+        context = self.context()
         if self._stand_in is None:
             self._stand_in = Guarded(BuiltinModel)
             self._stand_in.refresh(context, [])
@@ -104,6 +145,7 @@ class Learner:
     def save(self) -> None:
         self._archive.save(self._memory.rows, self._snapshot.labels_seen, self.fresh)
         if self._snapshot_changed:
+            self._origins.save()
             self._snapshot.model_state, self._snapshot_changed = self.model.state(), False
             self._snapshot.memory_state = self._memory.state()
             self._snapshots.put(self._snapshot)
@@ -118,10 +160,27 @@ class Learner:
         fits = 40_000 + 3 * len(self._snapshot.model_state)
         return fits + rows * per_row + 14 * (min(rows, 370) + 35) ** 2
 
+    def _settle(self, revision: int) -> list[Row]:
+        """Move the fresh rows into the memory."""
+        learned, self.fresh = self.fresh, []
+        snapshot = self._snapshot
+        snapshot.labels_seen += len(learned)
+        snapshot.revision, snapshot.state_format = revision, self.model.state_format
+        snapshot.classes = list(self.classes.values)
+        self._count([row.label for row in learned], 1)
+        self._origins.add(learned)
+        self._note_change(self._memory.add(Rows.of(learned)))
+        return learned
+
+    def _fit(self, learned: list[Row]) -> None:
+        if len(self._memory.rows):
+            self.model.refresh(self.context(), learned)
+        self._plan()
+
     def _plan(self) -> None:
         last = self._snapshot.revision
         self.due_at = last + (self._interval or self.model.refresh_interval(last))
-        self.context_classes = len(self._snapshot.classes)
+        self.context_classes = len(self._snapshot.classes) if len(self._memory.rows) else 0
 
     def _count(self, labels: list[int], change: int) -> None:
         totals = self._snapshot.class_totals
@@ -137,29 +196,13 @@ class Learner:
             self._snapshot_changed = bool(len(stored))
         self._note_change(self._memory.restore(stored, snapshot.memory_state))
 
-    def _remember(self, rows: Rows) -> None:
-        self._note_change(self._memory.add(rows))
-
     def _note_change(self, left: list[int]) -> None:
         self._archive.touch(left)
+        self._origins.remove(left)
         self._context = self._stand_in = None
         if long_rows := self._memory.long_rows:
             start = int(self._memory.rows.index[long_rows])
             self._snapshot.run_start = max(self._snapshot.run_start, start)
-
-    def _current_context(self) -> Context:
-        if self._context is None:
-            totals, rows = self._snapshot.class_totals, self._memory.shown()
-            self._context = Context(
-                rows=rows,
-                # A row that was once selected stays so, even if the window has grown since.
-                long_rows=int(rows.index.searchsorted(self._snapshot.run_start)),
-                is_text=np.array([is_text for _, is_text in self.columns.known], bool),
-                class_names=self.classes.names[: len(totals)],
-                class_totals=np.array(totals),
-                revision=self._snapshot.revision,
-            )
-        return self._context
 
 
 def _memory_sizes(settings: StreamSettings, model: Model) -> tuple[int, int]:

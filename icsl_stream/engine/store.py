@@ -90,6 +90,11 @@ class Shelf:
         for name, value in values.items():
             changes[prefix + name.encode()] = None if value is None else pack(value)
 
+    def clear(self) -> None:
+        changes, prefix = self._draft.changes, self._prefix
+        keys = [key for key, _ in self._draft.store.scan(prefix)]
+        changes |= dict.fromkeys(keys + [key for key in changes if key.startswith(prefix)])
+
     def stored(self, kind: type[T]) -> list[T]:
         """All values as they were before this step."""
         return [unpack(value, kind) for _, value in self._draft.store.scan(self._prefix)]

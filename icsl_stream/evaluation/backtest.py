@@ -13,8 +13,8 @@ from icsl_stream.engine.store import Draft, MemoryStore
 from icsl_stream.errors import IcslError
 from icsl_stream.evaluation.feed import Feed
 from icsl_stream.evaluation.result import Evaluation, Result
-from icsl_stream.evaluation.samples import Sample, schedule
-from icsl_stream.evaluation.timed_schedule import timed_schedule
+from icsl_stream.evaluation.samples import Assumed, Correction, Sample, schedule
+from icsl_stream.evaluation.timed_schedule import Default, timed_schedule
 from icsl_stream.messages.inputs import Event, Label
 from icsl_stream.messages.labels import class_name
 from icsl_stream.messages.outputs import Prediction
@@ -48,16 +48,20 @@ def backtest(
     A `model` takes the place of the one that the settings name.
     """
     own = settings.of_stream(stream)
+    default = None
+    if own.default_label is not None:  # as text, like the labels of a file
+        default = Default(class_name(own.default_label), own.default_after_ms / 1000)
+        own, delay = own.model_copy(update={"default_label": default.label}), delay or timedelta(0)
     model = model or local_models(settings)(stream, own)
     predictor = Predictor(Draft(MemoryStore()), stream, own, model)
     waiting: dict[str | int, Entry] = {}
     scorer = Scorer(positive and class_name(positive))
     result, started = Evaluation(scorer=scorer), time.process_time()
-    feed = Feed(samples, own.max_classes, missing_labels, seed)
+    feed = Feed(samples, own.max_classes, missing_labels, seed, default.label if default else None)
     records = (
         schedule(feed, stream, delay)
         if isinstance(delay, int)
-        else timed_schedule(feed, stream, delay)
+        else timed_schedule(feed, stream, delay, default)
     )
 
     step_records = (
@@ -68,13 +72,15 @@ def backtest(
         predictions = predictor.take_predictions()
         truths, ids = feed.take(len(predictions))
         # The feed gives all labels as text, and so they come back.
-        arrived: list[Any] = [record.label for record in batch if type(record) is Label]
+        arrived: list[Any] = [
+            r.label for r in batch if isinstance(r, Label) and type(r) is not Correction
+        ]
         answers: list[Any] = [p.label for p in predictions]
         scorer.add(truths, answers, [p.probabilities for p in predictions])
         scorer.add_baselines(truths, [p.labels_seen for p in predictions], arrived)
         if on_predictions:
             on_predictions(predictions, truths, ids)
-        result.events += len(batch) - len(arrived)
+        result.events += len(predictions)
         result.labels_seen += len(arrived)
         result.predictions += len(predictions)
         result.fallbacks += [p.status for p in predictions].count("fallback")
@@ -94,8 +100,11 @@ def _run(
     """The join is all that the engine would add, and row numbers never come twice or early."""
     encode = predictor.learner.columns.discover
     for record in records:
-        if isinstance(record, Label):
-            predictor.learn(record.id, waiting.pop(record.id), record.label, record.time_ms)
+        if type(record) is Correction:
+            predictor.correct(waiting.pop(record.id), record.label)
+        elif isinstance(record, Label):
+            entry = waiting[record.id] if type(record) is Assumed else waiting.pop(record.id)
+            predictor.learn(record.id, entry, record.label, record.time_ms)
         else:
             entry = Entry(Stage.WAITING, vector=encode(record.features))
             predictor.ask(record.id, entry, record.time_ms)

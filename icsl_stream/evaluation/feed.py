@@ -12,8 +12,15 @@ class Feed:
     """Yields samples without their ids, and a seeded share of them without their labels."""
 
     def __init__(
-        self, samples: Iterable[Sample], max_classes: int, missing_labels: float, seed: int
+        self,
+        samples: Iterable[Sample],
+        max_classes: int,
+        missing_labels: float,
+        seed: int,
+        default_label: str | None = None,
     ) -> None:
+        """A row without a label is of the class `default_label`, and so is one that loses it."""
+        self._default = default_label
         self._samples, self._missing_labels, self._seed = samples, missing_labels, seed
         self._classes = Classes([], max_classes)
         self._truths: list[str | None] = []
@@ -27,7 +34,7 @@ class Feed:
             self._truths.append(truth)
             self._ids.append(sample.id)
             if missing and draw() < missing:
-                label = None
+                label = self._default
             if label != sample.label or sample.id is not None:
                 sample = Sample(sample.features, label, None, sample.time_s, sample.label_time_s)
             yield sample
@@ -39,4 +46,5 @@ class Feed:
         return taken
 
     def _name_of(self, label: str | None) -> str | None:
+        label = self._default if label is None else label
         return None if label is None else self._classes.names[self._classes.number(label)]

@@ -20,6 +20,14 @@ class Unlabelled(Event):
     """An event whose label will never come, so a backtest need not keep it."""
 
 
+class Assumed(Label):
+    """A default label, which a `Correction` will follow."""
+
+
+class Correction(Label):
+    """A label that comes after the default one was learned."""
+
+
 def schedule(
     samples: Iterable[Sample], stream: str, delay: int, id_prefix: str = ""
 ) -> Iterator[Event | Label]:

@@ -46,6 +46,9 @@ class Memory(ABC):
     def relabel(self, index: int, label: int) -> None:
         self.rows.y[self.rows.index == index] = label
 
+    def forget(self, indexes: list[int]) -> None:
+        self._remove(np.flatnonzero(np.isin(self.rows.index, indexes)).tolist())
+
     def shown(self) -> Rows:
         """The model's context: all short-term rows, after at most `long_size` older ones."""
         return self.rows

@@ -15,6 +15,8 @@ class Row(Struct, array_like=True, gc=False):
     label: int
     vector: bytes
     note: bytes = b""  # what the model asked to have back along with the label
+    id: str | int | None = None
+    texts: tuple[str, ...] = ()
 
 
 @dataclass(slots=True)

@@ -2,16 +2,19 @@
 
 import struct
 from array import array
-from collections.abc import Mapping
-from math import nan
+from collections.abc import Iterable, Mapping
+from math import isnan, nan
 from operator import itemgetter
 from typing import Any
 from zlib import crc32
+
+import numpy as np
 
 from icsl_stream.errors import BadRecordError
 from icsl_stream.messages.features import Features
 
 Column = tuple[str, bool]  # the feature's name, and whether the column holds text
+LONGEST_KEPT_TEXT = 100  # characters; longer text is prose, and would fill the disk
 GAP = array("d", [nan]).tobytes()
 
 
@@ -55,15 +58,37 @@ class Columns:
     def discover(self, features: Features) -> bytes:
         """Encode, after adding the columns that are new."""
         while (vector := self.encode(features)) is None:
-            needed = {(name, isinstance(value, str)) for name, value in features.items()}
-            new = sorted(needed.difference(self.known))  # sorted, so key order does not matter
-            if len(self.known) + len(new) > self._limit:
-                raise BadRecordError(
-                    f"{len(new)} new features, such as {new[0][0]!r}, would pass the limit of "
-                    f"{self._limit} for a stream (max_features)"
-                )
-            self._add(new)
+            self._add(self._new([features]))
         return vector
+
+    def check_all(self, rows: Iterable[Features]) -> None:
+        self._new(rows)
+
+    def texts(self, features: Features) -> tuple[str, ...]:
+        """What `decode` needs besides the vector."""
+        if not self._texts:
+            return ()
+        values = features.values()
+        return tuple([v for v in values if type(v) is str and len(v) <= LONGEST_KEPT_TEXT])
+
+    def decode(self, x: np.ndarray, texts: Iterable[str]) -> Features:
+        """A category whose text was not kept is named by its hash."""
+        named = {crc32(text.encode()): text for text in texts}
+        return {
+            name: named.get(value, f"#{int(value):08x}") if is_text else value
+            for (name, is_text), value in zip(self.known, x.tolist(), strict=False)
+            if not isnan(value)
+        }
+
+    def _new(self, rows: Iterable[Features]) -> list[Column]:
+        needed = {(name, isinstance(value, str)) for row in rows for name, value in row.items()}
+        new = sorted(needed.difference(self.known))  # sorted, so key order does not matter
+        if new and len(self.known) + len(new) > self._limit:
+            raise BadRecordError(
+                f"{len(new)} new features, such as {new[0][0]!r}, would pass the limit of "
+                f"{self._limit} for a stream (max_features)"
+            )
+        return new
 
     def _add(self, columns: list[Column]) -> None:
         for name, is_text in columns:

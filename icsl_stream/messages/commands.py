@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from icsl_stream.errors import BadRecordError
 from icsl_stream.messages.features import flatten
-from icsl_stream.messages.inputs import Source, is_stream_name, label_of, parse_object
+from icsl_stream.messages.inputs import Source, _id, is_stream_name, label_of, parse_object
 
 Action = Literal["show", "export", "import", "forget", "reset"]
 
@@ -20,10 +20,11 @@ class PastRow(Struct, array_like=True, gc=False):
     features: dict[str, Any]
 
 
-class Command(Struct, tag=True, omit_defaults=True):
+class Command(Struct, omit_defaults=True):
     stream: str
     request: str  # names the replies
     action: Action
+    start: int = 0  # the index of the first row to export
     ids: list[str] = []  # to forget
     rows: list[PastRow] = []  # to import
     time_ms: int = 0
@@ -37,7 +38,11 @@ def decode_command(source: Source) -> Command:
         raise BadRecordError(f"the value is not a command: {error}") from None
     if not is_stream_name(command.stream):
         raise BadRecordError("the command's stream is not a stream's name")
-    for row in command.rows:
-        row.label, row.features = label_of({"label": row.label}), flatten(row.features)
+    command.rows = [checked_row(row) for row in command.rows]
     command.time_ms, command.source = source.time_ms, source
     return command
+
+
+def checked_row(row: PastRow) -> PastRow:
+    body = {"id": row.id, "label": row.label}
+    return PastRow(_id(body), label_of(body), flatten(row.features))

@@ -45,6 +45,9 @@ class Classes:
         for label in labels:
             trial.number(label)
 
+    def find(self, label: LabelValue | None) -> int | None:
+        return None if label is None else self._numbers.get(class_name(label))
+
     def number(self, label: LabelValue) -> int:
         """The label's class, which is added if it is new."""
         if label in self._numbers:

@@ -10,6 +10,7 @@ from pydantic_settings import NoDecode
 from icsl_stream.settings.values import Duration, listed
 
 ENTRY_POINTS = "icsl_stream.models"
+LabelValue = str | int | float | bool
 _NETWORKS = ("tabpfn", "tabicl", "sequence")
 
 
@@ -24,6 +25,25 @@ def _one_of(*ours: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _check_label(label: LabelValue) -> LabelValue:
+    if not 0 < len(str(label).strip()) <= 256:
+        raise ValueError("expected a class, of 1 to 256 characters")
+    return label
+
+
+def _pairs(value: object) -> object:
+    """A variable has fraud=0.2,review=0.4 where TOML has a table."""
+    if not isinstance(value, str):
+        return value
+    pairs = [pair.rpartition("=") for pair in value.split(",")]
+    if not all(name.strip() for name, _, _ in pairs):
+        raise ValueError("expected CLASS=SHARE, or several with commas between them")
+    return {name.strip(): share for name, _, share in pairs}
+
+
+Thresholds = Annotated[
+    dict[str, Annotated[float, Field(gt=0, le=1)]], NoDecode, BeforeValidator(_pairs)
+]
 Urls = Annotated[tuple[HttpUrl, ...], NoDecode, BeforeValidator(listed), Field(min_length=1)]
 MemoryName = Literal[
     "dual", "paper", "window", "reservoir", "prototypes", "uncertainty", "retrieval", "shrinking"
@@ -41,6 +61,10 @@ class StreamSettings(BaseModel, extra="forbid", frozen=True):
     long_term_rows: int | None = Field(None, ge=0, le=10_000)
     refresh: int | None = Field(None, ge=1, le=1000)
     label_wait: Duration = timedelta(days=120)
+    default_label: Annotated[LabelValue, AfterValidator(_check_label)] | None = None
+    default_after: Duration | None = None
+    thresholds: Thresholds = Field(default_factory=dict)
+    reasons: bool = False
     max_ids: int = Field(50_000_000, ge=1)
     max_classes: int = Field(100, ge=2, le=1000)
     max_features: int = Field(2000, ge=1, le=10_000)
@@ -48,6 +72,10 @@ class StreamSettings(BaseModel, extra="forbid", frozen=True):
     @property
     def label_wait_ms(self) -> int:
         return self.label_wait // timedelta(milliseconds=1)
+
+    @property
+    def default_after_ms(self) -> int:
+        return -(-self.default_after // timedelta(milliseconds=1)) if self.default_after else 0
 
     @property
     def refresh_labels(self) -> int | None:
@@ -68,6 +96,14 @@ class StreamSettings(BaseModel, extra="forbid", frozen=True):
     def network(self) -> str:
         """The pretrained network that serves this model, or would serve a blend."""
         return self.model if self.uses_network and not self.uses_builtin else self.blend_with
+
+    @model_validator(mode="after")
+    def _default_comes_in_time(self) -> Self:
+        if (self.default_label is None) != (self.default_after is None):
+            raise ValueError("default_label and default_after need each other")
+        if self.default_after and self.default_after >= self.label_wait:
+            raise ValueError("default_after must be shorter than label_wait: raise label_wait")
+        return self
 
     @model_validator(mode="after")
     def _paper_has_fixed_sizes(self) -> Self:

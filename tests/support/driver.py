@@ -4,9 +4,11 @@ import json
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from icsl_stream.engine.engine import Engine
 from icsl_stream.engine.store import MemoryStore
+from icsl_stream.messages.commands import decode_command
 from icsl_stream.messages.inputs import Source, Tick, decode_event, decode_label
 from icsl_stream.models.factory import local_models
 from icsl_stream.settings import Settings
@@ -19,6 +21,15 @@ def event(id, features, at=None, **more):
 
 def label(id, value, at=None, **more):
     return {"id": id, "label": value, **more} | ({"at": at} if at else {})
+
+
+def command(action, at=None, stream="default", **more):
+    return {"stream": stream, "request": action, "action": action, **more, "at": at or 0}
+
+
+def history(rows, labels, first=0):
+    past = enumerate(zip(rows, labels, strict=True), first)
+    return command("import", rows=[[id, value, row] for id, (row, value) in past])
 
 
 def prequential(rows, labels, first=0, **more):
@@ -73,7 +84,7 @@ def real_stream(name):
 class Driver:
     def __init__(self, make_model=None, **settings):
         self.store = MemoryStore()
-        self.predictions, self.alerts, self.dead_letters = [], [], []
+        self.predictions, self.alerts, self.dead_letters, self.replies = [], [], [], []
         self._make_model = make_model or local_models(Settings(**settings))
         self.restart(**settings)
 
@@ -88,7 +99,18 @@ class Driver:
         self.predictions += step.outputs.predictions
         self.alerts += step.outputs.alerts
         self.dead_letters += step.outputs.dead_letters
+        self.replies += [reply.body for reply in step.outputs.replies]
         return step.outputs.predictions
+
+    def settle(self):
+        """Finish the jobs that take several steps."""
+        while self.engine.is_expiring:
+            self.run()
+
+    def ask(self, action, **more):
+        self.run(command(action, **more))
+        self.settle()
+        return self.replies[-1]
 
     def counts(self, stream="default"):
         return self.engine.counts()[stream]
@@ -98,4 +120,8 @@ def _decode(record):
     if isinstance(record, Tick):
         return record
     source = Source("input", 0, 0, record.get("at", 0), None, json.dumps(record).encode())
-    return (decode_label if "label" in record else decode_event)(source)
+    if "action" in record:
+        return decode_command(source)
+    if "label" in record:
+        return decode_label(source)
+    return replace(decode_event(source), explain=record.get("explain", False))

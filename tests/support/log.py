@@ -50,7 +50,7 @@ class Logs:
         """Route records as one envelope."""
         sources = [
             Source(
-                TOPICS.inputs["label" in body],
+                TOPICS.commands if "action" in body else TOPICS.inputs["label" in body],
                 0,
                 offset,
                 body.get("at", 1),

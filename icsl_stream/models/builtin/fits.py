@@ -28,9 +28,9 @@ class Fits(Struct):
     new_class_at: int
 
     @classmethod
-    def of(cls, context: Context, old: "Fits | None") -> "Fits":
+    def of(cls, context: Context, old: "Fits | None", known: Sensitivity) -> "Fits":
         now, classes = context.revision, len(context.class_names)
-        sensitivity, new_class_at = (old.sensitivity, old.new_class_at) if old else ({}, now)
+        sensitivity, new_class_at = (old.sensitivity, old.new_class_at) if old else (known, now)
         metric_due, survey_due = (old.metric_due, old.survey_due) if old else (now, now)
         if old and classes > old.classes:
             # Features that told the old classes nothing may be what sets a new one apart.

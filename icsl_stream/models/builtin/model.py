@@ -10,6 +10,7 @@ from icsl_stream.models.builtin.blend import Blend
 from icsl_stream.models.builtin.fits import Fits, interval
 from icsl_stream.models.builtin.gate import Gate, shipped_gate
 from icsl_stream.models.builtin.heap import keep_temporaries
+from icsl_stream.models.builtin.metric import Sensitivity
 from icsl_stream.models.builtin.readouts import Readouts
 from icsl_stream.models.builtin.record import Record
 from icsl_stream.models.protocol import Answers, Context, Queries
@@ -17,17 +18,18 @@ from icsl_stream.threads import one_thread
 
 
 class State(Struct):
-    fits: Fits
+    fits: Fits | None  # None from a `forget` to the next refresh
     record: Record
+    sensitivity: Sensitivity = {}  # what is kept of the fits meanwhile
 
 
 class Cache:
     """All that is computed once for a context."""
 
-    def __init__(self, context: Context, state: State, gate: Gate) -> None:
+    def __init__(self, context: Context, fits: Fits, record: Record, gate: Gate) -> None:
         self.context, self.fresh_rows = context, 0
-        self.readouts = Readouts(context, state.fits)
-        self.blend = Blend(context, state.record, state.fits.metric.delay, gate)
+        self.readouts = Readouts(context, fits)
+        self.blend = Blend(context, record, fits.metric.delay, gate)
 
 
 class BuiltinModel:
@@ -39,21 +41,21 @@ class BuiltinModel:
     def __init__(self, gate: Gate | None = None) -> None:
         keep_temporaries()
         self._gate = gate or shipped_gate()
-        self._state: State | None = None
+        self._state = State(None, Record())
         self._cache: Cache | None = None
 
     def refresh_interval(self, revision: int) -> int:
-        return max(1, self._state.fits.metric_due - revision) if self._state else interval(revision)
+        fits = self._state.fits
+        return max(1, fits.metric_due - revision) if fits else interval(revision)
 
     @one_thread
     def refresh(self, context: Context, learned: Sequence[Row]) -> None:
-        old = self._state
-        record = old.record if old else Record()
+        old, record = self._state.fits, self._state.record
         record.review(learned, len(context.class_names))
-        fits = Fits.of(context, old.fits if old else None)
+        fits = Fits.of(context, old, self._state.sensitivity)
         self._state, self._cache = State(fits, record), None  # frees the old cache first
-        self._cache = Cache(context, self._state, self._gate)
-        if not old or fits.metric is not old.fits.metric:
+        self._cache = Cache(context, fits, record, self._gate)
+        if not old or fits.metric is not old.metric:
             slopes = self._cache.readouts.squared_slopes()
             fits.sensitivity = fits.metric.updated(
                 fits.sensitivity, fits.survey.placing_inputs(), slopes
@@ -61,14 +63,17 @@ class BuiltinModel:
 
     @one_thread
     def predict(self, context: Context, fresh: Sequence[Row], queries: Queries) -> Answers:
-        assert self._state, "a refresh comes before the first prediction"
+        assert self._state.fits, "a refresh comes before the first prediction"
         if self._cache is None or self._cache.context is not context:
-            self._cache = Cache(context, self._state, self._gate)
+            self._cache = Cache(context, self._state.fits, self._state.record, self._gate)
         cache = self._cache
         new, cache.fresh_rows = fresh[cache.fresh_rows :], len(fresh)
         return cache.blend(cache.readouts.predict(Rows.of(new), queries), fresh, queries)
 
     def forget(self) -> None:
+        """The fits hold traces of single rows. The track record is sums over many."""
+        if fits := self._state.fits:
+            self._state = State(None, self._state.record, fits.sensitivity)
         self._cache = None
 
     def state(self) -> bytes:

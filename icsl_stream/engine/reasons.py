@@ -1,0 +1,76 @@
+"""Why a prediction came out as it did, for any model."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+import numpy as np
+
+from icsl_stream.engine.learner import Learner
+from icsl_stream.memory.rows import Rows, widened
+from icsl_stream.memory.samples import spaced
+from icsl_stream.messages.outputs import Neighbour, Reasons
+from icsl_stream.models.builtin.geometry import relevance, strongest
+from icsl_stream.models.builtin.inputs import Inputs
+from icsl_stream.models.builtin.scaling import Scaling
+from icsl_stream.models.builtin.survey import SAMPLE_ROWS
+from icsl_stream.models.protocol import Context
+from icsl_stream.threads import one_thread
+
+LISTED = 5  # neighbours, and features
+MAX_INPUTS = 64  # that count in a distance
+MAX_TRIED = 32  # columns, as each costs the model a query
+
+
+class Explainer:
+    """For one context. Inputs count in a distance by how much they tell of the class."""
+
+    @one_thread
+    def __init__(self, context: Context) -> None:
+        self.context, inputs = context, Inputs.choose(context)
+        sample = context.rows[spaced(np.arange(len(context.rows)), SAMPLE_ROWS)]
+        values = inputs(sample.x)
+        scaling = Scaling.fit(values, values[:0])
+        telling = relevance(scaling(values), sample.y)
+        kept = strongest(telling, MAX_INPUTS)
+        self._inputs, self._scaling = inputs.only(kept), scaling.only(kept)
+        self._weights = np.sqrt(telling[kept] / telling[kept].sum(), dtype=np.float32)
+        self._points = self._place(context.rows.x)
+        # Text first, since a column of many rare categories can tell much and have no input.
+        self._promise = np.where(context.is_text, np.median(telling) if len(telling) else 0, 0.0)
+        np.maximum.at(self._promise, inputs.column, telling)
+
+    def reasons(
+        self, learner: Learner, x: np.ndarray, chance: Callable[[np.ndarray], np.ndarray]
+    ) -> Reasons:
+        """`chance` gives, per row, the model's probability of the class that was published."""
+        x = widened(x[None], self.context.rows.x.shape[1])[0]
+        return Reasons(self._neighbours(learner, x), self._features(learner, x, chance))
+
+    def _neighbours(self, learner: Learner, x: np.ndarray) -> list[Neighbour]:
+        old, fresh, point = self.context.rows, Rows.of(learner.fresh), self._place(x[None])
+        squares = [np.square(p - point).sum(1) for p in (self._points, self._place(fresh.x))]
+        apart, y = np.sqrt(np.concatenate(squares)), np.append(old.y, fresh.y)
+        nearest = len(apart) - 1 - apart[::-1].argsort(kind="stable")[:LISTED]  # ties: the newest
+        origins = learner.origins(np.append(old.index, fresh.index)[nearest].tolist())
+        return [
+            Neighbour(row_id, learner.classes.values[y[at]], round(float(apart[at]), 4))
+            for (row_id, _), at in zip(origins, nearest.tolist(), strict=True)
+        ]
+
+    def _features(
+        self, learner: Learner, x: np.ndarray, chance: Callable[[np.ndarray], np.ndarray]
+    ) -> dict[str, float]:
+        """By how much the probability would fall if the feature were missing."""
+        held = np.flatnonzero(~np.isnan(x[: len(self._promise)]))
+        tried = held[strongest(self._promise[held], MAX_TRIED)]
+        variants = np.tile(x, (1 + len(tried), 1))
+        variants[1 + np.arange(len(tried)), tried] = np.nan
+        whole, *without = chance(variants).tolist()
+        weights: dict[str, float] = defaultdict(float)
+        for column, share in zip(tried.tolist(), without, strict=True):
+            weights[learner.columns.known[column][0]] += whole - share
+        heaviest = sorted(weights, key=lambda name: -abs(weights[name]))[:LISTED]
+        return {name: round(weights[name], 6) for name in heaviest}
+
+    def _place(self, x: np.ndarray) -> np.ndarray:
+        return self._scaling(self._inputs(x)) * self._weights

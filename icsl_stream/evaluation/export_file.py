@@ -1,0 +1,57 @@
+"""A memory's export: JSON Lines, which `evaluate` and `replay` read too."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import msgspec
+
+from icsl_stream.errors import IcslError, StoredFormatError
+from icsl_stream.evaluation.files.lines import open_lines
+from icsl_stream.messages.commands import PastRow
+from icsl_stream.messages.labels import LabelValue
+
+FORMAT_VERSION = 1
+
+
+class _Marked(msgspec.Struct):
+    icsl_export: int
+
+
+class _Line(_Marked):
+    id: str | int | None
+    features: dict[str, Any]
+    label: LabelValue
+
+
+def write_export(rows: Iterable[PastRow], file: BinaryIO) -> int:
+    """Returns the number of rows."""
+    count = 0
+    for row in rows:
+        line = _Line(FORMAT_VERSION, row.id, row.features, row.label)
+        file.write(msgspec.json.encode(line) + b"\n")
+        count += 1
+    return count
+
+
+def is_export(path: Path) -> bool:
+    if not {".jsonl", ".ndjson", ".json"}.intersection(map(str.lower, path.suffixes)):
+        return False
+    with open_lines(path) as lines:
+        return f'"{_Marked.__struct_fields__[0]}"' in next(filter(str.strip, lines), "")
+
+
+def read_export(path: Path) -> Iterator[PastRow]:
+    """Unlike a file of samples, it keeps the JSON types of ids and labels."""
+    with open_lines(path) as lines:
+        for number, text in enumerate(lines, 1):
+            if not text.strip():
+                continue
+            try:
+                version = msgspec.json.decode(text, type=_Marked).icsl_export
+                if version != FORMAT_VERSION:
+                    raise StoredFormatError(str(path), version, FORMAT_VERSION)
+                line = msgspec.json.decode(text, type=_Line)
+            except msgspec.DecodeError as error:
+                raise IcslError(f"{path}, line {number}: {error}") from None
+            yield PastRow(line.id, line.label, line.features)
