@@ -50,7 +50,7 @@ def evaluate(
     from icsl_stream.evaluation.report.page import render_report
     from icsl_stream.output_file import output_file
     from icsl_stream.settings import load_settings
-    from icsl_stream.settings.deployment import GATE_SUFFIX
+    from icsl_stream.settings.weights import misfit
 
     log_to_stderr(logging.WARNING)
     settings = load_settings(
@@ -58,7 +58,8 @@ def evaluate(
     )
     model_name = settings.of_stream(stream).model
     if checkpoint and model_name == "builtin" and not settings.gate_file:
-        raise IcslError(f"the built-in model takes a {GATE_SUFFIX} checkpoint: add --model tabpfn")
+        other = f"{checkpoint} is not a gate from `icsl train`: name its network with --model"
+        raise IcslError(misfit(checkpoint) or other)
     times = time_column, label_time_column, time_format
     table = SampleFile(file, label, id_column, decimal, limit, *times, settings)
     rows = table.count_rows()

@@ -7,6 +7,7 @@ from pathlib import Path
 from huggingface_hub import hf_hub_download
 
 from icsl_stream.errors import IcslError
+from icsl_stream.settings.weights import misfit
 
 
 @contextmanager
@@ -15,6 +16,8 @@ def checkpoint_file(model: str, named: Path | None, repository: str, name: str) 
     path = named or _download(model, repository, name)
     if not path.is_file():
         raise IcslError(f"no checkpoint at {path}: name a {model} .ckpt file with --checkpoint")
+    if advice := misfit(path):
+        raise IcslError(f"{advice}, and not a {model} checkpoint")
     try:
         yield path
     except Exception as error:

@@ -10,7 +10,7 @@ from pydantic import HttpUrl
 from icsl_stream.errors import ModelUnavailableError
 from icsl_stream.messages.binary import pack, unpack
 from icsl_stream.models.factory import ModelFactory, model_factory
-from icsl_stream.models.large.backend import Question, Reply
+from icsl_stream.models.large.backend import Question, Reply, Sheet
 from icsl_stream.serving.changes import Change
 from icsl_stream.serving.forgetting import Forgetting
 from icsl_stream.serving.link import Link
@@ -85,12 +85,18 @@ def _item(question: Question) -> Item:
     """With no earlier version, the model worker may still hold this one from before a restart."""
     sheet, earlier = question.sheet, question.earlier
     change = Change.between(earlier, sheet) if earlier and earlier is not sheet else None
-    return Item(question.stream, sheet.version, question.x, change)
+    return _item_with(question, change, question.fresh.earlier if question.fresh else None)
 
 
 def _whole_item(question: Question) -> Item:
-    sheet = question.sheet
-    return Item(question.stream, sheet.version, question.x, Change.between(None, sheet))
+    return _item_with(question, Change.between(None, question.sheet), None)
+
+
+def _item_with(question: Question, change: Change | None, held_fresh: Sheet | None) -> Item:
+    item = Item(question.stream, question.sheet.version, question.x, change)
+    if fresh := question.fresh:
+        item.fresh, item.visible = Change.between(held_fresh, fresh.rows), fresh.visible
+    return item
 
 
 def _rank(link: Link, stream: str) -> bytes:

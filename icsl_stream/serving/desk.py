@@ -8,7 +8,7 @@ import numpy as np
 
 from icsl_stream.errors import ModelUnavailableError
 from icsl_stream.messages.binary import pack, unpack
-from icsl_stream.models.large.backend import Question, Reply
+from icsl_stream.models.large.backend import Fresh, Question, Reply, Sheet
 from icsl_stream.models.large.runner import Runner
 from icsl_stream.serving.batcher import Batcher
 from icsl_stream.serving.metrics import Metrics
@@ -60,16 +60,23 @@ class Desk:
         """None if the context has to be sent whole."""
         if item.x.dtype != np.float64 or item.x.ndim != 2 or not 0 < len(item.x) <= MAX_QUERIES:
             raise ValueError(f"expected 1 to {MAX_QUERIES} queries, as rows of float64")
-        sheet, change = self.runner.contexts.sheet_of(item.stream), item.change
+        held, change = self.runner.contexts.peek(item.stream), item.change
+        sheet = held.sheet if held else None
         if change and not change.base:
             sheet = change.applied_to(None)
             if sheet.version != item.version:
                 raise ValueError("a context does not match its version")
         elif change and sheet and sheet.version == change.base:
             sheet = change.applied_to(sheet)
-        if sheet and sheet.version == item.version:
+        if not sheet or sheet.version != item.version:
+            return None
+        if not item.fresh:
             return Question(item.stream, sheet, item.x)
-        return None
+        base = held.fresh if held and item.fresh.base else None
+        if item.fresh.base != (base.version if base else None):
+            return None
+        fresh = _checked_fresh(item.fresh.applied_to(base), item, sheet)
+        return Question(item.stream, sheet, item.x, fresh=fresh)
 
     def _run(self, questions: list[Question]) -> list[Reply]:
         self.metrics.batch_streams.observe(len(questions))
@@ -80,3 +87,14 @@ class Desk:
                 log.warning("Stream %r: %s", question.stream, reply)
             self.metrics.events.labels("failed" if failed else "answered").inc(len(question.x))
         return replies
+
+
+def _checked_fresh(rows: Sheet, item: Item, sheet: Sheet) -> Fresh:
+    if (rows.is_text, rows.class_names) != (sheet.is_text, sheet.class_names):
+        raise ValueError("fresh rows do not have their context's columns and classes")
+    visible = item.visible
+    if visible is None or (visible.dtype, visible.shape) != (np.int64, (len(item.x),)):
+        raise ValueError("expected a count of visible rows for each query, as int64")
+    if not np.array_equal(visible, np.sort(visible).clip(0, len(rows.y))):
+        raise ValueError("the counts of visible rows fall, or are out of range")
+    return Fresh(rows, visible)

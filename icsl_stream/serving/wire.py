@@ -26,6 +26,8 @@ class Item(Struct):
     version: bytes  # of the context to answer from
     x: np.ndarray
     change: Change | None = None  # what makes that version, unless the model worker holds it
+    fresh: Change | None = None  # the rows learned since, for a network that appends them
+    visible: np.ndarray | None = None  # for each query, how many of those it may see
 
 
 class Request(Struct):

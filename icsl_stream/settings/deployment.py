@@ -11,8 +11,8 @@ from icsl_stream.settings.security import SecuritySettings
 from icsl_stream.settings.stream import StreamSettings
 from icsl_stream.settings.topics import TopicSettings
 from icsl_stream.settings.web import WebSettings
-
-GATE_SUFFIX = ".safetensors"
+from icsl_stream.settings.weights import SUFFIX as GATE_SUFFIX
+from icsl_stream.settings.weights import kind_of
 
 
 def _check_brokers(value: str) -> str:
@@ -41,7 +41,18 @@ class Settings(
 
     @property
     def gate_file(self) -> Path | None:
-        """The checkpoint, if it is the built-in model's and not a network's."""
-        is_wanted = any(own.uses_builtin for own in self.of_all_streams())
-        file = self.checkpoint
-        return file if file and file.suffix == GATE_SUFFIX and is_wanted else None
+        """The checkpoint, if it is a gate. Also if it could only be meant as one, so that loading
+        it says what is wrong."""
+        file, streams = self.checkpoint, self.of_all_streams()
+        if not file or not any(own.uses_builtin for own in streams):
+            return None
+        kind = kind_of(file)
+        may_be_a_networks = kind != "unreadable" and any(own.uses_network for own in streams)
+        is_meant = file.suffix == GATE_SUFFIX and not may_be_a_networks
+        return file if kind == "gate" or is_meant else None
+
+    def network_file(self, network: str) -> Path | None:
+        """The checkpoint, unless it is the gate. A model worker's machine need not have that."""
+        gates = ("gate",) if network == "sequence" else ("gate", "unreadable")
+        file = self.gate_file
+        return None if file and kind_of(file) in gates else self.checkpoint

@@ -11,7 +11,11 @@ from icsl_stream.messages.inputs import Tick
 from icsl_stream.models.factory import local_models, model_factory
 from icsl_stream.models.large.runner import Runner
 from icsl_stream.settings import Settings
-from tests.support.checkpoint import save_random_tabicl_checkpoint
+from tests.support.checkpoint import (
+    ARCHS,
+    save_random_sequence_checkpoint,
+    save_random_tabicl_checkpoint,
+)
 from tests.support.driver import (
     Driver,
     assert_same_answers,
@@ -23,16 +27,19 @@ from tests.support.driver import (
 from tests.support.networks import Neighbours
 
 
-@pytest.fixture(scope="module", params=["builtin", "tabpfn", "tabicl", "blend"])
+@pytest.fixture(scope="module", params=["builtin", "tabpfn", "tabicl", "blend", *ARCHS])
 def model(request, checkpoint, tmp_path_factory):
     """Makes drivers with a small memory, so that rows also leave it."""
     if request.param == "tabicl":
         checkpoint = save_random_tabicl_checkpoint(tmp_path_factory.mktemp("tabicl") / "small.ckpt")
-    make_model = local_models(Settings(checkpoint=checkpoint))
+    name = "sequence" if request.param in ARCHS else request.param
+    if name == "sequence":
+        checkpoint = save_random_sequence_checkpoint(tmp_path_factory.mktemp(name), request.param)
+    make_model = local_models(Settings(model=name, checkpoint=checkpoint))
     if request.param == "blend":  # with a network that earns some weight
         runner = Runner("tabpfn", Neighbours())
         make_model = model_factory(lambda _: runner)
-    options = {"model": request.param, "short_term_rows": 60, "long_term_rows": 20}
+    options = {"model": name, "short_term_rows": 60, "long_term_rows": 20}
 
     def new_driver(**more):
         driver = Driver(make_model, **options | more)
@@ -198,4 +205,4 @@ def test_a_change_of_model_or_memory_size_keeps_the_rows(model):
         driver.restart(**driver.options | changed)
         (prediction,) = driver.run(event(str(changed), {"a": 2, "b": 0, "c": 0}))
         assert (prediction.status, prediction.labels_seen) == ("ok", 120)
-        assert prediction.model in ("tabpfn", "tabicl") or prediction.label == "up"
+        assert prediction.model in ("tabpfn", "tabicl", "sequence") or prediction.label == "up"

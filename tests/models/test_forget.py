@@ -47,4 +47,4 @@ def test_a_restored_blend_drops_its_stored_rows_and_goes_on_without_waiting_for_
     assert not len(runner.contexts)
     refreshed_and_asked(restored, context_of(X))
     assert struct.pack("d", SECRET) not in restored.state()
-    assert np.array_equal(runner.contexts.sheet_of("s").x, X)
+    assert np.array_equal(runner.contexts.peek("s").sheet.x, X)

@@ -1,6 +1,8 @@
-"""Checkpoints of the real TabPFN v2 and TabICL architectures, with random weights."""
+"""Checkpoints of the real architectures, with random weights."""
 
 from dataclasses import asdict
+
+ARCHS = ["neox", "mamba", "jamba"]
 
 
 def save_random_checkpoint(path, **sizes):
@@ -32,6 +34,24 @@ def save_random_tabicl_checkpoint(path):
     for stage in ("col", "row", "icl"):
         config |= {f"{stage}_num_blocks": 1, f"{stage}_nhead": 2}
     torch.save({"state_dict": TabICL(**config).state_dict(), "config": config}, path)
+    return path
+
+
+def save_random_sequence_checkpoint(folder, arch, preset=None, **config):
+    import torch
+
+    from icsl_stream.models.sequence.checkpoint import to_bytes
+    from icsl_stream.models.sequence.config import PRESETS
+    from icsl_stream.models.sequence.network import SequenceNetwork
+
+    torch.manual_seed(0)
+    network = SequenceNetwork(PRESETS[preset or f"{arch}-tiny"].model_copy(update=config))
+    for name, weights in network.named_parameters():  # large enough for the context to matter
+        if weights.ndim == 2 and "A_log" not in name:
+            spread = 1 if name.startswith("embed") else 1.5 * weights.shape[-1] ** -0.5
+            torch.nn.init.normal_(weights, std=spread)
+    path = folder / f"{preset or arch}.safetensors"
+    path.write_bytes(to_bytes(network))
     return path
 
 

@@ -44,6 +44,24 @@ class Neighbours(Shares):
         return votes / votes.sum(1, keepdims=True)
 
 
+class AppendingNeighbours(Neighbours):
+    def __init__(self):
+        self.seen = []  # for each query, the first column of its rows
+
+    def predict_after(self, fitted, tails, queries):
+        return [
+            np.vstack(
+                [self._after(kept.table, tail, *each) for each in zip(tail.visible, x, strict=True)]
+            )
+            for kept, tail, x in zip(fitted, tails, queries, strict=True)
+        ]
+
+    def _after(self, table, tail, seen, query):
+        x, y = np.vstack([table.x, tail.x[:seen]]), np.append(table.y, tail.y[:seen])
+        self.seen.append(x[:, 0].tolist())
+        return self.answer(Table(x, y, []), query[None])
+
+
 def driver_of(network, budget_bytes=None, **settings):
     runner = Runner("tabpfn", network, budget_bytes)
     driver = Driver(model_factory(lambda _: runner), **{"model": "tabpfn"} | settings)

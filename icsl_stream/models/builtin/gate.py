@@ -10,11 +10,11 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file, save
 
 from icsl_stream.errors import IcslError, StoredFormatError
-from icsl_stream.settings.deployment import GATE_SUFFIX
+from icsl_stream.settings.weights import GATE_KEY, SUFFIX, misfit
 
 FORMAT_VERSION = 1
-METADATA_KEY = "icsl-gate"
-SHIPPED = Path(__file__).with_suffix(GATE_SUFFIX)
+METADATA_KEY = GATE_KEY
+SHIPPED = Path(__file__).with_suffix(SUFFIX)
 
 Array = Any  # NumPy's when serving, torch's when training
 
@@ -74,9 +74,13 @@ def load_gate(path: Path) -> Gate:
             version = int((file.metadata() or {})[METADATA_KEY].partition(":")[0])
         weights = load_file(path)
     except KeyError:
-        raise IcslError(f"{path} is not a gate from `icsl train`") from None
-    except (OSError, ValueError, TypeError, SafetensorError) as error:
-        raise IcslError(f"cannot read the gate {path}: {error}") from None
+        raise IcslError(misfit(path) or f"{path} is not a gate from `icsl train`") from None
+    except FileNotFoundError:
+        raise IcslError(f"no checkpoint at {path}: name a file from `icsl train`") from None
+    except OSError as error:
+        raise IcslError(f"cannot read the checkpoint {path}: {error}") from None
+    except (ValueError, TypeError, SafetensorError) as error:
+        raise IcslError(f"cannot read the checkpoint {path}, which is corrupt: {error}") from None
     if version != FORMAT_VERSION:
         raise StoredFormatError(f"the gate {path}", version, FORMAT_VERSION)
     shapes = {name: w.shape for name, w in weights.items() if np.isfinite(w).all()}

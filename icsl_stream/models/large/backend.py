@@ -1,7 +1,7 @@
 """What a stream asks of whatever runs the network: this process, or a model worker."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import blake2b
 from typing import Protocol
@@ -35,11 +35,25 @@ class Sheet:
 
 
 @dataclass(frozen=True, eq=False)
+class Fresh:
+    """The rows learned since a sheet was made, for a network that appends them to its cache."""
+
+    rows: Sheet  # at least one, with that sheet's columns and classes
+    visible: np.ndarray  # for each query, how many of them it may see; it never falls
+    earlier: Sheet | None = None  # the last ones that were answered from, with that sheet
+
+
+@dataclass(frozen=True, eq=False)
 class Question:
     stream: str
     sheet: Sheet
     x: np.ndarray
     earlier: Sheet | None = None  # the last one that was answered from
+    fresh: Fresh | None = None
+
+    def part(self, queries: slice) -> "Question":
+        fresh = self.fresh and replace(self.fresh, visible=self.fresh.visible[queries])
+        return replace(self, x=self.x[queries], fresh=fresh)
 
 
 Reply = np.ndarray | ModelUnavailableError  # probabilities, [queries, the sheet's class names]

@@ -55,7 +55,7 @@ class BlendModel:
         assert older, "a refresh comes before the first prediction"
         own = self._builtin.predict(context, _as_builtin_noted(fresh), queries)
         try:
-            network = self._large.predict(older, [], queries)
+            network = self._large.predict_from(older, context, fresh, queries)
         except ModelUnavailableError as error:
             return replace(own, failure=str(error))
         logs = readouts(own.probabilities, network.probabilities, class_rates(older))

@@ -17,10 +17,12 @@ class Held:
     sheet: Sheet
     plan: Plan
     fitted: list[Fitted]  # one for each of the plan's tables
+    fresh: Sheet | None = None  # the rows that they have read on into
 
     @cached_property
     def size_bytes(self) -> int:
         rows = self.sheet.x.nbytes + sum(table.x.nbytes for table in self.plan.tables)
+        rows += 2 * self.fresh.x.nbytes if self.fresh else 0
         return OVERHEAD_BYTES + rows + sum(each.size_bytes for each in self.fitted)
 
 
@@ -35,9 +37,9 @@ class Contexts:
     def __len__(self) -> int:
         return len(self._held)
 
-    def sheet_of(self, stream: str) -> Sheet | None:
+    def peek(self, stream: str) -> Held | None:
         """Safe to call from another thread."""
-        return held.sheet if (held := self._held.get(stream)) else None
+        return self._held.get(stream)
 
     def find(self, question: Question) -> Held | None:
         held = self._held.get(question.stream)

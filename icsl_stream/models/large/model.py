@@ -1,12 +1,14 @@
 """A pretrained network behind the model protocol."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from icsl_stream.errors import ModelUnavailableError
-from icsl_stream.memory.rows import Row
-from icsl_stream.models.large.backend import Backend, Question, Sheet
+from icsl_stream.memory.rows import Row, Rows, take_columns
+from icsl_stream.models.large.backend import Backend, Fresh, Question, Sheet
+from icsl_stream.models.large.registry import APPENDING
 from icsl_stream.models.large.together import ask
 from icsl_stream.models.protocol import Answers, Context, Queries
 
@@ -15,7 +17,7 @@ LIFETIME_WEIGHT = 250  # rows' worth that a class's lifetime share counts for in
 
 
 class LargeModel:
-    """A cached context cannot be extended, so fresh rows wait for the next refresh."""
+    """Fresh rows wait for the next refresh, unless the network appends them to its cache."""
 
     short_term_rows = 750
     long_term_rows = 250
@@ -23,8 +25,9 @@ class LargeModel:
     def __init__(self, name: str, backend: Backend, stream: str, *, corrects_rates: bool) -> None:
         self.name = self.state_format = name
         self._backend, self._stream, self._corrects_rates = backend, stream, corrects_rates
+        self._appends = name in APPENDING
         self._cached: tuple[Context, Sheet] | None = None
-        self._answered: Sheet | None = None
+        self._answered: Question | None = None
 
     def refresh_interval(self, revision: int) -> int:
         return min(LONGEST_INTERVAL, revision // 4 + 1)
@@ -33,14 +36,27 @@ class LargeModel:
         self._cached = None
 
     def predict(self, context: Context, fresh: Sequence[Row], queries: Queries) -> Answers:
-        if self._cached is None or self._cached[0] is not context:
-            self._cached = context, Sheet.of(context)
-        sheet = self._cached[1]
-        (reply,) = ask([(self._backend, Question(self._stream, sheet, queries.x, self._answered))])
+        return self.predict_from(context, context, fresh, queries)
+
+    def predict_from(
+        self, older: Context, context: Context, fresh: Sequence[Row], queries: Queries
+    ) -> Answers:
+        """With the network fitted to `older`, which may lack the newest rows of `context`."""
+        if self._cached is None or self._cached[0] is not older:
+            self._cached = older, Sheet.of(older)
+        sheet, last = self._cached[1], self._answered
+        question = Question(self._stream, sheet, queries.x, last.sheet if last else None)
+        if self._appends:
+            between = context.rows[context.rows.index.searchsorted(older.rows.index[-1] + 1) :]
+            later = between + Rows.of(fresh[: queries.visible[-1]])
+            question = replace(
+                question, fresh=_fresh(sheet, later, len(between) + queries.visible, last)
+            )
+        (reply,) = ask([(self._backend, question)])
         if isinstance(reply, ModelUnavailableError):
             raise reply
-        self._answered = sheet
-        scores = _at_true_rates(reply, context) if self._corrects_rates else reply
+        self._answered = replace(question, earlier=None)
+        scores = _at_true_rates(reply, older, question.fresh) if self._corrects_rates else reply
         return Answers(scores / scores.sum(1, keepdims=True), [b""] * len(scores))
 
     def forget(self) -> None:
@@ -62,9 +78,19 @@ def class_rates(context: Context) -> np.ndarray:
     return counts / counts.sum()
 
 
-def _at_true_rates(scores: np.ndarray, context: Context) -> np.ndarray:
+def _fresh(sheet: Sheet, rows: Rows, visible: np.ndarray, last: Question | None) -> Fresh | None:
+    if not len(rows):
+        return None
+    x = take_columns(rows.x, np.arange(sheet.x.shape[1]))
+    earlier = last.fresh.rows if last and last.fresh and last.sheet is sheet else None
+    return Fresh(replace(sheet, x=x, y=rows.y), visible, earlier)
+
+
+def _at_true_rates(scores: np.ndarray, context: Context, fresh: Fresh | None) -> np.ndarray:
     """The long-term rows are no fair sample: a balanced store overstates rare classes."""
     rates, counts = class_rates(context), np.bincount(context.rows.y, minlength=scores.shape[1])
     if context.long_rows:
-        scores = scores * rates * counts.sum() / counts.clip(1)
+        # Fresh rows are one, and dilute the others.
+        seen = counts + (fresh.visible[:, None] * rates if fresh else 0)
+        scores = scores * rates * seen.sum(-1, keepdims=True) / seen.clip(1)
     return np.where(counts, scores, rates / counts.sum())  # one that has left can still return

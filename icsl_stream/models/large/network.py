@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
@@ -14,6 +14,19 @@ class Table:
     x: np.ndarray  # [rows, columns], float64, with NaN for gaps
     y: np.ndarray  # 0, 1, ... with none missing
     categorical: list[int]  # the columns that hold category codes; all others are numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Tail:
+    """The rows learned after a table's, in its columns and classes."""
+
+    x: np.ndarray
+    y: np.ndarray
+    visible: np.ndarray  # for each query, how many of them it may see; it never falls
+
+    @classmethod
+    def none(cls, queries: np.ndarray) -> "Tail":
+        return cls(np.empty((0, queries.shape[1])), np.empty(0, int), np.zeros(len(queries), int))
 
 
 class Fitted(Protocol):
@@ -39,3 +52,13 @@ class Network(Protocol[F]):
 
     def predict(self, fitted: Sequence[F], queries: Sequence[np.ndarray]) -> list[np.ndarray]:
         """For each table, probabilities: [its queries, its classes]."""
+
+
+@runtime_checkable
+class Appending(Protocol):
+    """A network that can also read on past a fitted table."""
+
+    def predict_after(
+        self, fitted: Sequence[Any], tails: Sequence[Tail], queries: Sequence[np.ndarray]
+    ) -> list[np.ndarray]:
+        """A tail comes whole each time. A fitted table may cache what it has read, and so grow."""

@@ -6,15 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from icsl_stream.memory.rows import varying_columns
-from icsl_stream.models.large.backend import Sheet
+from icsl_stream.models.large.backend import Fresh, Sheet
 from icsl_stream.models.large.layout import Layout
-from icsl_stream.models.large.network import Table
+from icsl_stream.models.large.network import Table, Tail
 
 
 class _Choice(NamedTuple):
     """Between groups of classes. With no `table`, there is nothing to go by but the `shares`."""
 
     groups: list[np.ndarray]
+    numbers: np.ndarray  # each class's group, or -1
     shares: np.ndarray
     table: Table | None
 
@@ -32,11 +33,21 @@ class Plan:
         self._choices = list(self._split(self.layout.arrange(sheet.x), self._present))
         self.tables = [choice.table for choice in self._choices if choice.table]
 
+    def tails(self, fresh: Fresh) -> list[Tail]:
+        """One for each table. A row whose class the sheet lacks waits for the next sheet."""
+        seen = fresh.visible[-1]
+        x, labels = self.layout.arrange(fresh.rows.x[:seen]), fresh.rows.y[:seen]
+        tails = []
+        for y in (choice.numbers[labels] for choice in self._choices if choice.table):
+            own = np.flatnonzero(y >= 0)
+            tails.append(Tail(x[own], y[own], own.searchsorted(fresh.visible)))
+        return tails
+
     def combine(self, queries: int, answers: Iterable[np.ndarray]) -> np.ndarray:
         """Probabilities of all the sheet's classes, given those of each table."""
         probabilities, answers = np.zeros((queries, len(self._sheet.class_names))), iter(answers)
         probabilities[:, self._present] = 1
-        for groups, shares, table in self._choices:
+        for groups, _, shares, table in self._choices:
             chances = np.asarray(next(answers)) if table else np.tile(shares, (queries, 1))
             if chances.shape != (queries, len(groups)) or not (chances >= 0).all():
                 raise ValueError(f"it did not give {queries} x {len(groups)} probabilities")
@@ -55,7 +66,7 @@ class Plan:
         y = numbers[self._sheet.y]
         table = Table(x[y >= 0], y[y >= 0], self.layout.categorical)
         shares = np.bincount(table.y) / len(table.y)
-        yield _Choice(groups, shares, table if varying_columns(table.x).any() else None)
+        yield _Choice(groups, numbers, shares, table if varying_columns(table.x).any() else None)
         for group in groups:
             yield from self._split(x, group)
 

@@ -12,12 +12,13 @@ from icsl_stream.settings.stream import ENTRY_POINTS
 OURS = {
     "tabpfn": "icsl_stream.models.tabpfn.network:TabPFNNetwork",
     "tabicl": "icsl_stream.models.tabicl:TabICLNetwork",
+    "sequence": "icsl_stream.models.sequence.serving.network:CachedNetwork",
 }
+APPENDING = {"sequence"}  # a worker must know this without loading the network
 
 
 def load_runner(name: str, settings: Settings) -> Runner:
-    if settings.gate_file:
-        settings = settings.model_copy(update={"checkpoint": None})
+    settings = settings.model_copy(update={"checkpoint": settings.network_file(name)})
     try:
         make = (
             resolve_name(OURS[name])

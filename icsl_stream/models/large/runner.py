@@ -11,7 +11,7 @@ from icsl_stream.errors import ModelUnavailableError
 from icsl_stream.models.faults import reported
 from icsl_stream.models.large.backend import Question, Reply, Sheet
 from icsl_stream.models.large.contexts import Contexts, Held
-from icsl_stream.models.large.network import Network
+from icsl_stream.models.large.network import Appending, Network, Tail
 from icsl_stream.models.large.plan import Plan
 
 LARGEST_BATCH = 64
@@ -76,11 +76,11 @@ class Runner:
         if others := self.contexts.size_bytes - own_bytes:
             self.contexts.shrink_to(own_bytes + others // 2)
             return self._attempt([question])[0]
-        if not own or len(question.x) == 1:
+        if not own or not (half := len(question.x) // 2):
             return ModelUnavailableError(cause)
         parts = []
-        for x in np.array_split(question.x, 2):
-            (part,) = self._attempt([replace(question, x=x)])
+        for queries in slice(half), slice(half, None):
+            (part,) = self._attempt([question.part(queries)])
             if isinstance(part, ModelUnavailableError):
                 return part
             parts.append(part)
@@ -109,12 +109,21 @@ class Runner:
             self._most_cells, self._cell_bytes = cells, held.size_bytes / cells
 
     def _predict(self, batch: list[Question], contexts: list[Held]) -> list[np.ndarray]:
-        fitted, queries = [], []
-        for question, held in zip(batch, contexts, strict=True):
+        asked, network = list(zip(batch, contexts, strict=True)), self.network
+        fitted, queries, tails = [], [], []
+        for question, held in asked:
+            x, tables = held.plan.layout.arrange(question.x), len(held.fitted)
             fitted += held.fitted
-            queries += [held.plan.layout.arrange(question.x)] * len(held.fitted)
-        answers = iter(self.network.predict(fitted, queries) if fitted else [])
-        return [h.plan.combine(len(q.x), answers) for q, h in zip(batch, contexts, strict=True)]
+            queries += [x] * tables
+            tails += held.plan.tails(question.fresh) if question.fresh else [Tail.none(x)] * tables
+        if isinstance(network, Appending):
+            answers = iter(network.predict_after(fitted, tails, queries) if fitted else [])
+            for question, held in asked:  # they may have grown
+                fresh = question.fresh.rows if question.fresh else None
+                self.contexts.keep(question.stream, replace(held, fresh=fresh))
+        else:
+            answers = iter(network.predict(fitted, queries) if fitted else [])
+        return [held.plan.combine(len(question.x), answers) for question, held in asked]
 
 
 def _cells(sheet: Sheet) -> int:

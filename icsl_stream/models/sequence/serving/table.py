@@ -1,0 +1,72 @@
+"""One table as an ensemble reads it, and how far it has read."""
+
+import numpy as np
+from scipy.special import softmax
+
+from icsl_stream.models.devices import held_bytes
+from icsl_stream.models.large.network import Table, Tail
+from icsl_stream.models.sequence.encoding import Encoding
+from icsl_stream.models.sequence.members import members
+from icsl_stream.models.sequence.serving.cache import Cache
+from icsl_stream.models.sequence.serving.reader import Reading
+
+NONE = np.empty(0, int)
+
+
+class CachedTable:
+    """The table fixes the encoding, so that a row of its tail changes no earlier token."""
+
+    def __init__(self, table: Table, count: int, *, shuffles_rows: bool) -> None:
+        self._encoding = Encoding(table.x, table.categorical)
+        sizes = self._encoding.width, int(table.y.max()) + 1, len(table.y)
+        each = members(count, *sizes, shuffles_rows=shuffles_rows)
+        self._features = np.stack([member.features for member in each])
+        self._classes = np.stack([member.classes for member in each])
+        self._rows = np.stack([member.rows for member in each])
+        self._first = self._latest = Cache()  # after the table, and after `_tail` too
+        self._tail = Tail.none(table.x)
+
+    @property
+    def size_bytes(self) -> int:
+        return held_bytes([self._first, self._latest])
+
+    def first_reading(self, table: Table) -> Reading:
+        member = np.arange(len(self._rows))[:, None]
+        x, y = self._inputs(table.x)[member, self._rows], self._classes[member, table.y[self._rows]]
+        return Reading(Cache(), x, y, NONE, NONE)
+
+    def has_read_table(self, cache: Cache) -> None:
+        self._first = self._latest = cache
+
+    def next_reading(self, tail: Tail, queries: np.ndarray) -> Reading:
+        """If the tail has changed, or a query must see less of it, it is read again."""
+        read = len(self._tail.y)
+        if tail.visible[0] < read or not _starts_with(tail, self._tail):
+            self._latest, self._tail, read = self._first, Tail.none(tail.x), 0
+        x, y, follows = tail.x[read:], tail.y[read:], tail.visible - read
+        # A query that is also the very next row shares its token, as all do when labels are prompt.
+        is_row = follows < len(x)
+        is_row[is_row] = _equal(queries[is_row], x[follows[is_row]]).all(1)
+        asked = np.where(is_row, follows, len(x) + np.cumsum(~is_row) - 1)
+        inputs = self._inputs(np.concatenate([x, queries[~is_row]]))
+        return Reading(self._latest, inputs, self._classes[:, y], follows[~is_row], asked)
+
+    def has_read_tail(self, tail: Tail, cache: Cache) -> None:
+        self._tail, self._latest = tail, cache
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        """From [members, queries, the network's classes] to [queries, the table's classes]."""
+        own = np.take_along_axis(logits.astype(float), self._classes[:, None], axis=2)
+        return softmax(own, axis=2).mean(0)
+
+    def _inputs(self, x: np.ndarray) -> np.ndarray:
+        return self._encoding(x).take(self._features, axis=1).swapaxes(0, 1)
+
+
+def _starts_with(tail: Tail, start: Tail) -> bool:
+    rows = len(start.y)
+    return np.array_equal(tail.y[:rows], start.y) and bool(_equal(tail.x[:rows], start.x).all())
+
+
+def _equal(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return (a == b) | (np.isnan(a) & np.isnan(b))

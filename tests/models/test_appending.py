@@ -1,0 +1,113 @@
+"""What lies between a stream and a network that appends fresh rows to its cache."""
+
+import numpy as np
+import pytest
+
+from icsl_stream.models.factory import model_factory
+from icsl_stream.models.large.registry import OURS, load_runner
+from icsl_stream.models.large.runner import Runner
+from icsl_stream.models.sequence.serving.reader import Reader
+from icsl_stream.settings import Settings
+from icsl_stream.settings.stream import _NETWORKS
+from tests.support.checkpoint import save_random_sequence_checkpoint
+from tests.support.driver import (
+    Driver,
+    assert_same_answers,
+    event,
+    label,
+    prequential,
+    threshold_task,
+)
+from tests.support.networks import AppendingNeighbours
+
+
+def driver_of(runner, **settings):
+    return Driver(model_factory(lambda _: runner), **{"model": "sequence"} | settings)
+
+
+@pytest.fixture
+def runner(tmp_path):
+    checkpoint = save_random_sequence_checkpoint(tmp_path, "jamba")
+    return load_runner("sequence", Settings(checkpoint=checkpoint))
+
+
+def test_the_settings_name_the_networks_that_can_be_loaded():
+    assert set(_NETWORKS) == set(OURS)
+
+
+def test_a_micro_batch_of_several_streams_is_one_pass_with_two_tokens_an_event(runner, monkeypatch):
+    driver, passes, run = driver_of(runner, refresh=1000), [], Reader._run
+    rows, labels = threshold_task(100)[0], "ab" * 50
+    records = [prequential(rows, labels, stream=stream) for stream in "xyz"]
+    driver.run(*(record for own in records for record in own[:100]))
+    fits, size = runner.counts["fits"], runner.contexts.size_bytes
+    monkeypatch.setattr(
+        Reader,
+        "_run",
+        lambda self, each: passes.append([r.tokens for r in each]) or run(self, each),
+    )
+    driver.run(*(record for own in records for record in own[100:]))
+    assert passes == [[2 * 50 + 1] * 3]
+    assert runner.counts["fits"] == fits
+    assert runner.contexts.size_bytes > size
+
+
+def test_the_cache_stays_bounded(runner):
+    driver, sizes = driver_of(runner, short_term_rows=40, long_term_rows=0, refresh=20), []
+    records = prequential(*threshold_task(300))
+    for start in range(0, 600, 10):
+        driver.run(*records[start : start + 10])
+        sizes.append(runner.contexts.size_bytes)
+    assert max(sizes[30:]) <= max(sizes[:30])
+
+
+@pytest.mark.parametrize("classes", [3, 25])
+def test_a_label_and_its_correction_count_at_once_with_any_number_of_classes(classes):
+    runner = Runner("sequence", AppendingNeighbours())
+    driver = driver_of(runner, refresh=1000)
+    driver.run(*prequential([{"a": n} for n in range(classes)], range(classes)), event("e", {}))
+    fits = runner.counts["fits"]
+    asked = driver.run(
+        *(event("far", {"a": 900}), label("far", 1), event("again", {"a": 900})),
+        *(label("far", 0), event("corrected", {"a": 900})),
+    )
+    assert [p.label for p in asked[1:]] == [1, 0]
+    assert asked[0].probabilities["1"] < 0.5
+    assert runner.counts["fits"] == fits
+
+
+def test_the_blends_network_sees_each_label_once_however_old_its_context():
+    network = AppendingNeighbours()
+    settings = {"model": "blend", "blend_with": "sequence", "refresh": 500}
+    driver_of(Runner("sequence", network), **settings).run(
+        *prequential([{"a": n} for n in range(700)], "ab" * 350)
+    )
+    assert network.seen == [list(range(count)) for count in range(2, 700)]
+
+
+def test_out_of_memory_splits_the_queries_and_each_keeps_what_it_may_see():
+    class Cramped(AppendingNeighbours):
+        def predict_after(self, fitted, tails, queries):
+            if len(queries[0]) > 3:
+                raise MemoryError
+            return super().predict_after(fitted, tails, queries)
+
+    records = prequential(*threshold_task(120))
+    cramped, roomy = (driver_of(Runner("sequence", n)) for n in (Cramped(), AppendingNeighbours()))
+    assert_same_answers(cramped.run(*records), roomy.run(*records), tolerance=1e-6)
+
+
+def test_the_balanced_memory_does_not_inflate_a_rare_class_as_fresh_rows_dilute_it():
+    class Shares(AppendingNeighbours):
+        def predict_after(self, fitted, tails, queries):
+            ((kept,), (tail,)) = fitted, tails
+            rare = kept.table.y.sum() + np.append(0, tail.y.cumsum())[tail.visible]
+            share = rare / (len(kept.table.y) + tail.visible)
+            return [np.stack([1 - share, share], 1)]
+
+    rare = np.arange(12_000) % 100 == 0
+    driver = driver_of(
+        Runner("sequence", Shares()), short_term_rows=200, long_term_rows=100, refresh=1000
+    )
+    last = driver.run(*prequential([{"a": n % 7} for n in range(len(rare))], rare.tolist()))[8000:]
+    assert np.mean([p.probabilities["true"] for p in last]) == pytest.approx(0.01, rel=0.15)
