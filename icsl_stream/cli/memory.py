@@ -105,7 +105,7 @@ def import_history(
     from icsl_stream.evaluation.history import History, in_chunks
 
     settings = _settings(config, brokers, prefix)
-    table = SampleFile(file, label, id_column, decimal, limit)
+    table = SampleFile(file, label, id_column, decimal, limit, settings=settings)
     history, imported = History(table, settings.of_stream(stream).default_label), 0
     with _commanding(settings, stream, timeout) as commander, progress_bar() as bar:
         checked = bar.track(history, history.about_rows, description="checking")

@@ -13,6 +13,8 @@ from icsl_stream.messages.columns import Columns
 from icsl_stream.messages.commands import PastRow, checked_row
 from icsl_stream.messages.inputs import MAX_RECORD_BYTES
 from icsl_stream.messages.labels import Classes, LabelValue
+from icsl_stream.messages.selection import Selection
+from icsl_stream.settings.topics import TopicSettings
 
 CHUNK_ROWS = 1000
 CHUNK_BYTES = MAX_RECORD_BYTES - 2048  # leaves room for the rest of a command
@@ -57,7 +59,9 @@ class History:
     def _rows(self) -> Iterator[PastRow]:
         table = self._table
         if is_export(table.path):
-            return islice(read_export(table.path), table.limit)
+            select = Selection(table.settings or TopicSettings())
+            rows = islice(read_export(table.path), table.limit)
+            return (PastRow(row.id, row.label, select(row.features)) for row in rows)
         return (PastRow(sample.id, sample.label, sample.features) for sample in table)
 
 
