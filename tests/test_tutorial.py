@@ -31,8 +31,8 @@ def test_the_tutorial_leads_from_a_backtest_to_a_drift_alert(deployment, tmp_pat
                 os.killpg(shell.pid, signal.SIGKILL)
         output = shell.stdout.read()
 
-    plain, keen = map(float, re.findall(r"(?im)^balanced\D+([\d.]+)", output))
-    assert keen > plain + 3
+    plain, keen = map(float, re.findall(r"(?m)^macro F1 +([\d.]+)", output))
+    assert keen > plain + 0.03
     *predictions, alert = [json.loads(line) for line in re.findall(r'(?m)^\{"stream".*', output)]
     assert [each["status"] for each in predictions] == ["ok"] * 3
     assert (alert["kind"], alert["state"]) == ("feature_drift", "firing")
