@@ -15,7 +15,7 @@ from icsl_stream.messages.columns import Column
 SCHEMA_CHANGES = ("added", "removed", "type")
 FAULTS = ("missing", "stuck", "unit", "new_categories")
 ABSENT = 0.005  # a feature with fewer values than this was not there
-UNIT_FACTOR = 1.9
+UNIT_FACTOR, WANDERING_FACTOR = 1.9, 8
 
 
 class Finding(NamedTuple):
@@ -37,26 +37,38 @@ class Finding(NamedTuple):
         }
 
 
+class Numbers(NamedTuple):
+    usual: Level
+    now: Level
+    edges: np.ndarray
+
+
 class Case(NamedTuple):
     name: str
     rises: list[Rise]  # the strongest first
     latest: np.ndarray  # each signal's rate in the latest block, which is wholly after the change
-    levels: tuple[Level, Level] | None  # a number's usual and latest
-    edges: np.ndarray
+    wanders: bool  # then it takes more to call a change a fault
+    numbers: Numbers | None  # None for text
 
     def finding(self) -> Finding:
         by_signal = {rise.signal: rise for rise in self.rises}
         if rise := by_signal.get(MISSING) or by_signal.get(PRESENT):
             return self._gaps(rise)
         rise = by_signal.get(REPEATS)
-        if rise and (self.latest[REPEATS] > 0.98 or rise is self.rises[0]):
+        if rise and self._is_stuck(rise):
             return self._share("stuck", rise, "looks stuck: values that repeat the last")
         if rise := by_signal.get(UNKNOWN):
             return self._share("new_categories", rise, "has new categories: their share")
-        rise = next(rise for rise in self.rises if rise.signal < BINS)
-        if not self.levels:
+        if not (rise := next((rise for rise in self.rises if rise.signal < BINS), None)):
+            return self._share("repeats", self.rises[0], "varies less: values that repeat the last")
+        if not self.numbers:
             return self._share("mix", rise, "has another mix of categories: one group of them")
-        return self._unit(rise, *self.levels) or self._shift(rise, *self.levels)
+        return self._unit(rise, *self.numbers[:2]) or self._shift(rise, *self.numbers)
+
+    def _is_stuck(self, repeats: Rise) -> bool:
+        """Each gap breaks a row of repeats. A flag that wanders is often down for a block."""
+        is_constant = self.latest[REPEATS] > 0.98 - 1.5 * self.latest[MISSING]
+        return bool(is_constant) and (not self.wanders or repeats.before < 0.25)
 
     def _share(self, change: str, rise: Rise, words: str) -> Finding:
         now = max(rise.now, float(self.latest[rise.signal]))  # a run's first block is diluted
@@ -80,7 +92,8 @@ class Case(NamedTuple):
         if not usual.log_sd or not now.log_sd or abs(now.negative - usual.negative) > 0.2:
             return None
         reshaped = abs(log((now.log_sd + 1e-3) / (usual.log_sd + 1e-3)))
-        if not log(UNIT_FACTOR) < abs(moved) < 150 or reshaped > min(abs(moved) / 2, 0.5):
+        least = max(log(WANDERING_FACTOR), 2 * usual.log_sd) if self.wanders else log(UNIT_FACTOR)
+        if not least < abs(moved) < 150 or reshaped > min(abs(moved) / 2, 0.5):
             return None
         size = (
             f"{float(f'{exp(abs(moved)):.2g}'):,.10g} times {'larger' if moved > 0 else 'smaller'}"
@@ -89,7 +102,7 @@ class Case(NamedTuple):
         sizes = exp(usual.log_mean), exp(now.log_mean)
         return Finding(self.name, "unit", *sizes, words, rise, {"factor": exp(moved)})
 
-    def _shift(self, rise: Rise, usual: Level, now: Level) -> Finding:
+    def _shift(self, rise: Rise, usual: Level, now: Level, edges: np.ndarray) -> Finding:
         moved = now.mean - usual.mean
         if abs(moved) > 0.3 * max(usual.sd, now.sd / 2):
             before, after = _apart(usual.mean, now.mean)
@@ -97,7 +110,7 @@ class Case(NamedTuple):
             more = {"sd": round(moved / usual.sd, 2)} if usual.sd > 1e-6 * abs(moved) else {}
             words += f" ({more['sd']:+,.1f} sd)" if more else ""
             return Finding(self.name, "shift", usual.mean, now.mean, words, rise, more)
-        low, high = _apart(*np.append(self.edges, np.inf)[rise.signal : rise.signal + 2].tolist())
+        low, high = _apart(*np.append(edges, np.inf)[rise.signal : rise.signal + 2].tolist())
         place = {0: f"below {high}", BINS - 1: f"above {low}"}.get(rise.signal, f"{low} to {high}")
         return self._share("spread", rise, f"is spread differently: the share of values {place}")
 

@@ -48,7 +48,7 @@ class Episode(Struct, array_like=True):
         has_trials = self.tally[0][1] >= max(WINDOW_TRIALS, min(lead.trials, lead.trials_before))
         # A subject that has gone brings no more trials.
         if length >= WINDOW and (has_trials or length >= how.memory):
-            self._close_window(how)
+            self._close_window(how, hits.shape[1])
             self.window_start, self.tally = position, []
 
     def notice(self, message: str, **figures: Any) -> Notice:
@@ -57,11 +57,13 @@ class Episode(Struct, array_like=True):
             return Notice(self.kind, message, figures | {"outcome": self.outcome}, "resolved")
         return Notice(self.kind, message, figures)
 
-    def _close_window(self, how: Sensitivity) -> None:
+    def _close_window(self, how: Sensitivity, signals: int) -> None:
         lasting = []
         for rise, (hits, trials) in zip(self.rises, self.tally, strict=True):
             rise.now = hits / trials if trials else rise.now
-            halfway = min(1, (rise.before + float(how.limit(np.array(rise.before)))) / 2)
+            halfway = min(
+                1, (rise.before + how.limit(np.full(signals, rise.before))[rise.signal]) / 2
+            )
             if rise.now > halfway + sqrt(halfway * (1 - halfway) / max(trials, 1)):
                 lasting.append(rise)
         self.windows += 1

@@ -3,9 +3,16 @@
 import numpy as np
 from msgspec import field
 
-from icsl_stream.drift.bins import SETTLED, Bins
+from icsl_stream.drift.bins import BINS, SETTLED, Bins
 from icsl_stream.drift.block import MISSING, PRESENT, SIGNALS, Block
-from icsl_stream.drift.diagnosis import FAULTS, SCHEMA_CHANGES, Case, Finding, with_type_changes
+from icsl_stream.drift.diagnosis import (
+    FAULTS,
+    SCHEMA_CHANGES,
+    Case,
+    Finding,
+    Numbers,
+    with_type_changes,
+)
 from icsl_stream.drift.episode import Episode
 from icsl_stream.drift.moments import COUNT, Level
 from icsl_stream.drift.monitor import Monitor
@@ -14,6 +21,7 @@ from icsl_stream.drift.rates import TRIALS, Rates, Rise, Sensitivity
 from icsl_stream.messages.alerts import AlertKind
 from icsl_stream.messages.columns import Column
 
+POINTS = np.array([*[0.08] * BINS, 0.25, 0.05, 0.05, 0.05], np.float32)  # for each signal
 LEVEL_BLOCKS = 8  # one block in so many adds to the features' usual levels
 FIRST_LEVEL_VALUES = 256
 
@@ -22,9 +30,9 @@ class FeatureMonitor(Monitor):
     """Its subjects are the columns."""
 
     BLOCK = 128
-    HOW = Sensitivity(odds=1.75, points=0.05, evidence=12, memory=50_000)
+    HOW = Sensitivity(odds=1.75, points=POINTS, evidence=12, memory=50_000)
     # Faults have their own pace, so that restless features cannot hold back word of a broken one.
-    REFILLS = {"schema": 10_000, "fault": 10_000, "move": 10_000}  # noqa: RUF012
+    REFILLS = {"schema": 6000, "fault": 6000, "move": 6000}  # noqa: RUF012
 
     rates: Rates = field(default_factory=lambda: Rates.empty(SIGNALS))
     bins: Bins = field(default_factory=Bins)
@@ -69,10 +77,12 @@ class FeatureMonitor(Monitor):
         for rise in rises:
             by_column.setdefault(rise.subject, []).append(rise)
         findings, bins, edges = [], self.bins, self.bins.edges()
+        wandering = self.rates.wandering(self.HOW)
         for at, own in by_column.items():
             (name, is_text), centre = columns[at], float(bins.centre[at])
             levels = Level.of(bins.level[:, at], centre), Level.of(sums[:, at], centre)
-            found = Case(name, own, latest[at], None if is_text else levels, edges[:, at]).finding()
+            numbers = None if is_text else Numbers(*levels, edges[:, at])
+            found = Case(name, own, latest[at], bool(wandering[at]), numbers).finding()
             found.rise.strength = own[0].strength
             findings.append(found)
         return findings
@@ -93,7 +103,8 @@ class FeatureMonitor(Monitor):
         return notices
 
     def _may_tell(self, findings: list[Finding], pace: str) -> bool:
-        return any(found.rise.strength >= 1 for found in findings) and self._allows(pace)
+        is_sure = any(found.rise.strength >= 1 for found in findings)
+        return is_sure and self._allows(pace, slice(None) if pace == "move" else None)
 
     def _alert(self, kind: AlertKind, told: list[Finding], parts: list[Finding], ms: int) -> Notice:
         for found in told:

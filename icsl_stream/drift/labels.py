@@ -24,7 +24,7 @@ class LabelBlock(Struct, array_like=True):
 class LabelMonitor(Monitor):
     BLOCK = 32
     HOW = Sensitivity(odds=1.5, points=0, evidence=9.5, memory=20_000)
-    REFILLS = {"error_rise": 5000, "class_shift": 20_000}  # noqa: RUF012
+    REFILLS = {"error": 3000, "recall": 10_000, "share": 8000}  # noqa: RUF012
 
     rates: Rates = field(default_factory=lambda: Rates.empty(2))
 
@@ -40,9 +40,8 @@ class LabelMonitor(Monitor):
         if rises and rises[0].strength >= 1:
             errors = [rise for rise in rises if rise.subject == ERROR or rise.subject % 2]
             shares = [rise for rise in rises if rise not in errors]
-            for fall in errors:
-                if fall.signal == DOWN and fall.strength >= 1:
-                    self._improve(fall.subject)
+            # An error that has fallen is learned afresh, and silently.
+            self.rates.restart([r.subject for r in errors if r.signal == DOWN and r.strength >= 1])
             errors = [rise for rise in errors if rise.signal == UP]
             notices += self._errors(errors, counts, names, ms) + self._shares(shares, names, ms)
         return notices
@@ -68,13 +67,6 @@ class LabelMonitor(Monitor):
             hits[ERROR] += -excess, excess
         return hits, hits + hits[:, ::-1]
 
-    def _improve(self, subject: int) -> None:
-        """A lower error is the normal at once, and silently."""
-        trials, right, squares, blocks = fall = self.rates.run[:, subject, DOWN].tolist()
-        self.rates.restart([subject])
-        errors = trials, trials - right, trials - 2 * right + squares, blocks
-        self.rates.usual[:, subject] = np.transpose([errors, fall])
-
     def _errors(
         self, rises: list[Rise], counts: np.ndarray, names: list[str], ms: int
     ) -> list[Notice]:
@@ -87,7 +79,9 @@ class LabelMonitor(Monitor):
         # Labels of a hard class that come in a lump every night are no news.
         of_mix = self._usual_class_errors() @ counts.sum(1) / self.BLOCK
         is_lump = whole and not classes and of_mix > (whole.before + whole.now) / 2
-        if (is_lump and self._is_habit("lump", [ERROR], ms)) or not self._allows("error_rise"):
+        if is_lump and self._is_habit("lump", [ERROR], ms):
+            return []
+        if not self._allows("error" if whole else "recall", CLASS_ERRORS):
             return []
         if is_lump:
             self._repeat("lump", ms)
@@ -111,7 +105,7 @@ class LabelMonitor(Monitor):
         holds = self._subjects(SHARES)
         if not rises or rises[0].strength < 1 or self._is_habit("class_shift", holds, ms):
             return []
-        if not self._allows("class_shift"):
+        if not self._allows("share", SHARES):
             return []
         self._repeat("class_shift", ms)
         if len(holds) == 2:  # the one is the other's mirror, and the rarer is the news

@@ -7,11 +7,12 @@ from msgspec import Struct
 
 from icsl_stream.drift.episode import Episode
 from icsl_stream.drift.notice import Mark
-from icsl_stream.drift.pace import Habit, Pace
+from icsl_stream.drift.pace import BURST, Habit, Pace
 from icsl_stream.drift.rates import TRIALS, Rates, Rise, Sensitivity
 from icsl_stream.messages.alerts import AlertKind
 
 TIDYING_BLOCKS = 8
+RESTLESS_SHARE = 0.2  # of the subjects
 
 
 class Monitor(Struct, array_like=True):
@@ -61,9 +62,14 @@ class Monitor(Struct, array_like=True):
             self.episodes = [episode for episode in self.episodes if not episode.outcome]
         return self.rates.add(hits, trials, self.blocks - 1, self.HOW), over
 
-    def _allows(self, pace: str) -> bool:
-        """A rise that has to wait stays in its run, and is found again."""
-        return self.paces.setdefault(pace, Pace()).allows(self.position, self.REFILLS[pace])
+    def _allows(self, name: str, among: slice | None) -> bool:
+        """A rise that has to wait stays in its run, and is found again.
+
+        If many subjects `among` these wander, one always moves: an alert takes the whole bucket.
+        """
+        is_restless = among and self.rates.wandering(self.HOW)[among].mean() >= RESTLESS_SHARE
+        pace, tokens = self.paces.setdefault(name, Pace()), BURST if is_restless else 1
+        return pace.allows(self.position, self.REFILLS[name], tokens)
 
     def _is_habit(self, name: str, subjects: list[int], now_ms: int) -> bool:
         """If so, the subjects' runs count as usual."""

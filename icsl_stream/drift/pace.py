@@ -15,11 +15,12 @@ class Pace(Struct, array_like=True):
     quiet_until: int = 0
     full_at: int = 0
 
-    def allows(self, position: int, refill: int) -> bool:
-        """Takes a token if so."""
-        if position < max(self.quiet_until, self.full_at - (BURST - 1) * refill):
+    def allows(self, position: int, refill: int, tokens: int = 1) -> bool:
+        """Takes the tokens if so."""
+        if position < max(self.quiet_until, self.full_at - (BURST - tokens) * refill):
             return False
-        self.quiet_until, self.full_at = position + COOLDOWN, max(self.full_at, position) + refill
+        self.quiet_until = position + COOLDOWN
+        self.full_at = max(self.full_at, position) + tokens * refill
         return True
 
 

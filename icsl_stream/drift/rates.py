@@ -1,6 +1,5 @@
 """Finds lasting rises in many rates at once. Every statistical alert rests on this."""
 
-from math import log, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +9,12 @@ from scipy.special import rel_entr
 # A tally sums these over blocks. The squares, of hits over trials, give the scatter between blocks.
 TRIALS, HITS, SQUARES, BLOCKS = range(4)
 LEARNING_BLOCKS = 3
+SHORT_HISTORY = 2000  # trials
 
 
 class Sensitivity(NamedTuple):
     odds: float  # a rise counts once the odds are this many times the usual
-    points: float  # and the rate is this much higher
+    points: float | np.ndarray  # and the rate is this much higher, for each signal
     evidence: float  # the log-likelihood ratio that one rate alone would need
     memory: int  # trials in the usual rate
 
@@ -63,17 +63,18 @@ class Rates(Struct, array_like=True):
         usual, run = self.usual, self.run
         self.start[run[TRIALS] == 0] = block
         run += (trials, hits, hits * hits / np.maximum(trials, 1), np.sign(trials))
-        rate = (usual[HITS] + 0.5) / (usual[TRIALS] + 1)
-        limit, needed = how.limit(rate), how.evidence + log(rate.size or 1)
+        known = usual[TRIALS] + 1
+        rate = (usual[HITS] + 0.5) / known
+        variance = rate * (1 - rate)
+        limit = np.maximum(how.limit(rate), rate + 3 * np.sqrt(variance / known))
         running = (run[HITS] > limit * run[TRIALS]) & (usual[BLOCKS] >= LEARNING_BLOCKS)
-        # Pearson's statistic is quick, and no less than the evidence.
-        expected = rate * run[TRIALS]
-        likely = running & ((run[HITS] - expected) ** 2 > needed / 2 * expected * (1 - rate))
-        running &= run[TRIALS] <= usual[TRIALS]  # or else the usual was never known
+        # Pearson's statistic is quick, and rules most runs out.
+        excess = run[HITS] - rate * run[TRIALS]
+        likely = running & (excess * excess > how.evidence * variance * run[TRIALS])
+        running &= run[TRIALS] <= known + SHORT_HISTORY  # or else the usual was never known
         rises = []
         if likely.any():
-            likely &= run[BLOCKS] > 1
-            strengths = _evidence(usual[:, likely], run[:, likely]) / needed
+            strengths = self._strengths(likely, how)
             running[likely] |= strengths >= 1
             current = (hits > limit * trials)[likely] & (strengths >= 0.5)
             places = np.argwhere(likely)[current].tolist()
@@ -82,7 +83,14 @@ class Rates(Struct, array_like=True):
         usual += ended
         run -= ended
         usual *= how.memory / np.maximum(usual[TRIALS], how.memory)
-        return sorted(rises, key=lambda rise: -rise.strength)
+        rises.sort(key=lambda rise: -rise.strength)
+        # What began in this very block may be a blip, and cannot be measured yet.
+        began = {rise.subject: rise.start for rise in reversed(rises)}
+        return [rise for rise in rises if max(rise.start, began[rise.subject]) < block]
+
+    def wandering(self, how: Sensitivity) -> np.ndarray:
+        """For each subject, whether a rate of it varies far more than chance would have it."""
+        return (_wander(self.usual, how.points) > 2).any(1)
 
     def absorb(self, subjects: list[int]) -> None:
         """Count their runs as usual, which widens the scatter that is expected of them."""
@@ -91,6 +99,13 @@ class Rates(Struct, array_like=True):
 
     def restart(self, subjects: list[int]) -> None:
         self.usual[:, subjects] = self.run[:, subjects] = 0
+
+    def _strengths(self, chosen: np.ndarray, how: Sensitivity) -> np.ndarray:
+        """The more rates are tested, and the more often, the more evidence each one needs."""
+        usual, points = self.usual[:, chosen], np.broadcast_to(how.points, chosen.shape)[chosen]
+        activity = (10 * usual[TRIALS] / self.usual[TRIALS].max()).clip(0.02, 1)
+        needed = how.evidence + np.log(chosen.size * activity)
+        return _evidence(usual, self.run[:, chosen], _wander(usual, points)) / needed
 
     def _rise(self, place: list[int], strength: float) -> Rise:
         subject, signal = place
@@ -102,12 +117,22 @@ class Rates(Struct, array_like=True):
         )
 
 
-def _evidence(usual: np.ndarray, run: np.ndarray) -> np.ndarray:
-    """The log-likelihood ratio of two rates to one, less for a rate that always wandered."""
+def _wander(usual: np.ndarray, points: float | np.ndarray) -> np.ndarray:
+    """The variance between blocks that chance does not explain, in units of what it does."""
+    trials, hits, squares, blocks = usual.astype(np.float64)
+    trials = np.maximum(trials, 1)
+    rate, freedom = np.minimum(hits / trials, 1), np.maximum(blocks - 1, 1)
+    variance = np.maximum(rate * (1 - rate) + 1 / trials, points / 2)  # less would not matter
+    chi_square = (squares - hits * rate) / variance
+    return np.maximum(chi_square - freedom - 2 * np.sqrt(2 * freedom), 0) / freedom
+
+
+def _evidence(usual: np.ndarray, run: np.ndarray, wander: np.ndarray) -> np.ndarray:
+    """The log-likelihood ratio of two rates to one, with a discount for a rate that wanders.
+
+    Wandering averages out slowly over a run, and a short history has seen only part of it.
+    """
     trials, hits = np.array([usual[:2], run[:2]], np.float64).swapaxes(0, 1)
     rates, pooled = np.minimum(hits / trials, 1), (hits.sum(0) / trials.sum(0)).clip(1e-9, 1 - 1e-9)
     ratio = (trials * (rel_entr(rates, pooled) + rel_entr(1 - rates, 1 - pooled))).sum(0)
-    freedom, rate = np.maximum(usual[BLOCKS] - 1, 1), rates[0]
-    chi_square = (usual[SQUARES] - hits[0] * rate) / (rate * (1 - rate) + 1 / trials[0])
-    scatter = (chi_square - sqrt(2) * np.sqrt(freedom)) / freedom  # less what chance may add
-    return ratio / np.maximum(scatter, 1)
+    return ratio / (1 + wander * np.sqrt(run[BLOCKS]) * (1 + SHORT_HISTORY / usual[TRIALS]))

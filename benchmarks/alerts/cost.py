@@ -1,0 +1,92 @@
+"""What watching costs: the same records go, in turns, to a learner with the watch and one without."""
+
+from contextlib import nullcontext
+from time import process_time
+from unittest.mock import patch
+
+import numpy as np
+
+from benchmarks.alerts.streams import features, names
+from benchmarks.tables import print_table
+from icsl_stream import StreamClassifier
+from icsl_stream.engine.engine import Engine
+from icsl_stream.engine.store import MemoryStore
+from icsl_stream.messages.inputs import Event, Label
+from icsl_stream.models.factory import local_models
+from icsl_stream.settings import Settings
+
+
+class Blind:
+    def __init__(self, *_):
+        pass
+
+    event_came = label_came = answered = labelled = save = __init__
+
+
+def engine():
+    store, settings = MemoryStore(), Settings()
+    inner = Engine(store, settings, local_models(settings))
+
+    def run(rows):
+        records = [r for id, x, y in rows for r in (Event("s", id, x), Label("s", id, y))]
+        store.apply(inner.step(records).changes)
+
+    return run
+
+
+def estimator():
+    model = StreamClassifier()
+
+    def run(rows):
+        for _, x, y in rows:
+            model.predict_proba_one(x)
+            model.learn_one(x, y)
+
+    return run
+
+
+# What runs, the events in a step, and how many are timed.
+WAYS = [
+    ("Engine", engine, 256, 20_480),
+    ("Engine", engine, 1, 2048),
+    ("Estimator", estimator, 1, 2048),
+]
+UNTIMED = 1024
+
+
+def run():
+    header = ["What runs", "Events a step", "Features", "Without, µs an event", "With", "Cost"]
+    print_table("Cost", header, (_row(width, *way) for way in WAYS for width in (10, 500)))
+
+
+def _row(width, title, make, size, events):
+    rows = _rows(width, UNTIMED + (events if width < 100 else max(2048, events // 4)))
+    learners, spent = [], np.zeros(2)
+    for context in (patch("icsl_stream.engine.predictor.Watch", Blind), nullcontext()):
+        with context:
+            learners.append(make())
+            learners[-1](rows[:UNTIMED])
+    for turn, start in enumerate(range(UNTIMED, len(rows), size)):
+        for which in (turn % 2, 1 - turn % 2):
+            began = process_time()
+            learners[which](rows[start : start + size])
+            spent[which] += process_time() - began
+    without, watched = 1e6 * spent / (len(rows) - UNTIMED)
+    cells = f"{without:,.0f}", f"{watched:,.0f}", f"{1 - without / watched:.1%}"
+    return title, str(size), str(width), *cells
+
+
+def _rows(width, count):
+    columns, x = names(width), features(np.random.default_rng(0), count, width).tolist()
+    return [
+        (
+            str(at),
+            {
+                name: f"c{value:.0f}" if name.startswith("text") else value
+                for name, value in zip(columns, row, strict=True)
+                if value == value
+            },
+            bool(row[0] + row[2] > 20),
+        )
+        for at, row in enumerate(x)
+    ]
