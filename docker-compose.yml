@@ -1,5 +1,6 @@
 # Kafka, the topics and a worker:   docker compose up
 # In a blend with TabPFN on a GPU:  ICSL_MODEL_TOKEN=$(openssl rand -hex 16) docker compose --profile gpu up
+# With Prometheus and Grafana:      docker compose --profile monitoring up
 name: icsl
 
 x-icsl: &icsl
@@ -52,8 +53,12 @@ services:
     command: [worker]
     restart: unless-stopped
     stop_grace_period: 15s
+    ports:
+      - "127.0.0.1:6066:6066"
     environment:
       ICSL_BROKERS: kafka:9094
+      ICSL_WEB_HOST: 0.0.0.0
+      ICSL_WEB_NAMES: worker
       # A profile cannot change a service, so the token, which only `gpu` needs, chooses the blend.
       ICSL_MODEL: ${ICSL_MODEL:-${ICSL_MODEL_TOKEN:+blend}}
       ICSL_MODEL_TOKEN: ${ICSL_MODEL_TOKEN:-}
@@ -90,7 +95,51 @@ services:
       interval: 10s
       start_period: 180s
 
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    user: "65534"
+    profiles: [monitoring]
+    restart: unless-stopped
+    ports:
+      - "127.0.0.1:9090:9090"
+    volumes:
+      - ./ops/prometheus:/etc/prometheus:ro
+      - prometheus:/prometheus
+    healthcheck:
+      test: [CMD, wget, -q, --spider, "http://127.0.0.1:9090/-/ready"]
+      interval: 15s
+
+  # Anyone on this machine may look, and there is no account that could change anything.
+  grafana:
+    image: grafana/grafana:12.1.1
+    user: "472"
+    profiles: [monitoring]
+    restart: unless-stopped
+    ports:
+      - "127.0.0.1:3000:3000"
+    environment:
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_AUTH_ANONYMOUS_ORG_ROLE: Viewer
+      GF_AUTH_BASIC_ENABLED: "false"
+      GF_AUTH_DISABLE_LOGIN_FORM: "true"
+      GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: "true"
+      GF_SERVER_ENFORCE_DOMAIN: "true" # localhost only, against DNS rebinding
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
+      GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: "false"
+      GF_NEWS_NEWS_FEED_ENABLED: "false"
+      GF_PLUGINS_PREINSTALL_DISABLED: "true"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/provisioning/dashboards/icsl.json
+    volumes:
+      - ./ops/grafana:/etc/grafana/provisioning:ro
+      - grafana:/var/lib/grafana
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://localhost:3000/api/health"]
+      interval: 15s
+
 volumes:
   kafka:
   worker:
   weights:
+  prometheus:
+  grafana:

@@ -61,12 +61,18 @@ def test_the_compose_file_is_valid_and_safe(compose, monkeypatch):
 
     assert not services()["worker"]["environment"]["ICSL_MODEL"]
     monkeypatch.setenv("ICSL_MODEL_TOKEN", "a-token")
-    everything = services("--profile", "gpu")
+    everything = services("--profile", "gpu", "--profile", "monitoring")
     assert everything["worker"]["environment"]["ICSL_MODEL"] == "blend"
     for name in ("worker", "model-worker"):
         assert everything[name]["environment"]["ICSL_MODEL_TOKEN"] == "a-token"
-    assert set(services()) == set(everything) - {"model-worker"} == {"kafka", "topics", "worker"}
+    assert set(services()) == {"kafka", "topics", "worker"}
+    assert set(everything) - set(services()) == {"model-worker", "prometheus", "grafana"}
+    assert everything["worker"]["environment"]["ICSL_WEB_NAMES"] == "worker"
     for name, service in everything.items():
         assert service["user"] not in ("root", "0")
         assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", []))
         assert name == "topics" or (service["healthcheck"] and service["volumes"])
+        for volume in service.get("volumes", []):
+            if volume["type"] == "bind":
+                assert volume["read_only"]
+                assert Path(volume["source"]).is_dir()

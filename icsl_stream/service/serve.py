@@ -11,6 +11,7 @@ from icsl_stream.service.cluster import Cluster
 from icsl_stream.service.monitor.hosts import known_hosts_only
 from icsl_stream.service.monitor.metrics import metrics_route
 from icsl_stream.service.monitor.probes import probe_routes
+from icsl_stream.service.page.routes import Page
 from icsl_stream.service.worker import Worker
 from icsl_stream.serving.http import exit_soon, listening, stop_signal
 from icsl_stream.settings import Settings
@@ -25,6 +26,7 @@ async def serve_worker(settings: Settings) -> None:
     _tune_interpreter()
     app = web.Application(middlewares=[known_hosts_only(settings)])
     app.add_routes([*probe_routes(worker, settings), metrics_route(worker, cluster)])
+    app.add_routes(Page(cluster, worker.name).routes())
     stop = stop_signal()
     async with listening(app, settings.web_host, settings.web_port) as address:
         log.info("Joining %s as %s; see %s", cluster.topics.group, worker.name, address)

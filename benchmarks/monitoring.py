@@ -1,0 +1,112 @@
+"""What scores and the page cost: python -m benchmarks.monitoring STREAMS_DIR HOST:PORT"""
+
+import sys
+from pathlib import Path
+from statistics import median
+from time import monotonic, process_time, sleep
+from unittest.mock import patch
+
+import urllib3
+from msgspec.json import encode
+
+from benchmarks.service.bench import WORKER, Bench
+from benchmarks.service.usage import cpu_seconds
+from benchmarks.tables import print_table
+from icsl_stream.engine.engine import Engine
+from icsl_stream.engine.scoreboard import Scoreboard
+from icsl_stream.engine.store import MemoryStore
+from icsl_stream.evaluation.samples import schedule
+from icsl_stream.models.factory import local_models
+from icsl_stream.service.publisher import Message, Publisher
+from icsl_stream.service.reporter import HISTORY_HEADER, Reporter
+from icsl_stream.settings import Settings
+from tests.support.processes import free_port, wait_for
+
+ROWS, STREAMS, SCORES_EACH, WATCH_S = 12_000, 10_000, 20, 30
+
+
+def _timed(method, spent):
+    def timed(*arguments):
+        began = monotonic()  # `process_time` is a system call, and too slow for this
+        method(*arguments)
+        spent[0] += monotonic() - began
+
+    return timed
+
+
+def scoring(samples, events_a_step):
+    """Microseconds an event, in the scoreboard and in the whole engine."""
+    store, settings, reporter, spent = MemoryStore(), Settings(), Reporter(), [0.0]
+    engine, records = (
+        Engine(store, settings, local_models(settings)),
+        list(schedule(samples, "s", 0)),
+    )
+    methods = {n: _timed(getattr(Scoreboard, n), spent) for n in ("answered", "labelled", "save")}
+    began = monotonic()
+    with patch.multiple(Scoreboard, **methods):
+        for start in range(0, len(records), 2 * events_a_step):
+            step = engine.step(records[start : start + 2 * events_a_step])
+            store.apply(step.changes)
+    times = [1e6 * seconds / len(samples) for seconds in (spent[0], monotonic() - began)]
+    return times, store, step, reporter
+
+
+def publishing(store, step, reporter, times=5000):
+    began = process_time()
+    for _ in range(times):
+        reporter.unpublished |= step.counts
+        ((score, history),) = reporter.take_scores(store)
+        value = encode(score)
+    return 1e6 * (process_time() - began) / times, score, history, len(value)
+
+
+def page(bench, score, history):
+    """The scores topic is filled with copies of one long stream's score."""
+    port = free_port()
+    with bench.topics() as trial:
+        topic, headers = trial.cluster.topics.scores, {HISTORY_HEADER: history}
+        names = [f"stream-{number}" for number in range(STREAMS)] * SCORES_EACH
+        Publisher(trial.cluster.settings).send(
+            Message(topic, name.encode(), encode(score | {"stream": name}), headers)
+            for name in names
+        )
+        worker = trial.start([*WORKER, "--web-port", str(port)]).await_log("Worker ready")
+
+        def look():
+            began = monotonic()
+            text = urllib3.request("GET", f"http://127.0.0.1:{port}/", timeout=60).data.decode()
+            return "notice" not in text.partition("<main")[2] and monotonic() - began
+
+        def share_of_a_core(turn):
+            began, used = monotonic(), cpu_seconds(worker.pid)
+            while monotonic() - began < WATCH_S:
+                turn()
+                sleep(4)
+            return f"{(cpu_seconds(worker.pid) - used) / (monotonic() - began):.1%}"
+
+        yield "CPU of an idle worker", share_of_a_core(lambda: None)
+        began, looks = monotonic(), []
+        wait_for(look)
+        yield "The first look", f"{monotonic() - began:.1f} s"
+        yield "CPU while the page is open", share_of_a_core(lambda: looks.append(wait_for(look)))
+        yield "A refresh", f"{median(looks):.2f} s"
+        yield "A click between refreshes", f"{min(wait_for(look) for _ in range(5)):.2f} s"
+        yield "CPU once it is closed", share_of_a_core(lambda: None)
+
+
+def run(bench):
+    samples, rows = bench.samples()[:ROWS], []
+    for size in (1, 1000):
+        (own, whole), *state = scoring(samples, size)
+        rows.append(
+            [f"Scoring, at {size:,} events a step", f"{own:.1f} of {whole:.0f} µs an event"]
+        )
+    cost, score, history, size = publishing(*state)
+    rows.append(["Making a score", f"{cost:.0f} µs, {size} + {len(history):,} bytes"])
+    print_table("Scores, with the built-in model", ["", ""], rows)
+    title = f"The page, with {SCORES_EACH} scores for each of {STREAMS:,} streams"
+    print_table(title, ["", ""], page(bench, score, history))
+
+
+if __name__ == "__main__":
+    run(Bench(sys.argv[2], Path(sys.argv[1]), 1, None))

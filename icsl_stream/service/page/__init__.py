@@ -1,0 +1,1 @@
+"""The read-only page on a worker's web port."""

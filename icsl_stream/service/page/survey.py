@@ -1,0 +1,63 @@
+"""Reads from Kafka all that the page shows, so that any worker can show the whole deployment."""
+
+from dataclasses import dataclass
+from time import time
+
+from confluent_kafka import KafkaException
+
+from icsl_stream.errors import IcslError
+from icsl_stream.service.alert_feed import Alerts, Raised
+from icsl_stream.service.cluster import Cluster
+from icsl_stream.service.feeds import DeadLetters, Letter, Score, Scores
+from icsl_stream.service.lag import Lag, read_lag
+from icsl_stream.service.status import Member, read_members
+
+LAG_BYTES = 8 << 20
+
+
+@dataclass(frozen=True)
+class Findings:
+    time_ms: float
+    members: list[Member]
+    lag: Lag
+    scores: dict[str, Score]
+    histories: dict[str, bytes]
+    alerts: list[Raised]  # the newest first, like the next two
+    firing: list[Raised]
+    letters: list[Letter]
+    letters_kept: int
+
+
+class Survey:
+    """Between two readings it holds no connection of its own, and no thread."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster, topics = cluster, cluster.topics
+        self._scores, self._alerts = Scores(topics.scores), Alerts(topics.alerts)
+        self._letters = DeadLetters(topics.dead_letters)
+
+    def read(self) -> Findings:
+        try:
+            return self._read()
+        except (IcslError, KafkaException):
+            self._cluster.reconnect()
+            raise
+
+    def _read(self) -> Findings:
+        cluster = self._cluster
+        cluster.metadata = cluster.fetch_metadata()  # the input topics can gain partitions
+        lag = read_lag(cluster, LAG_BYTES)
+        for feed in self._scores, self._alerts, self._letters:
+            feed.catch_up(cluster)
+        scores = self._scores.by_stream()
+        return Findings(
+            1000 * time(),
+            read_members(cluster, lag),
+            lag,
+            scores,
+            dict(self._scores.histories),
+            self._alerts.latest(),
+            self._alerts.firing(scores),
+            list(reversed(self._letters.latest)),
+            self._letters.kept,
+        )

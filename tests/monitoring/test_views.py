@@ -1,0 +1,152 @@
+"""What metrics, `icsl status` and the page make of scores and alerts."""
+
+import json
+import re
+import time
+from html import unescape
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from icsl_stream.cli.status_tables import print_status
+from icsl_stream.messages.binary import pack
+from icsl_stream.scores.counts import Counts
+from icsl_stream.scores.history import History, Point
+from icsl_stream.scores.rolling import Rolling
+from icsl_stream.service.alert_feed import Alerts
+from icsl_stream.service.lag import Lag
+from icsl_stream.service.monitor.streams import MAX_CLASSES, StreamMetrics
+from icsl_stream.service.page.chart import LINES, lay_out
+from icsl_stream.service.page.routes import render
+from icsl_stream.service.page.survey import Findings
+from icsl_stream.service.page.view import ORDERS, PAGE_ROWS, PARAMETERS, RANGES_S
+from icsl_stream.service.reporter import Reporter
+from icsl_stream.settings import Settings
+
+NOW_MS, HOUR_MS = int(1000 * time.time()), 3_600_000
+
+
+def score(events=1, classes=2):
+    rolling = Rolling(first_event_ms=NOW_MS - 9 * HOUR_MS, last_event_ms=NOW_MS)
+    rolling.name_classes(list(map(str, range(classes))))
+    for number in range(classes):
+        rolling.add_label(number, number, 0, 0, 1)
+    return Counts(events=events, pending=events).summary() | rolling.summary()
+
+
+def feed(*alerts):
+    """Each is a stream, a kind, an episode, a state and an age in hours."""
+    found = Alerts("alerts")
+    for stream, kind, episode, state, hours in alerts:
+        body = {"stream": stream, "kind": kind, "state": state, "message": f"{hours} h"}
+        value = json.dumps(body | {"figures": {"episode": episode} if episode else {}})
+        stamp = 0, int(NOW_MS - hours * HOUR_MS)
+        found._add(SimpleNamespace(value=lambda v=value: v, timestamp=lambda s=stamp: s))
+    return found
+
+
+def page(scores, query, alerts=()):
+    history = pack(History(points=[Point(100, NOW_MS, 100, 3, 50, 900)]))
+    histories = {name: history if "rolling" in own else b"" for name, own in scores.items()}
+    found = Findings(NOW_MS, [], Lag(0, {}, True), scores, histories, alerts, alerts, [], 0)
+    return render(found, query, prefix="icsl", worker="w", is_fresh=True, problem="")
+
+
+def listed(text):
+    table = text.partition('<section id="streams">')[2].partition("</section>")[0]
+    return list(map(unescape, re.findall("<bdi>(.*?)</bdi>", table)))
+
+
+def test_an_alert_fires_until_its_follow_up_a_reset_or_half_an_hour_without_a_repeat():
+    alerts = feed(
+        ("a", "class_shift", "before-the-reset", "firing", 10),
+        ("a", "error_rise", "1", "firing", 8),
+        ("b", "error_rise", "1", "firing", 7),
+        ("a", "error_rise", "1", "resolved", 6),
+        ("just-reset", "error_rise", "1", "firing", 5),
+        (None, "input_lost", None, "firing", 1),
+        ("a", "labels_late", None, "firing", 0.3),
+        ("a", "labels_late", None, "firing", 0.1),
+        ("a", None, None, "not an alert", 0),
+    )
+    firing = alerts.firing({"a": score(), "b": score(), "just-reset": score(events=0)})
+    assert [(alert.stream, alert.message) for alert in firing] == [("a", "0.1 h"), ("b", "7 h")]
+
+
+def test_series_are_bounded_and_go_to_named_streams_and_the_largest():
+    metrics = StreamMetrics(Settings(metrics_streams=2, streams={"named": {}}))
+    metrics.start_over({f"s{n}": Counts(events=n) for n in range(5000)})
+    for name in [*(f"s{n}" for n in range(6000)), "named"]:
+        metrics.note({"stream": name} | score(classes=100 if name == "named" else 1))
+    found = {family.name: family.samples for family in metrics.collect()}
+    assert {s.labels["stream"] for s in found["icsl_stream_events"]} == {"s4998", "s4999", "named"}
+    assert len(found["icsl_class_recall"]) == 2 + MAX_CLASSES
+    assert found["icsl_streams"][0].value == found["icsl_pending"][0].value == 6001
+
+
+def test_the_lag_is_that_of_the_oldest_envelope_that_is_not_done():
+    reporter = Reporter()
+    for offset in range(3):
+        reporter.came(offset, 1000 + offset)
+    assert [reporter.oldest_ms(done) for done in (0, 2, 3)] == [1000, 1002, None]
+
+
+def test_a_page_of_10_000_streams_is_small_and_starts_with_those_that_fire():
+    one = score()
+    scores = {f"s{n}": one | {"events": n + 1} for n in range(10_000)}
+    alerts = feed(("s5", "error_rise", "1", "firing", 0)).latest()
+    first = page(scores, {}, alerts)
+    assert len(first) < 40_000
+    assert listed(first)[:3] == ["s5", "s9999", "s9998"]
+    assert len(listed(first)) == PAGE_ROWS
+    assert listed(page(scores, {"page": "9" * 5000}))[-1] == "s0"
+    assert listed(page(scores, {"find": "S999", "sort": "name"}))[:2] == ["s999", "s9990"]
+
+
+@settings(max_examples=40)
+@given(
+    st.dictionaries(
+        st.sampled_from(PARAMETERS),
+        st.text() | st.sampled_from([*ORDERS, *RANGES_S, "old", "0", "-1", '"><script>']),
+    )
+)
+def test_any_query_gives_a_page_also_with_scores_of_an_older_release(query):
+    text = page({"new": score(classes=30), "old": Counts(events=3).summary()}, query)
+    assert set(listed(text)) <= {"new", "old"}
+    assert text.count("<script") == 1
+
+
+def test_without_findings_the_page_says_why():
+    text = render(None, {}, prefix="icsl", worker="w", is_fresh=False, problem="no <broker>")
+    assert "no &lt;broker&gt;." in text
+
+
+def test_the_chart_of_a_rare_class_is_scaled_to_what_follows_its_warm_up():
+    wrong = [1000, 400, 2, 3, 1, 2, 3, 2, 1, 2, 2, 3]
+    points = [Point(n, n * HOUR_MS, 1000, w, 4, 0) for n, w in enumerate(wrong)]
+    chart = lay_out(points, [], 0, "model")
+    assert [text for _, text in chart.levels] == ["99.6%", "99.7%", "99.8%", "99.9%", "100%"]
+    assert chart.lines["model"][-1] == pytest.approx((1, 0.25))
+    assert [text for _, text in chart.times] == ["01 Jan 03:00", "01 Jan 06:00", "01 Jan 09:00"]
+    assert lay_out(points[:1], [], 0, *LINES).lines["model"] == [(0, 0)]
+
+
+def test_status_keeps_users_text_from_steering_the_terminal(capsys):
+    alert = {"stream": "s", "kind": "new_class", "time_ms": NOW_MS, "message": "\x1b[2J\n"}
+    streams = {"old": Counts().summary(), "s": score()}
+    print_status({"workers": 0, "lag": 0, "members": [], "alerts": [alert], "streams": streams})
+    text = capsys.readouterr().out
+    assert "new_class in s: \\x1b[2J\\n" in text
+    assert text.splitlines()[-1].split() == [
+        "s",
+        "1",
+        "0",
+        "1",
+        "-",
+        "50.00%",
+        "50.00%",
+        "50.00%",
+        "-",
+    ]
