@@ -7,6 +7,8 @@ timing.
 import time
 import warnings
 from argparse import ArgumentParser
+from contextlib import closing, redirect_stdout
+from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -25,6 +27,8 @@ from icsl_stream.models.tabpfn.weights import load_weights
 from icsl_stream.settings import Settings
 from tests.support.checkpoint import save_random_checkpoint
 from tests.support.driver import Driver, prequential
+from tests.support.model_workers import remote_driver, urls
+from tests.support.processes import Processes, free_port
 
 CONTEXT_ROWS = 1000
 COLUMNS = 8
@@ -58,9 +62,9 @@ def plain_loop(shared, rounds):
     return rounds * PLAIN_BATCH, ends[-1] - ends[0]
 
 
-def through_the_engine(shared, rounds, refresh, streams, step):
+def through_the_engine(shared, rounds, refresh, streams, step, make=Driver, barrier=None):
     """Events and seconds for whole refresh intervals, so every stream is fitted `rounds` times."""
-    driver = Driver(model="tabpfn", refresh=refresh, **shared)
+    driver = make(**{"model": "tabpfn", "refresh": refresh} | shared)
     timed_from = CONTEXT_ROWS + step
     total = timed_from + rounds * refresh
     records = []
@@ -76,6 +80,8 @@ def through_the_engine(shared, rounds, refresh, streams, step):
     driver.run(*filling[::2], *filling[1::2])  # events before any label need no fit
     driver.run(*between(CONTEXT_ROWS, timed_from))  # warms up
     steps = [between(at, at + step) for at in range(timed_from, total, step)]
+    if barrier:
+        barrier.wait(600)
     started = time.perf_counter()
     predictions = [prediction for each in steps for prediction in driver.run(*each)]
     seconds = time.perf_counter() - started
@@ -84,7 +90,33 @@ def through_the_engine(shared, rounds, refresh, streams, step):
     return len(predictions), seconds
 
 
-def print_speeds(shared, rounds, streams, step):
+def through_model_workers(shared, rounds, refresh, streams, step, count):
+    """The streams are shared among `count` engines. Each has a process and a model worker of its
+    own, and all use one device."""
+    ports, spawn = [free_port() for _ in range(count)], get_context("spawn")
+    env = {f"ICSL_{name.upper()}": str(value) for name, value in shared.items()}
+    with (
+        TemporaryDirectory() as folder,
+        redirect_stdout(None),  # of the model workers' logs
+        closing(Processes(Path(folder))) as processes,
+        spawn.Pool(count) as pool,
+    ):
+        workers = [processes.start("model-worker", "--port", port, env=env) for port in ports]
+        with spawn.Manager() as manager:
+            for worker in workers:
+                worker.await_log("Model worker ready")
+            load = rounds, refresh, streams // count, step, remote_driver, manager.Barrier(count)
+            runs = [({"model_url": urls(port)}, *load) for port in ports]
+            events, seconds = zip(*pool.starmap(through_the_engine, runs, 1), strict=True)
+    return sum(events), max(seconds)
+
+
+def device_name(device):
+    name = "CPU" if device == "cpu" else torch.cuda.get_device_name(device)
+    return f"{name}; threads: {torch.get_num_threads()}"
+
+
+def print_speeds(shared, rounds, streams, step, model_workers=()):
     events, seconds = plain_loop(shared, rounds)
     plain_rate = events / seconds
 
@@ -97,11 +129,12 @@ def print_speeds(shared, rounds, streams, step):
         for refresh in REFRESHES:
             timing = through_the_engine(shared, rounds, refresh, streams, step)
             yield row(f"Ours, refresh {refresh}", *timing)
+        for count in model_workers:
+            timing = through_model_workers(shared, rounds, max(REFRESHES), streams, step, count)
+            yield row(f"Ours, refresh {max(REFRESHES)}, {count} model workers", *timing)
 
-    device = shared["device"]
     title = (
-        f"{'CPU' if device == 'cpu' else torch.cuda.get_device_name(device)}; "
-        f"threads: {torch.get_num_threads()}; precision: {shared['precision']}; "
+        f"{device_name(shared['device'])}; precision: {shared['precision']}; "
         f"streams: {streams}, each with {step} events in a step"
     )
     print_table(title, ["", "Events", "Seconds", "Events/s", "Speed-up"], rows())
@@ -136,6 +169,7 @@ def main(arguments=None):
     parser.add_argument("--streams", type=int, help="1 on a CPU, 32 on a GPU")
     parser.add_argument("--step", type=int, default=PLAIN_BATCH, help="a stream's events in a step")
     parser.add_argument("--rounds", type=int, help="fits of a stream: 3 on a CPU, 20 on a GPU")
+    parser.add_argument("--model-workers", nargs="+", type=int, default=[], metavar="COUNT")
     options = parser.parse_args(arguments)
     device = choose_device(options.device)
     streams, rounds = (1, 3) if device == "cpu" else (32, 20)
@@ -144,7 +178,8 @@ def main(arguments=None):
             Path(folder) / "random.ckpt", **(HOLLOW if options.hollow else {})
         )
         shared = {"checkpoint": checkpoint, "device": device, "precision": options.precision}
-        print_speeds(shared, options.rounds or rounds, options.streams or streams, options.step)
+        load = options.rounds or rounds, options.streams or streams, options.step
+        print_speeds(shared, *load, options.model_workers)
     print_preparation()
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
 
@@ -19,6 +20,7 @@ class Batcher:
         self._answer, self._wait_s = answer, wait_s
         self._queue: asyncio.Queue[tuple[float, Waiting]] = asyncio.Queue()
         self._running = asyncio.Lock()
+        self._thread = ThreadPoolExecutor(1)  # CUDA's libraries keep their plans by thread
 
     async def ask(self, questions: Sequence[Question]) -> list[Reply]:
         """If this is cancelled before its turn, the questions cost nothing."""
@@ -41,11 +43,14 @@ class Batcher:
         batch = [(own, future) for own, future in await self._gather() if not future.done()]
         questions = [question for own, _ in batch for question in own]
         async with self._running:
-            replies = iter(await asyncio.to_thread(self._answer, questions) if questions else [])
+            replies = iter(await self._replies(questions) if questions else [])
         for own, future in batch:
             share = list(islice(replies, len(own)))
             if not future.done():
                 future.set_result(share)
+
+    def _replies(self, questions: list[Question]) -> asyncio.Future[list[Reply]]:
+        return asyncio.wrap_future(self._thread.submit(self._answer, questions))
 
     async def _gather(self) -> list[Waiting]:
         deadline, first = await self._queue.get()

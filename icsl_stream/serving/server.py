@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import ssl
 from collections.abc import Awaitable, Callable
 from functools import partial
 from http import HTTPStatus
@@ -35,14 +36,31 @@ async def serve_model(settings: Settings, runner: Runner | None = None) -> None:
     require_token_beyond_loopback(settings)
     tls = server_tls(settings)
     runner = runner or load_runner(settings.network, settings)
-    desk, stop = Desk(runner, settings.model_batch_wait.total_seconds()), stop_signal()
+    stop = stop_signal()
+
+    def on_ready(at: str) -> None:
+        log.info("Model worker ready at %s, with %s on %s", at, runner.name, runner.network.device)
+
+    try:
+        await serve_until(stop, settings, runner, on_ready, tls)
+    finally:
+        exit_soon(0 if stop.is_set() else 1)
+
+
+async def serve_until(
+    stop: asyncio.Event,
+    settings: Settings,
+    runner: Runner,
+    on_ready: Callable[[str], None],
+    tls: ssl.SSLContext | None = None,
+) -> None:
+    desk = Desk(runner, settings.model_batch_wait.total_seconds())
     idle_s = settings.model_cache_idle.total_seconds()
     jobs = desk.batcher.run(), desk.drop_idle(idle_s), stop.wait()
     tasks = [asyncio.create_task(job) for job in jobs]
     async with listening(_app(desk, settings), settings.model_host, settings.model_port, tls) as at:
-        log.info("Model worker ready at %s, with %s on %s", at, runner.name, runner.network.device)
+        on_ready(at)
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    exit_soon(0 if stop.is_set() else 1)
     done.pop().result()
 
 

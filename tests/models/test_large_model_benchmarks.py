@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from benchmarks import paper, tabpfn_speed
+from benchmarks.sequence import speed, speed_plot
 from icsl_stream.models.tabpfn.network import TabPFNNetwork
 from tests.support.driver import threshold_task
 
@@ -54,3 +55,12 @@ def test_the_speed_benchmark_prints_its_table(monkeypatch, capsys):
     tabpfn_speed.main(["--hollow", "--rounds", "1", "--streams", "2"])
     events = re.findall(r"\| (?:Plain|Ours)[^|]+\| (\d+) \|.*x \|", capsys.readouterr().out)
     assert events == ["10", "500", "20"]
+
+
+def test_the_sequence_benchmarks_print_their_tables(checkpoint, monkeypatch, capsys):
+    monkeypatch.setattr(tabpfn_speed, "CONTEXT_ROWS", 100)
+    speed.main(f"--presets jamba-tiny --tabpfn {checkpoint} --loads 2x125 --rounds 1".split())
+    assert re.search(r"\| jamba-tiny \| 2 \| 125 \|.*x \|", capsys.readouterr().out)
+    speed_plot.main(["--presets", "neox-tiny", "--rows", "10", "100"])
+    sizes = re.findall(r"neox-tiny .* ([\d.]+) \|", capsys.readouterr().out)
+    assert float(sizes[1]) == pytest.approx(10 * float(sizes[0]), rel=0.1)

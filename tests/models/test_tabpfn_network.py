@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 
 import numpy as np
@@ -7,7 +8,7 @@ from tabpfn.architectures import tabpfn_v2_5
 
 from icsl_stream.models.large.network import Table
 from icsl_stream.models.tabpfn.network import TabPFNNetwork
-from icsl_stream.models.tabpfn.v2 import batched
+from icsl_stream.models.tabpfn.v2 import batched, replay
 from icsl_stream.models.tabpfn.v2.ensemble import Ensemble
 from icsl_stream.models.tabpfn.v2.transformer import Transformer
 from icsl_stream.models.tabpfn.weights import load_weights
@@ -118,6 +119,30 @@ def test_half_precision_halves_the_cache_and_batch_mates_have_no_effect(checkpoi
     among_others = answers(half, numbers_table(20), mate, case)[2]
     assert half.predict([fitted], [queries[:1]])[0] == pytest.approx(among_others[:1], abs=1e-5)
     assert among_others == pytest.approx(full.predict([exact], [queries])[0], abs=1e-3)
+
+
+@needs_cuda
+@pytest.mark.parametrize("precision", ["auto", "float32"])
+def test_replayed_fits_equal_the_first_in_any_thread_and_after_others(
+    checkpoint, precision, monkeypatch
+):
+    monkeypatch.setattr(replay, "MOST_GRAPHS", 3)
+    cases = [numbers_table(300 + seed % 2, seed=seed) for seed in range(24)]
+    tables, queries = zip(*cases, strict=True)
+    replaying = network(checkpoint, "cuda", precision)
+    fitted = []
+    for table in tables[::2] + tables[1::2] + tables:
+        with ThreadPoolExecutor(1) as thread:
+            fitted += thread.submit(replaying.fit, [table]).result()
+    assert len(replaying._runner._transformer._replayed_layers._captured) == 3
+    asked = queries[::2] + queries[1::2] + queries
+    actual = replaying.predict(fitted, asked)
+    monkeypatch.setattr(replay, "MOST_VALUES", 0)
+    eager = network(checkpoint, "cuda", precision)
+    expected = [answers(eager, case)[0] for case in cases]
+    assert np.array(actual) == pytest.approx(
+        np.array(expected[::2] + expected[1::2] + expected), abs=1e-5
+    )
 
 
 def test_a_tables_size_is_its_own_keys_and_values(checkpoint):

@@ -37,7 +37,7 @@ def save_random_tabicl_checkpoint(path):
     return path
 
 
-def save_random_sequence_checkpoint(folder, arch, preset=None, **config):
+def save_random_sequence_checkpoint(folder, preset):
     import torch
 
     from icsl_stream.models.sequence.checkpoint import to_bytes
@@ -45,12 +45,12 @@ def save_random_sequence_checkpoint(folder, arch, preset=None, **config):
     from icsl_stream.models.sequence.network import SequenceNetwork
 
     torch.manual_seed(0)
-    network = SequenceNetwork(PRESETS[preset or f"{arch}-tiny"].model_copy(update=config))
+    network = SequenceNetwork(PRESETS[f"{preset}-tiny" if preset in ARCHS else preset])
     for name, weights in network.named_parameters():  # large enough for the context to matter
         if weights.ndim == 2 and "A_log" not in name:
             spread = 1 if name.startswith("embed") else 1.5 * weights.shape[-1] ** -0.5
             torch.nn.init.normal_(weights, std=spread)
-    path = folder / f"{preset or arch}.safetensors"
+    path = folder / f"{preset}.safetensors"
     path.write_bytes(to_bytes(network))
     return path
 

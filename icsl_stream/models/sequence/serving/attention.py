@@ -5,11 +5,12 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import scaled_dot_product_attention as attention
+from torch.nn.functional import scaled_dot_product_attention
 
 from icsl_stream.models.sequence.serving.piece import Piece
 
 SPARE_ROOM = 1 / 3  # so that most labels cost no copy of the cache
+FEW_TOKENS = 64  # with so few, CUDA's fused attention leaves most of the device idle
 
 
 def attend(
@@ -31,8 +32,18 @@ def attend(
         buffer = _with_room(piece, layer, new, slots)
         buffer[:, :, :, piece.slots] = new[:, :, :, piece.span]
         asked, (keys, values) = queries[:, :, piece.span], buffer[:, :, :, :slots].unbind()
-        attended.append(attention(asked, keys, values, mask, is_causal=mask is None, scale=scaling))
+        attended.append(_attention(asked, keys, values, mask, scaling))
     return torch.cat(attended, 2).transpose(1, 2), None
+
+
+def _attention(
+    queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, scale: float
+) -> Tensor:
+    if mask is None or not mask.is_cuda or len(mask) > FEW_TOKENS:
+        is_causal = mask is None
+        return scaled_dot_product_attention(queries, keys, values, mask, 0, is_causal, scale=scale)
+    scores = torch.baddbmm(mask, queries.flatten(0, 1), keys.flatten(0, 1).mT, alpha=scale)
+    return scores.softmax(2).bmm(values.flatten(0, 1)).view(queries.shape)
 
 
 def _with_room(piece: Piece, layer: nn.Module, like: Tensor, slots: int) -> Tensor:

@@ -13,6 +13,8 @@ from tabpfn.architectures.shared.scaled_dot_product_attention import scaled_dot_
 from tabpfn.architectures.tabpfn_v2 import TabPFNBlock, TabPFNV2
 from torch import Tensor
 
+from icsl_stream.models.tabpfn.v2.replay import Replayed
+
 # One member's context. For each layer: [cells, rows, a key and a value side by side].
 KeysAndValues = list[Tensor]
 
@@ -23,17 +25,12 @@ class Transformer:
     def __init__(self, model: TabPFNV2, chunk_cells: int) -> None:
         self._model, self._chunk_cells = model, chunk_cells
         self._blocks = {torch.float32: model.blocks, torch.float16: deepcopy(model.blocks).half()}
+        self._replayed_layers = Replayed(self._layers)
 
     def read(self, contexts: Tensor, dtype: torch.dtype) -> list[KeysAndValues]:
-        state, blocks = self._embed(contexts).to(dtype), self._blocks[dtype]
-        layers = []
-        for block in blocks:
-            state = self._across_cells(block, state, label_only=block is blocks[-1])
-            # Copies, so that one member's cache does not keep its batch mates' alive.
-            layers.append([each.clone() for each in _keys_and_values(block, state)])
-            if block is not blocks[-1]:
-                state = self._in_chunks(partial(_among_context, block), state)
-        return [list(member) for member in zip(*layers, strict=True)]
+        layers = self._replayed_layers(self._embed(contexts).to(dtype))
+        # Copies: a replay overwrites its results, and a view would keep its batch mates' alive.
+        return [[each.clone() for each in member] for member in zip(*layers, strict=True)]
 
     def answer(self, queries: Tensor, contexts: Sequence[KeysAndValues]) -> Tensor:
         """Logits, [members, rows, classes]. Always in float32, where batch mates have no effect."""
@@ -42,6 +39,15 @@ class Transformer:
             state = self._across_cells(block, state, label_only=block is blocks[-1])
             state = _against_context(block, state, torch.cat(cached).float())
         return self._model.output_projection(state[:, 0])
+
+    def _layers(self, state: Tensor) -> list[Tensor]:
+        blocks, layers = self._blocks[state.dtype], []
+        for block in blocks:
+            state = self._across_cells(block, state, label_only=block is blocks[-1])
+            layers.append(_keys_and_values(block, state))
+            if block is not blocks[-1]:
+                state = self._in_chunks(partial(_among_context, block), state)
+        return layers
 
     def _embed(self, cells: Tensor) -> Tensor:
         features = self._model.feature_group_embedder(cells[:, :-1]).transpose(1, 2)
