@@ -10,8 +10,11 @@ from benchmarks.alerts.streams import features, names
 from benchmarks.tables import print_table
 from icsl_stream import StreamClassifier
 from icsl_stream.engine.engine import Engine
-from icsl_stream.engine.store import MemoryStore
+from icsl_stream.engine.ledger import Entry, Stage
+from icsl_stream.engine.predictor import Predictor
+from icsl_stream.engine.store import Draft, MemoryStore
 from icsl_stream.messages.inputs import Event, Label
+from icsl_stream.models.builtin.model import BuiltinModel
 from icsl_stream.models.factory import local_models
 from icsl_stream.settings import Settings
 
@@ -34,6 +37,21 @@ def engine():
     return run
 
 
+def backtest():
+    """Without the reading and the scoring, which would make the watch look cheaper."""
+    settings = Settings()
+    predictor = Predictor(Draft(MemoryStore()), "s", settings, BuiltinModel())
+
+    def run(rows):
+        for id, x, y in rows:
+            entry = Entry(Stage.WAITING, vector=predictor.learner.columns.discover(x))
+            predictor.ask(id, entry)
+            predictor.learn(id, entry, y)
+        predictor.take_predictions()
+
+    return run
+
+
 def estimator():
     model = StreamClassifier()
 
@@ -47,6 +65,7 @@ def estimator():
 
 # What runs, the events in a step, and how many are timed.
 WAYS = [
+    ("Backtest", backtest, 256, 20_480),
     ("Engine", engine, 256, 20_480),
     ("Engine", engine, 1, 2048),
     ("Estimator", estimator, 1, 2048),

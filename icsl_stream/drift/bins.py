@@ -38,7 +38,7 @@ class Bins(Struct, array_like=True):
     def edges(self) -> np.ndarray:
         """[BINS, columns]"""
         edges = self.centre + EDGES[:, None] * np.maximum(self.scale, 1e-300)
-        edges[:, self.texts] = np.arange(BINS)[:, None] - 0.5
+        edges[:, self.texts] = np.arange(BINS)[:, None] * 2**32 / BINS - 0.5
         return edges
 
     def reach(self) -> np.ndarray:

@@ -11,34 +11,36 @@ from icsl_stream.drift.notice import Mark
 REPEATS, UNKNOWN, MISSING, PRESENT = range(BINS, SIGNALS := BINS + 4)
 
 
-def _fingerprints(x: np.ndarray) -> np.ndarray:
-    """A byte for each value: enough to see it repeat, and too little to recover it."""
-    bits = x.view(np.uint64)
-    return ((bits ^ bits >> 32) * 0x9E3779B97F4A7C15 >> 56).astype(np.uint8)
+def _hashes(x: np.ndarray) -> np.ndarray:
+    """Ten bits for each value: enough to see it come again, and too few to recover it."""
+    return (x.view(np.uint64) * _MIXER >> _SHIFT).astype(np.int16)
 
 
-_GAP_PRINT = _fingerprints(np.array([np.nan]))[0]
+_MIXER, _SHIFT = np.uint64(0x9E3779B97F4A7C15), np.uint64(54)
+_GAP_HASH = _hashes(np.array([np.nan]))[0]
 
 
 class Plan:
     """How to count a block. Sums cost more than counts, so only the `summed` columns get them."""
 
     def __init__(self, bins: Bins, summed: np.ndarray) -> None:
-        self.edges, self.texts, self.known = bins.edges(), bins.texts, bins.known
+        self.edges, self.texts = bins.edges(), bins.texts
         self.first_bits = np.arange(len(bins.texts)) * CATEGORY_BITS
+        self.unknown = np.unpackbits(~bins.known, bitorder="little").view(bool)
+        self.unknown[_GAP_HASH::CATEGORY_BITS] = False
         self.learning_texts = np.flatnonzero(bins.round[bins.texts] < SETTLED)
         self.summed = np.flatnonzero(summed)
         self.centre, self.reach = bins.centre[self.summed], bins.reach()[self.summed]
 
 
 class Block(Struct, array_like=True):
-    """Written at every step, so it is small: 11 bytes for a column, and the sums in use."""
+    """Written at every step, so it is small: 12 bytes for a column, and the sums in use."""
 
     events: int = 0
     first: Mark = field(default_factory=Mark)
     # For each column: the values over each edge, those that repeat, and unknown categories.
     counts: np.ndarray = field(default_factory=lambda: np.zeros((UNKNOWN + 1, 0), np.uint8))
-    last: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint8))  # fingerprints
+    last: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int16))  # hashes
     met: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))  # bits to learn
     summed: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     sums: np.ndarray = field(default_factory=lambda: np.zeros((moments.SUMS, 0)))
@@ -49,7 +51,7 @@ class Block(Struct, array_like=True):
     def grow(self, width: int) -> None:
         room = 0, width - len(self.last)
         self.counts = np.pad(self.counts, ((0, 0), room))
-        self.last = np.pad(self.last, room, constant_values=_GAP_PRINT)
+        self.last = np.pad(self.last, room, constant_values=_GAP_HASH)
 
     def all_sums(self) -> np.ndarray:
         sums = np.zeros((moments.SUMS, len(self.last)))
@@ -60,14 +62,20 @@ class Block(Struct, array_like=True):
         self.summed, self.sums = columns, sums[:, columns]
 
     def add(self, x: np.ndarray, plan: Plan) -> None:
-        prints, present = np.concatenate([self.last[None], _fingerprints(x)]), x == x
-        self.counts[REPEATS] += ((prints[1:] == prints[:-1]) & present).sum(0, np.uint8)
-        self.last = prints[-1]
+        """A quiet worker calls this for every event, so each NumPy call here counts."""
+        hashes = np.concatenate([self.last[None], _hashes(x)])
+        flags = np.zeros((len(x), *self.counts.shape), bool)
+        np.greater(x[:, None], plan.edges, flags[:, :BINS])
+        np.logical_and(hashes[1:] == hashes[:-1], flags[:, 0], flags[:, REPEATS])
         if len(plan.texts):
-            x = self._with_categories(x, present[:, plan.texts], plan)
-        self.counts[:BINS] += (x[:, None] > plan.edges).view(np.uint8).sum(0, np.uint8)
-        if len(plan.summed):
-            self.sums = moments.added(self.sums, x[:, plan.summed], plan.centre, plan.reach)
+            bits = hashes[1:].take(plan.texts, 1) + plan.first_bits
+            flags[:, UNKNOWN, plan.texts] = unknown = plan.unknown.take(bits)
+            if len(learning := plan.learning_texts):
+                self.met = np.union1d(self.met, bits[:, learning][unknown[:, learning]])
+        self.counts += np.add.reduce(flags.view(np.uint8), 0, np.uint8)
+        self.last = hashes[-1]
+        if np.count_nonzero(flags[:, 0].take(plan.summed, 1)):
+            self.sums = moments.added(self.sums, x.take(plan.summed, 1), plan.centre, plan.reach)
 
     def signals(self, settled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Hits and trials, as [columns, SIGNALS]."""
@@ -87,15 +95,3 @@ class Block(Struct, array_like=True):
         """A sum over one value is that value, and it may be this event's."""
         self.first.forget(event_id)
         self.sums = np.where(self.sums[moments.NONZERO] == 1, 0, self.sums)
-
-    def _with_categories(self, x: np.ndarray, present: np.ndarray, plan: Plan) -> np.ndarray:
-        """Counts unknown categories, and puts its bin in the place of each."""
-        hashes = np.fmax(x[:, plan.texts], 0).astype(np.int64) * 0x61C88647 >> 22
-        bits = plan.first_bits + hashes % CATEGORY_BITS
-        unknown = present & (plan.known[bits >> 3] >> (bits & 7) & 1 == 0)
-        self.counts[UNKNOWN, plan.texts] += unknown.sum(0, np.uint8)
-        if len(learning := plan.learning_texts):
-            self.met = np.union1d(self.met, bits[:, learning][unknown[:, learning]])
-        x = x.copy()
-        x[:, plan.texts] = np.where(present, bits * BINS // CATEGORY_BITS % BINS, np.nan)
-        return x

@@ -6,8 +6,9 @@ from typing import Any, Literal
 import numpy as np
 from msgspec import Struct
 
+from icsl_stream.drift.evidence import Sensitivity
 from icsl_stream.drift.notice import Mark, Notice
-from icsl_stream.drift.rates import Rise, Sensitivity
+from icsl_stream.drift.rates import Rise
 from icsl_stream.messages.alerts import AlertKind
 
 WINDOW = 512  # records
@@ -48,7 +49,7 @@ class Episode(Struct, array_like=True):
         has_trials = self.tally[0][1] >= max(WINDOW_TRIALS, min(lead.trials, lead.trials_before))
         # A subject that has gone brings no more trials.
         if length >= WINDOW and (has_trials or length >= how.memory):
-            self._close_window(how, hits.shape[1])
+            self._close_window(how)
             self.window_start, self.tally = position, []
 
     def notice(self, message: str, **figures: Any) -> Notice:
@@ -57,13 +58,11 @@ class Episode(Struct, array_like=True):
             return Notice(self.kind, message, figures | {"outcome": self.outcome}, "resolved")
         return Notice(self.kind, message, figures)
 
-    def _close_window(self, how: Sensitivity, signals: int) -> None:
+    def _close_window(self, how: Sensitivity) -> None:
         lasting = []
         for rise, (hits, trials) in zip(self.rises, self.tally, strict=True):
             rise.now = hits / trials if trials else rise.now
-            halfway = min(
-                1, (rise.before + how.limit(np.full(signals, rise.before))[rise.signal]) / 2
-            )
+            halfway = min(1, (rise.before + how.limit(rise.before).item(rise.signal)) / 2)
             if rise.now > halfway + sqrt(halfway * (1 - halfway) / max(trials, 1)):
                 lasting.append(rise)
         self.windows += 1

@@ -14,10 +14,11 @@ from icsl_stream.drift.diagnosis import (
     with_type_changes,
 )
 from icsl_stream.drift.episode import Episode
+from icsl_stream.drift.evidence import TRIALS, Sensitivity
 from icsl_stream.drift.moments import COUNT, Level
 from icsl_stream.drift.monitor import Monitor
 from icsl_stream.drift.notice import NAMED_IN_FIGURES, Notice, listed
-from icsl_stream.drift.rates import TRIALS, Rates, Rise, Sensitivity
+from icsl_stream.drift.rates import Rates, Rise
 from icsl_stream.messages.alerts import AlertKind
 from icsl_stream.messages.columns import Column
 
@@ -30,7 +31,7 @@ class FeatureMonitor(Monitor):
     """Its subjects are the columns."""
 
     BLOCK = 128
-    HOW = Sensitivity(odds=1.75, points=POINTS, evidence=12, memory=50_000)
+    HOW = Sensitivity(odds=1.75, points=POINTS, evidence=12, memory=50_000, review=1)
     # Faults have their own pace, so that restless features cannot hold back word of a broken one.
     REFILLS = {"schema": 6000, "fault": 6000, "move": 6000}  # noqa: RUF012
 
@@ -49,7 +50,7 @@ class FeatureMonitor(Monitor):
         hits, trials = block.signals(self.bins.round == SETTLED)
         rises, over = self._read(hits, trials, block.first)
         notices = [self._follow_up(episode, columns) for episode in over]
-        if rises and rises[0].strength >= 1:
+        if rises:
             findings = self._diagnose(rises, hits / np.maximum(trials, 1), sums, columns)
             notices += self._report(with_type_changes(findings, columns), findings, ms)
         calm = ~self.rates.run[TRIALS].any(1)

@@ -6,9 +6,10 @@ import numpy as np
 from msgspec import Struct, field
 
 from icsl_stream.drift.episode import Episode
+from icsl_stream.drift.evidence import HITS, TRIALS, Sensitivity
 from icsl_stream.drift.monitor import Monitor
 from icsl_stream.drift.notice import NAMED_IN_FIGURES, Mark, Notice, from_to, listed, percent
-from icsl_stream.drift.rates import HITS, TRIALS, Rates, Rise, Sensitivity
+from icsl_stream.drift.rates import Rates, Rise
 
 UNSCORED, RIGHT, WRONG = range(OUTCOMES := 3)
 UP, DOWN = range(2)  # a subject's signals: its rate, and the rest
@@ -23,7 +24,9 @@ class LabelBlock(Struct, array_like=True):
 
 class LabelMonitor(Monitor):
     BLOCK = 32
-    HOW = Sensitivity(odds=1.5, points=0, evidence=9.5, memory=20_000)
+    HOW = Sensitivity(
+        odds=1.5, points=np.zeros(2, np.float32), evidence=9.5, memory=20_000, review=4
+    )
     REFILLS = {"error": 3000, "recall": 10_000, "share": 8000}  # noqa: RUF012
 
     rates: Rates = field(default_factory=lambda: Rates.empty(2))
@@ -37,7 +40,7 @@ class LabelMonitor(Monitor):
             self.rates.restart(self._subjects(SHARES))
         rises, over = self._read(*self._signals(counts), block.first)
         notices = [self._follow_up(episode, names) for episode in over]
-        if rises and rises[0].strength >= 1:
+        if rises:
             errors = [rise for rise in rises if rise.subject == ERROR or rise.subject % 2]
             shares = [rise for rise in rises if rise not in errors]
             # An error that has fallen is learned afresh, and silently.

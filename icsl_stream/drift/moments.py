@@ -5,19 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-PRESENT, COUNT, SUM, SQUARES, NONZERO, NEGATIVE, LOGS, LOG_SQUARES = range(SUMS := 8)
+PRESENT, COUNT, NONZERO, NEGATIVE, SUM, LOGS, SQUARES, LOG_SQUARES = range(SUMS := 8)
 
 
 def added(sums: np.ndarray, x: np.ndarray, centre: np.ndarray, reach: np.ndarray) -> np.ndarray:
     """`sums` [SUMS, columns] with the rows of `x`, but for values beyond `reach` of the centre."""
-    offset = x - centre
-    counted, size = np.abs(offset) <= reach, np.abs(x)
-    offset, nonzero = np.where(counted, offset, 0), size > 0
-    logs = np.log(np.where(nonzero, size, 1))
-    terms = np.empty((len(x) + 1, *sums.shape))
-    terms[0] = sums
-    terms[1:].swapaxes(0, 1)[:] = x == x, counted, offset, offset**2, nonzero, x < 0, logs, logs**2
-    return terms.sum(0)  # row after row, so batches round alike wherever they are cut
+    terms = np.zeros((len(x) + 1, *sums.shape))
+    terms[0], new = sums, terms[1:].swapaxes(0, 1)
+    offset, size = x - centre, np.abs(x)
+    counted, nonzero = np.abs(offset) <= reach, size > 0
+    new[:SUM] = x == x, counted, nonzero, x < 0
+    np.copyto(new[SUM], offset, where=counted)
+    np.log(size, new[LOGS], where=nonzero)
+    np.square(new[SUM:SQUARES], new[SQUARES:])
+    return np.add.reduce(terms)  # row after row, so batches round alike wherever they are cut
 
 
 class Level(NamedTuple):
@@ -29,7 +30,7 @@ class Level(NamedTuple):
 
     @classmethod
     def of(cls, sums: np.ndarray, centre: float) -> "Level":
-        _, count, total, squares, nonzero, negative, logs, log_squares = sums.tolist()
+        _, count, nonzero, negative, total, logs, squares, log_squares = sums.tolist()
         offset, sd = _mean_and_sd(count, total, squares)
         log_mean, log_sd = _mean_and_sd(nonzero, logs, log_squares)
         return cls(centre + offset, sd, log_mean, log_sd, negative / max(nonzero, 1))

@@ -6,9 +6,10 @@ import numpy as np
 from msgspec import Struct
 
 from icsl_stream.drift.episode import Episode
+from icsl_stream.drift.evidence import TRIALS, Sensitivity
 from icsl_stream.drift.notice import Mark
 from icsl_stream.drift.pace import BURST, Habit, Pace
-from icsl_stream.drift.rates import TRIALS, Rates, Rise, Sensitivity
+from icsl_stream.drift.rates import Rates, Rise
 from icsl_stream.messages.alerts import AlertKind
 
 TIDYING_BLOCKS = 8
