@@ -21,16 +21,17 @@ _GAP_HASH = _hashes(np.array([np.nan]))[0]
 
 
 class Plan:
-    """How to count a block. Sums cost more than counts, so only the `summed` columns get them."""
+    """The bins, laid out for counting. It holds until they change."""
 
-    def __init__(self, bins: Bins, summed: np.ndarray) -> None:
-        self.edges, self.texts = bins.edges(), bins.texts
-        self.first_bits = np.arange(len(bins.texts)) * CATEGORY_BITS
-        self.unknown = np.unpackbits(~bins.known, bitorder="little").view(bool)
+    def __init__(self, bins: Bins) -> None:
+        self.edges, self.centre, self.reach = bins.edges(), bins.centre, bins.reach()
+        # A page for each text column, and a blank one for all the others.
+        unknown = np.unpackbits(~bins.known, bitorder="little").view(bool)
+        self.unknown = np.append(unknown, np.zeros(CATEGORY_BITS, bool))
         self.unknown[_GAP_HASH::CATEGORY_BITS] = False
-        self.learning_texts = np.flatnonzero(bins.round[bins.texts] < SETTLED)
-        self.summed = np.flatnonzero(summed)
-        self.centre, self.reach = bins.centre[self.summed], bins.reach()[self.summed]
+        self.pages = np.full(len(bins.round), len(unknown))
+        self.pages[bins.texts] = np.arange(0, len(unknown), CATEGORY_BITS)
+        self.learning_texts = bins.texts[bins.round[bins.texts] < SETTLED]
 
 
 class Block(Struct, array_like=True):
@@ -50,6 +51,8 @@ class Block(Struct, array_like=True):
 
     def grow(self, width: int) -> None:
         room = 0, width - len(self.last)
+        self.summed = np.append(self.summed, range(len(self.last), width)).astype(np.int64)
+        self.sums = np.pad(self.sums, ((0, 0), room))
         self.counts = np.pad(self.counts, ((0, 0), room))
         self.last = np.pad(self.last, room, constant_values=_GAP_HASH)
 
@@ -58,24 +61,26 @@ class Block(Struct, array_like=True):
         sums[:, self.summed] = self.sums
         return sums
 
-    def keep_sums(self, sums: np.ndarray, columns: np.ndarray) -> None:
-        self.summed, self.sums = columns, sums[:, columns]
+    def keep_sums(self, sums: np.ndarray, wanted: np.ndarray) -> None:
+        """Sums cost more than counts. Only the `wanted` columns get them, and those under way."""
+        self.summed = (wanted | (sums[moments.PRESENT] > 0)).nonzero()[0]
+        self.sums = sums.take(self.summed, 1)
 
     def add(self, x: np.ndarray, plan: Plan) -> None:
         """A quiet worker calls this for every event, so each NumPy call here counts."""
-        hashes = np.concatenate([self.last[None], _hashes(x)])
-        flags = np.zeros((len(x), *self.counts.shape), bool)
+        hashes, flags = _hashes(x), np.empty((len(x), *self.counts.shape), bool)
+        present, bits = flags[:, 0], hashes + plan.pages
         np.greater(x[:, None], plan.edges, flags[:, :BINS])
-        np.logical_and(hashes[1:] == hashes[:-1], flags[:, 0], flags[:, REPEATS])
-        if len(plan.texts):
-            bits = hashes[1:].take(plan.texts, 1) + plan.first_bits
-            flags[:, UNKNOWN, plan.texts] = unknown = plan.unknown.take(bits)
-            if len(learning := plan.learning_texts):
-                self.met = np.union1d(self.met, bits[:, learning][unknown[:, learning]])
+        before = np.concatenate([self.last[None], hashes[:-1]]) if len(x) > 1 else self.last
+        np.logical_and(hashes == before, present, flags[:, REPEATS])
+        flags[:, UNKNOWN] = unknown = plan.unknown.take(bits)
         self.counts += np.add.reduce(flags.view(np.uint8), 0, np.uint8)
         self.last = hashes[-1]
-        if np.count_nonzero(flags[:, 0].take(plan.summed, 1)):
-            self.sums = moments.added(self.sums, x.take(plan.summed, 1), plan.centre, plan.reach)
+        if len(learning := plan.learning_texts):
+            self.met = np.union1d(self.met, bits[:, learning][unknown[:, learning]])
+        if len(summed := self.summed) and np.count_nonzero(present.take(summed, 1)):
+            centre, reach = plan.centre[summed], plan.reach[summed]
+            self.sums = moments.added(self.sums, x.take(summed, 1), centre, reach)
 
     def signals(self, settled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Hits and trials, as [columns, SIGNALS]."""

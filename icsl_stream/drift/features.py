@@ -40,9 +40,8 @@ class FeatureMonitor(Monitor):
 
     def summed(self) -> np.ndarray:
         """The columns whose sums the next block must have: to learn, or to describe a change."""
-        summed = self.bins.level[COUNT] < FIRST_LEVEL_VALUES
-        summed[: len(self.rates.start)] |= self.rates.run[TRIALS].any(1)
-        return summed | (self.blocks % LEVEL_BLOCKS == 0)
+        least = np.inf if self.blocks % LEVEL_BLOCKS == 0 else FIRST_LEVEL_VALUES
+        return (self.bins.level[COUNT] < least) | self.rates.run[TRIALS].any(1)
 
     def read(self, block: Block, sums: np.ndarray, columns: list[Column], ms: int) -> list[Notice]:
         """Clears the `sums` that it has used."""

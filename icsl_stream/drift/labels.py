@@ -1,5 +1,6 @@
 """`error_rise` and `class_shift`, from labels and the predictions that were published."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ UNSCORED, RIGHT, WRONG = range(OUTCOMES := 3)
 UP, DOWN = range(2)  # a subject's signals: its rate, and the rest
 ERROR = 0  # the first subject. Each class then has two: its error, and its share of the labels
 CLASS_ERRORS, SHARES = slice(1, None, 2), slice(2, None, 2)
+Counts = list[list[int]]  # of a block, by class and outcome
 
 
 class LabelBlock(Struct, array_like=True):
@@ -34,7 +36,9 @@ class LabelMonitor(Monitor):
     def read(self, block: LabelBlock, names: list[str], ms: int) -> list[Notice]:
         known = len(self.rates.start) // 2
         classes = max(known, max(block.codes) // OUTCOMES + 1)
-        counts = np.bincount(block.codes, minlength=OUTCOMES * classes).reshape(classes, OUTCOMES)
+        counts = [[0] * OUTCOMES for _ in range(classes)]
+        for code, count in Counter(block.codes).items():
+            counts[code // OUTCOMES][code % OUTCOMES] = count
         if classes > known:  # a new class changes every share, and has an alert of its own
             self.rates.grow(1 + 2 * classes)
             self.rates.restart(self._subjects(SHARES))
@@ -56,23 +60,20 @@ class LabelMonitor(Monitor):
         usual = self.rates.usual[:, CLASS_ERRORS, UP]
         return usual[HITS] / np.maximum(usual[TRIALS], 1)
 
-    def _signals(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        hits = np.empty((len(self.rates.start), 2), np.float32)
-        hits[CLASS_ERRORS] = scored = counts[:, :UNSCORED:-1]
-        hits[SHARES, UP] = labels = counts.sum(1)
-        hits[SHARES, DOWN] = self.BLOCK - labels
-        hits[ERROR] = scored.sum(0)
-        if self.episodes and ERROR not in (held := self.held):
+    def _signals(self, counts: Counts) -> tuple[np.ndarray, np.ndarray]:
+        held, hits = self.held, [0.0, 0.0]
+        for label, (unscored, right, wrong) in enumerate(counts):
+            labels, subject = unscored + right + wrong, 1 + 2 * label
+            hits += wrong, right, labels, self.BLOCK - labels
             # What an open alert has said of a class is not said again of the whole.
-            told = [subject // 2 for subject in held if subject % 2]
-            usual = self._usual_class_errors()[told] @ scored[told].sum(1)
-            excess = scored[told, UP].sum() - usual
-            hits[ERROR] += -excess, excess
-        return hits, hits + hits[:, ::-1]
+            is_told = subject in held and ERROR not in held
+            errors = self._usual_class_errors()[label] * (right + wrong) if is_told else wrong
+            hits[UP] += errors
+            hits[DOWN] += right + wrong - errors
+        table = np.array(hits, np.float32).reshape(-1, 2)
+        return table, table + table[:, ::-1]
 
-    def _errors(
-        self, rises: list[Rise], counts: np.ndarray, names: list[str], ms: int
-    ) -> list[Notice]:
+    def _errors(self, rises: list[Rise], counts: Counts, names: list[str], ms: int) -> list[Notice]:
         whole = next((rise for rise in rises if rise.subject == ERROR), None)
         classes = [rise for rise in rises if rise is not whole]
         if not rises or rises[0].strength < 1:
@@ -80,7 +81,7 @@ class LabelMonitor(Monitor):
         if whole and whole.strength < 0.7 * rises[0].strength:
             whole = None
         # Labels of a hard class that come in a lump every night are no news.
-        of_mix = self._usual_class_errors() @ counts.sum(1) / self.BLOCK
+        of_mix = self._usual_class_errors() @ np.sum(counts, 1) / self.BLOCK
         is_lump = whole and not classes and of_mix > (whole.before + whole.now) / 2
         if is_lump and self._is_habit("lump", [ERROR], ms):
             return []

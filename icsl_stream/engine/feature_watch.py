@@ -2,7 +2,6 @@
 
 from icsl_stream.drift.block import Block, Plan
 from icsl_stream.drift.features import FeatureMonitor
-from icsl_stream.drift.moments import PRESENT
 from icsl_stream.drift.notice import Mark
 from icsl_stream.engine.alerts import Alerts
 from icsl_stream.engine.ledger import Entry
@@ -61,20 +60,18 @@ class FeatureWatch:
             block.grow(width)
             bins.grow([is_text for _, is_text in self._columns.known[:width]])
             self._plan = None
-        block.add(x, self._plan or self._make_plan())
-
-    def _make_plan(self) -> Plan:
-        sums, summed = self._block.all_sums(), self._monitor.summed()
-        summed[self._block.summed] = True  # these have too few values so far
-        self._plan = plan = Plan(self._monitor.bins, summed)
-        self._block.keep_sums(sums, plan.summed)
-        return plan
+        self._plan = self._plan or Plan(bins)
+        block.add(x, self._plan)
 
     def _close(self, event_id: str | int, entry: Entry, now_ms: int) -> None:
         self._count()
-        block, sums = self._block, self._block.all_sums()
-        for notice in self._monitor.read(block, sums, self._columns.known, now_ms):
+        block, monitor, sums = self._block, self._monitor, self._block.all_sums()
+        rounds = monitor.bins.round.tobytes()
+        notices = monitor.read(block, sums, self._columns.known, now_ms)
+        for notice in notices:
             self._alerts.drift(event_id, notice, (entry.born, entry.position))
-        block.keep_sums(sums, sums[PRESENT].nonzero()[0])
+        if notices or len(block.met) or monitor.bins.round.tobytes() != rounds:  # bins may change
+            self._plan = None
+        block.keep_sums(sums, monitor.summed())
         block.clear()
-        self._plan, self._unsaved[MONITOR] = None, self._monitor
+        self._unsaved[MONITOR] = monitor
