@@ -14,9 +14,9 @@ from rich.progress import (
 )
 
 from icsl_stream.evaluation.result import Evaluation, Result
-from icsl_stream.messages.alerts import Alert
 
 PLAIN_LINES = 10
+ALERT_LOOKS = {"firing": ("ALERT", "yellow"), "resolved": ("RESOLVED", "green")}
 
 
 def progress_bar() -> Progress:
@@ -46,7 +46,9 @@ def live_result(rows: int, *, chatty: bool) -> Iterator[Callable[[Result], None]
             if not chatty:
                 return
             for alert in result.alerts[alerts_shown:]:
-                bar.console.print(_alert_line(alert), style="yellow", soft_wrap=True)
+                word, style = ALERT_LOOKS[alert.state]
+                line = f"{word} {alert.kind} at event {alert.id}: {alert.message}"
+                bar.console.print(line, style=style, soft_wrap=True)
             alerts_shown = len(result.alerts)
             if bar.disable and (due := PLAIN_LINES * result.predictions // rows) > lines_shown:
                 bar.console.print(f"{result.predictions:>9,} events, {_figures(result)}")
@@ -80,7 +82,7 @@ def print_result(result: Result, *, as_json: bool) -> None:
     accuracy = "none: no labelled row" if result.accuracy is None else f"{result.accuracy:.2%}"
     print(f"accuracy     {accuracy} from row 101 on")
     print(f"speed        {result.events_per_cpu_second:,.0f} events per CPU second")
-    print(f"alerts       {len(result.alerts)}")
+    print(f"alerts       {result.alerts_in_words()}")
     if isinstance(result, Evaluation) and result.accuracy is not None:
         _print_scores(result)
 
@@ -99,7 +101,3 @@ def _print_scores(result: Evaluation) -> None:
 def _figures(result: Result) -> str:
     accuracy = "-" if result.accuracy is None else f"{result.accuracy:.1%}"
     return f"accuracy {accuracy}, {result.events_per_cpu_second:,.0f} events/CPU s"
-
-
-def _alert_line(alert: Alert) -> str:
-    return f"ALERT {alert.kind} at event {alert.id}: {alert.message}"

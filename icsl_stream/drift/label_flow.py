@@ -29,7 +29,8 @@ class LabelFlow(Struct, array_like=True):
     last: Mark | None = None  # the last label, or before that the first event
     silent_events: int = 0
     first_ms: int | None = None  # of the first label
-    period_ms: int = 0  # its start
+    delay_ms: int = 0  # from the first event to that
+    period_ms: int = 0  # the start of this period
     period: Period = field(default_factory=Period)
     earlier: Period = field(default_factory=Period)
     stalls: int = 0
@@ -67,6 +68,7 @@ class LabelFlow(Struct, array_like=True):
             events, silent_ms = self._recurring(events, silent_ms, now_ms)
         if self.first_ms is None:  # the wait for it was a delay, not a pause
             self.first_ms = self.period_ms = now_ms
+            self.delay_ms = now_ms - (last.ms if self.last else now_ms)
         elif events:
             period.events += events
             if events > period.gap_events:
@@ -94,8 +96,8 @@ class LabelFlow(Struct, array_like=True):
         events, labels = period.events + earlier.events, period.labels + earlier.labels
         if labels < LEAST_LABELS or silent * labels < LEAST_LABELS * events:
             return False
-        # So far there has been one batch, and the next may be tomorrow's.
-        least_ms = MARGIN * DAY_MS if labels > 2 * events else min(PATIENCE_MS, flown_ms // 10)
+        is_one_batch = labels > 2 * events or 10 * flown_ms < self.delay_ms  # more may come tomorrow
+        least_ms = MARGIN * DAY_MS if is_one_batch else min(PATIENCE_MS, flown_ms // 10)
         return silent_ms >= max(least_ms, MARGIN * self._gap_ms)
 
     def _recurring(self, events: int, silent_ms: int, now_ms: int) -> tuple[int, int]:

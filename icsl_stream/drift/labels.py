@@ -90,7 +90,7 @@ class LabelMonitor(Monitor):
         if is_lump:
             self._repeat("lump", ms)
         parts = [(names[r.subject // 2], 1 - r.before, 1 - r.now) for r in classes]
-        recalls = [f"the recall of {name!r} {from_to(*recall)}" for name, *recall in parts]
+        recalls = [f"{name!r} {from_to(*recall)}" for name, *recall in parts]
         figures = {"classes": _class_figures(parts, "recall")}
         self.rates.run[:, ERROR] = 0
         if whole:
@@ -100,9 +100,9 @@ class LabelMonitor(Monitor):
             labels = "labels"
         else:
             episode = self._open("error_rise", classes, [r.subject for r in classes], figures)
-            lead, change, labels = classes[0], f"T{recalls.pop(0)[1:]}", "labels of that class"
+            lead, change, labels = classes[0], f"The recall of {recalls.pop(0)}", "labels of that class"
         message = f"{change} over the last {lead.trials:,} {labels}, since about {episode.since}."
-        message += f" Also, {listed(recalls)}." * bool(recalls)
+        message += f" The recall of {listed(recalls, '; ')}." * bool(recalls)
         return [episode.notice(message, **_error_figures(lead, lead.trials, names))]
 
     def _shares(self, rises: list[Rise], names: list[str], ms: int) -> list[Notice]:

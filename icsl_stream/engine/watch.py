@@ -18,7 +18,9 @@ class Watch:
         shelf = Shelf(draft, Section.WATCH, head.stream)
         self._features = FeatureWatch(shelf, learner.columns, alerts)
         self._labels = LabelWatch(shelf, head, learner, alerts)
-        self._flow, self._alerts, self._wait_ms = head.label_flow, alerts, settings.label_wait_ms
+        self._flow, self._alerts = head.label_flow, alerts
+        # With a default label, no real one need ever come.
+        self._wait_ms = None if settings.default_after else settings.label_wait_ms
         head.errors = b""
 
     def event_came(self, event_id: str | int, now_ms: int) -> None:

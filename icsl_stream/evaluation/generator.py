@@ -8,6 +8,7 @@ from icsl_stream.evaluation.samples import Sample
 
 COUNTRIES = ("PT", "DE", "FR", "BR", "JP", "US")
 CONCEPT_ROWS = 6000
+FAULTY_ROWS = range(9000, 10_000)
 
 
 def drifting_payments(seed: int = 0) -> Iterator[Sample]:
@@ -30,3 +31,11 @@ def drifting_payments(seed: int = 0) -> Iterator[Sample]:
                 "country": COUNTRIES[country],
             }
             yield Sample(features, "fraud" if fraud else "genuine")
+
+
+def demo_payments() -> Iterator[Sample]:
+    """Those payments, from a producer that for a while sends metres in place of kilometres."""
+    for row, sample in enumerate(drifting_payments()):
+        if row in FAULTY_ROWS:
+            sample.features["km_from_home"] = 1000 * float(sample.features["km_from_home"])
+        yield sample

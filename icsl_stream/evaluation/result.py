@@ -1,5 +1,6 @@
 """What a run over samples has come to so far."""
 
+from collections import Counter
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -19,6 +20,14 @@ class Result:
 
     def summary(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
+
+    def alerts_in_words(self) -> str:
+        """Such as "3 (2 error_rise, 1 new_class), 2 of them resolved"."""
+        kinds = Counter(alert.kind for alert in self.alerts if alert.state == "firing")
+        if not kinds:
+            return "0"
+        each = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
+        return f"{kinds.total()} ({each}), {len(self.alerts) - kinds.total()} of them resolved"
 
 
 @dataclass
