@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from icsl_stream import StreamClassifier
 from icsl_stream.models.factory import model_factory
 from icsl_stream.models.large.registry import OURS, load_runner
 from icsl_stream.models.large.runner import Runner
@@ -111,3 +112,18 @@ def test_the_balanced_memory_does_not_inflate_a_rare_class_as_fresh_rows_dilute_
     )
     last = driver.run(*prequential([{"a": n % 7} for n in range(len(rare))], rare.tolist()))[8000:]
     assert np.mean([p.probabilities["true"] for p in last]) == pytest.approx(0.01, rel=0.15)
+
+
+def test_the_estimator_gives_the_engines_answers_and_keeps_them_when_saved(tmp_path):
+    checkpoint, (rows, labels) = (
+        save_random_sequence_checkpoint(tmp_path, "mamba"),
+        threshold_task(60),
+    )
+    model = StreamClassifier("sequence", checkpoint=checkpoint)
+    for row, value in zip(rows, labels, strict=True):
+        model.learn_one(row, value)
+    model.save(tmp_path / "saved")
+    records = *prequential(rows, labels), event("next", {"a": 1})
+    expected = Driver(model="sequence", checkpoint=checkpoint).run(*records)[-1].probabilities
+    for each in (model, StreamClassifier.load(tmp_path / "saved")):
+        assert each.predict_proba_one({"a": 1}) == pytest.approx(expected, abs=1e-5)
