@@ -49,9 +49,8 @@ class LargeModel:
         if self._appends:
             between = context.rows[context.rows.index.searchsorted(older.rows.index[-1] + 1) :]
             later = between + Rows.of(fresh[: queries.visible[-1]])
-            question = replace(
-                question, fresh=_fresh(sheet, later, len(between) + queries.visible, last)
-            )
+            visible = len(between) + queries.visible
+            question = replace(question, fresh=_fresh(sheet, later, visible, last))
         (reply,) = ask([(self._backend, question)])
         if isinstance(reply, ModelUnavailableError):
             raise reply
@@ -90,7 +89,6 @@ def _at_true_rates(scores: np.ndarray, context: Context, fresh: Fresh | None) ->
     """The long-term rows are no fair sample: a balanced store overstates rare classes."""
     rates, counts = class_rates(context), np.bincount(context.rows.y, minlength=scores.shape[1])
     if context.long_rows:
-        # Fresh rows are one, and dilute the others.
-        seen = counts + (fresh.visible[:, None] * rates if fresh else 0)
+        seen = counts + (fresh.visible[:, None] * rates if fresh else 0)  # fresh rows dilute it
         scores = scores * rates * seen.sum(-1, keepdims=True) / seen.clip(1)
     return np.where(counts, scores, rates / counts.sum())  # one that has left can still return

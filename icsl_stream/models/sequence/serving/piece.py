@@ -38,11 +38,7 @@ class Piece:
         if not self.before.length and not len(self.branch_offsets):
             return None
         start, stop = self.slots.start, self.slots.stop
-        slots = torch.arange(-start, stop + -stop % MASK_ALIGNMENT - start, device=self.device)
-        mask = torch.where(slots < self.offsets[:, None], 0, -torch.inf)
-        mask.diagonal(start).zero_()
+        slots = torch.arange(stop + -stop % MASK_ALIGNMENT, device=self.offsets.device)
+        mask = torch.where(slots < start + self.offsets[:, None], 0, -torch.inf)
+        mask.diagonal(start).zero_()  # each sees itself
         return mask
-
-    @property
-    def device(self) -> torch.device:
-        return self.offsets.device

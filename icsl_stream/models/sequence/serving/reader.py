@@ -1,7 +1,6 @@
 """Runs the rows and queries of many tables through a network, side by side in one pass."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
 
@@ -14,26 +13,12 @@ from icsl_stream.models.sequence.network import SequenceNetwork
 from icsl_stream.models.sequence.serving.attention import attend
 from icsl_stream.models.sequence.serving.cache import Cache
 from icsl_stream.models.sequence.serving.piece import Piece
+from icsl_stream.models.sequence.serving.reading import Reading
 from icsl_stream.models.sequence.serving.state_space import mix
 
 ATTENTION = "icsl_pieces"
 CPU_PASS_TOKENS = 512
 GPU_PASS_TOKENS = 16_384
-
-
-@dataclass(frozen=True, eq=False)
-class Reading:
-    """Labelled rows that extend a cache, followed by branches: rows that are only asked about."""
-
-    cache: Cache
-    x: np.ndarray  # [members, rows and branches, inputs]
-    y: np.ndarray  # [members, rows]
-    follows: np.ndarray  # for each branch, how many of the rows it sees; it never falls
-    asked: np.ndarray  # the places in `x` to give logits for
-
-    @property
-    def tokens(self) -> int:
-        return 2 * self.y.shape[1] + len(self.follows)
 
 
 class Reader:
@@ -68,31 +53,29 @@ class Reader:
 
     def _run(self, readings: list[Reading]) -> tuple[list[Cache], Tensor]:
         self._pieces.clear()
-        labels, kept, positions, asked, row, token = [], [], [], [], 0, 0
+        positions, asked, start = [], [], 0
         for each in readings:
-            rows, branches, cache = each.y.shape[1], len(each.follows), each.cache
-            offsets = np.append(np.arange(2 * rows), 2 * each.follows)
-            after, span = (
-                Cache(cache.length + 2 * rows, cache.buffers),
-                slice(token, token + each.tokens),
-            )
-            self._pieces.append(Piece(cache, after, span, self._upload(offsets), 2 * each.follows))
-            # A branch gets a label like any row, whose token is then left out.
-            labels += [each.y, np.zeros((len(each.y), branches), int)]
-            kept += [2 * row + np.arange(2 * rows), 2 * (row + rows + np.arange(branches))]
-            positions.append(cache.length + offsets)
-            asked.append(token + each.asked + np.minimum(each.asked, rows))
-            row, token = row + rows + branches, span.stop
-        x, y = np.concatenate([each.x for each in readings], 1), np.concatenate(labels, 1)
-        tokens = self._network.tokens(self._upload(x), self._upload(y))
+            before, offsets = each.cache, each.offsets()
+            after = Cache(before.length + 2 * each.rows, before.buffers)
+            span = slice(start, start + each.tokens)
+            self._pieces.append(Piece(before, after, span, self._upload(offsets), 2 * each.follows))
+            positions.append(before.length + offsets)
+            asked.append(start + each.asked_tokens())
+            start = span.stop
         hidden = self._network.backbone(
-            inputs_embeds=tokens[:, self._upload(np.concatenate(kept))],
+            inputs_embeds=self._embed(readings),
             position_ids=self._upload(np.concatenate(positions))[None],
             use_cache=False,
             pieces=self._pieces,
         ).last_hidden_state
         logits = self._network.head(hidden[:, self._upload(np.concatenate(asked))])
         return [piece.after for piece in self._pieces], logits
+
+    def _embed(self, readings: list[Reading]) -> Tensor:
+        x = np.concatenate([each.x for each in readings], 1)
+        y = np.concatenate([each.labels() for each in readings], 1)
+        kept = np.flatnonzero(np.concatenate([each.is_token() for each in readings]))
+        return self._network.tokens(self._upload(x), self._upload(y))[:, self._upload(kept)]
 
     def _upload(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self._device, non_blocking=True)

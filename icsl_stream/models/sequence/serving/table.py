@@ -8,7 +8,7 @@ from icsl_stream.models.large.network import Table, Tail
 from icsl_stream.models.sequence.encoding import Encoding
 from icsl_stream.models.sequence.members import members
 from icsl_stream.models.sequence.serving.cache import Cache
-from icsl_stream.models.sequence.serving.reader import Reading
+from icsl_stream.models.sequence.serving.reading import Reading
 
 NONE = np.empty(0, int)
 
