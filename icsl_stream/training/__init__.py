@@ -1,1 +1,1 @@
-"""Synthetic streams, and the training of the gate on them."""
+"""Synthetic streams, and the training of the gate and of networks on them."""

@@ -7,11 +7,13 @@ import torch
 
 from icsl_stream.models.builtin.gate import Evidence, logits
 from icsl_stream.models.builtin.notes import BLEND, GATED
+from icsl_stream.training.descent import descend
 from icsl_stream.training.rehearsal import Lesson
 
 CLASS_UNITS, EVENT_UNITS, JOINT_UNITS = 48, 64, 32
 BATCH_EVENTS = 256
 BATCHES_PER_STEP = 6  # each has one number of classes
+EVENTS_PER_STEP = BATCH_EVENTS * BATCHES_PER_STEP
 LEARNING_RATE = 4e-3
 WEIGHT_DECAY = 0.15
 RECORD_NOISE = 0.15  # without it, the gate learns to know each stream by its track record
@@ -32,14 +34,13 @@ def fit_gate(
     )
     for epoch in range(epochs):
         batches, total = _batches(random, lessons), 0.0
-        for step in range(steps):
-            loss = torch.stack([*_losses(weights, batches[step::steps])]).sum()
-            optimiser.zero_grad()
-            (loss / (BATCH_EVENTS * BATCHES_PER_STEP)).backward()
-            torch.nn.utils.clip_grad_norm_(weights.values(), 1)
-            optimiser.step()
+        updates = (
+            [torch.stack([*_losses(weights, batches[step::steps])]).sum() / EVENTS_PER_STEP]
+            for step in range(steps)
+        )
+        for loss in descend([optimiser], updates):
             schedule.step()
-            total += loss.item()
+            total += loss.item() * EVENTS_PER_STEP
         on_epoch(epoch + 1, total / sum(len(lesson.truth) for lesson in lessons))
     return {name: weight.detach().numpy() for name, weight in weights.items()}
 

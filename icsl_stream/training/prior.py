@@ -45,11 +45,22 @@ def draw_stream(random: Generator, longest: int = 9000) -> SyntheticStream:
     bias = random.choice([0, 0.3, 1]) * random.normal(size=classes)
     if classes == 2 and random.random() < 0.25:
         rows, bias = longest, np.array([0, -random.uniform(1, 4)])  # one rare class
+    return drifting_stream(random, rows, width, bias)
+
+
+def drifting_stream(random: Generator, rows: int, width: int, bias: np.ndarray) -> SyntheticStream:
+    """`bias` makes some classes likelier. Blemishes may add columns."""
     family = (
-        ruled_stream if random.random() < (0.65 if classes <= 12 else 0.2) else clustered_stream
+        ruled_stream if random.random() < (0.65 if len(bias) <= 12 else 0.2) else clustered_stream
     )
     x, y = family(random, rows, width, bias)
-    is_text = np.zeros(width, bool)
+    return blemished(random, x, np.zeros(width, bool), y)
+
+
+def blemished(
+    random: Generator, x: np.ndarray, is_text: np.ndarray, y: np.ndarray
+) -> SyntheticStream:
+    rows = len(y)
     for blemish in (_with_junk, _with_categories, _with_entities, _with_skew, _with_gaps):
         if random.random() < 0.25:
             x, is_text = blemish(random, x, is_text, y)

@@ -26,20 +26,17 @@ def make_backbone(config: SequenceConfig) -> nn.Module:
     }
     attention = {"num_attention_heads": config.heads, "intermediate_size": config.mlp_width}
     period = config.layers // config.attention_layers
+    hybrid = {
+        "num_key_value_heads": config.heads,
+        "mamba_d_state": config.state_size,
+        "attn_layer_period": period,
+        "attn_layer_offset": period // 2,
+        "num_experts": 1,
+    }
     kind, own = {
         "neox": ("gpt_neox", attention),
-        "mamba": ("mamba", {"state_size": config.state_size}),
-        "jamba": (
-            "jamba",
-            attention
-            | {
-                "num_key_value_heads": config.heads,
-                "mamba_d_state": config.state_size,
-                "attn_layer_period": period,
-                "attn_layer_offset": period // 2,
-                "num_experts": 1,
-            },
-        ),
+        "mamba": ("mamba", {"state_size": int(config.state_size)}),
+        "jamba": ("jamba", attention | hybrid),
     }[config.arch]
     backbone = transformers.AutoModel.from_config(
         transformers.AutoConfig.for_model(kind, **shared, **own)

@@ -13,14 +13,14 @@ Arch = Literal["neox", "mamba", "jamba"]
 class SequenceConfig(BaseModel, frozen=True, extra="forbid", strict=True):
     arch: Arch
     layers: int = Field(ge=1, le=64)
-    width: int = Field(ge=8, le=4096)
-    mlp_width: int = Field(0, ge=0, le=16_384)  # Mamba has none
-    heads: int = Field(4, ge=1, le=64)
+    width: int = Field(ge=8, le=4096, multiple_of=8)
+    mlp_width: int = Field(default=0, ge=0, le=16_384)  # Mamba has none
+    heads: int = Field(default=4, ge=1, le=64)
     state_size: Literal[4, 8, 16, 32, 64] = 16
-    attention_layers: int = Field(1, ge=1)  # Jamba's, spread evenly among its Mamba layers
+    attention_layers: int = Field(default=1, ge=1)  # Jamba's, spread evenly among its Mamba layers
     # False once it has learned from drifting streams, where the newest rows count most.
     shuffles_rows: bool = True
-    trained_rows: int = Field(0, ge=0)  # the longest table that it learned from
+    trained_rows: int = Field(default=0, ge=0)  # the longest table that it learned from
 
     @model_validator(mode="after")
     def _check_sizes(self) -> Self:

@@ -15,6 +15,10 @@ def scan(signal: Tensor, step: Tensor, rate: Tensor, write: Tensor, read: Tensor
     `signal`, `step` and the result are [batch, tokens, channels], `write` and `read` are
     [batch, tokens, state], and `rate` is [channels, state].
     """
+    if signal.is_cuda:
+        from icsl_stream.models.sequence.scan_cuda import fused_scan  # Triton comes with CUDA
+
+        return fused_scan(signal, step, rate, write, read)[0]
     state, results = rate.new_zeros(len(signal), *rate.shape), []
     by_token = (part.transpose(0, 1).to(rate.dtype) for part in (signal, step, write, read))
     for signals, steps, writes, reads in zip(

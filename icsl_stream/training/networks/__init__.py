@@ -1,0 +1,1 @@
+"""Trains sequence models, and small TabPFNs."""

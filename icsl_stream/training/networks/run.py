@@ -1,0 +1,96 @@
+"""Trains a network to the end, from the start or from where a killed run left off."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import isfinite
+from pathlib import Path
+from time import monotonic
+
+import torch
+from torch import Tensor
+
+from icsl_stream.errors import IcslError
+from icsl_stream.output_file import output_file
+from icsl_stream.training.descent import descend
+from icsl_stream.training.networks.feed import Feed
+from icsl_stream.training.networks.job import Job
+from icsl_stream.training.networks.optimisers import set_rate
+from icsl_stream.training.networks.state import State
+from icsl_stream.training.networks.team import Team
+from icsl_stream.training.recipe import OnProgress
+
+
+@dataclass(frozen=True)
+class Run:
+    job: Job
+    out: Path
+    precision: str = "auto"
+    compiles: bool = False
+    workers: int = 0
+    save_every_s: float = 30
+
+    @property
+    def state_file(self) -> Path:
+        return self.out.with_name(f"{self.out.name}.resume")
+
+    @property
+    def curve_file(self) -> Path:
+        return self.out.with_name(f"{self.out.name}.loss.csv")
+
+    def train(self, team: Team, on_progress: OnProgress) -> float:
+        """Gives the last mean loss. Only the team's leader writes files."""
+        recipe, state = self.job.recipe, State(self.job, team.device)
+        if any(stage.tables % team.size for stage in recipe.stages):
+            raise IcslError(f"a batch cannot be split among {team.size} processes: use 2, 4 or 8")
+        if self.state_file.exists():
+            state.restore(self.state_file)
+        doing, saved = f"resumed at step {state.step:,}" if state.step else "starting", monotonic()
+        if team.leads:
+            self._save(state)  # so a folder that cannot be written shows at once
+        losses = descend(state.optimisers, self._updates(state, team))
+        for steps, loss in zip(recipe.updates(state.step), losses, strict=True):
+            state.advance(steps, team.mean(loss))
+            if not team.leads:
+                continue
+            if monotonic() - saved >= self.save_every_s or state.step == recipe.steps:
+                self._save(state)
+                doing, saved = f"log loss {state.curve()[-1][1]:.4f}", monotonic()
+            for step in steps:
+                on_progress(doing, step + 1, recipe.steps)
+        if team.leads:
+            with output_file(self.out) as file:
+                file.buffer.write(state.student.checkpoint())
+            self.state_file.unlink()
+        return state.curve()[-1][1]
+
+    def _updates(self, state: State, team: Team) -> Iterator[Iterator[Tensor]]:
+        recipe, kind = self.job.recipe, team.device.type
+        is_mixed = self.precision == "bfloat16" or (self.precision == "auto" and kind == "cuda")
+        if self.compiles:
+            for layer in state.student.layers.children():
+                layer.compile(dynamic=True)
+        student = team.shared(state.student)
+        batches = Feed(self.job, team).batches(state.step, self.workers)
+
+        def next_loss() -> Tensor:
+            batch = next(batches)
+            with torch.autocast(kind, torch.bfloat16, enabled=is_mixed):
+                return student(batch)
+
+        for steps in recipe.updates(state.step):
+            set_rate(state.optimisers, recipe.rate(steps.start))
+            yield (next_loss() / count for count in [len(steps)] * len(steps))
+
+    def _save(self, state: State) -> None:
+        curve, recipe = state.curve(), self.job.recipe
+        if not all(isfinite(loss) for _, loss in curve):
+            raise IcslError(
+                f"the loss is no longer finite at step {state.step:,}: "
+                "add --precision float32 to go on from the last save"
+            )
+        state.save(self.state_file)
+        with output_file(self.curve_file) as file:
+            file.write("step,rows,learning_rate,log_loss\n")
+            for step, loss in curve:
+                rows, rate = recipe.stage(step - 1).rows, recipe.rate(step - 1)
+                file.write(f"{step},{rows},{rate:.3g},{loss:.5f}\n")
