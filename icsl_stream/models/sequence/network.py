@@ -30,5 +30,6 @@ class SequenceNetwork(nn.Module):
 
         With K classes, only the first K mean anything.
         """
-        hidden = self.backbone(inputs_embeds=self.tokens(x, y), use_cache=False).last_hidden_state
+        tokens = self.tokens(x, y).clone()  # for a view, torch.compile would compile a layer twice
+        hidden = self.backbone(inputs_embeds=tokens, use_cache=False).last_hidden_state
         return self.head(hidden[:, ::2])
