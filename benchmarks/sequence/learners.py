@@ -1,0 +1,64 @@
+"""Classifiers of whole tables, and the paper's protocol for scoring them."""
+
+from argparse import ArgumentParser
+from pathlib import Path
+
+import numpy as np
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import StratifiedShuffleSplit
+
+from icsl_stream.models.large.network import Table
+from icsl_stream.models.sequence.checkpoint import SHIPPED
+from icsl_stream.models.sequence.serving.network import CachedNetwork
+from icsl_stream.models.tabpfn.network import TabPFNNetwork
+from icsl_stream.settings import Settings
+
+SPLITS = 5
+
+
+def learner_options(description):
+    parser = ArgumentParser(description=description)
+    parser.add_argument("checkpoints", nargs="*", type=Path, default=[SHIPPED], help="or TabPFN's")
+    parser.add_argument("--members", type=int, default=32, help="of a sequence model's ensemble")
+    parser.add_argument("--device", default="auto")
+    return parser
+
+
+def learners_of(arguments):
+    """By name. Each takes a table and queries, and gives probabilities."""
+    networks = {
+        p.stem: in_context(p, arguments.members, arguments.device) for p in arguments.checkpoints
+    }
+    return networks | {"Random forest": forest}
+
+
+def in_context(checkpoint, members, device):
+    settings = Settings(checkpoint=checkpoint, device=device)
+    is_tabpfn = checkpoint.suffix == ".ckpt"
+    network = TabPFNNetwork(settings) if is_tabpfn else CachedNetwork(settings, members)
+    return lambda table, queries: network.predict(network.fit([table]), [queries])[0]
+
+
+def forest(table, queries):
+    return RandomForestClassifier(random_state=0).fit(table.x, table.y).predict_proba(queries)
+
+
+def part(table, rows):
+    return Table(table.x[rows], table.y[rows], table.categorical)
+
+
+def mean_auc(learner, table):
+    """One-vs-one ROC AUC over five random 50/50 splits, each with every class on both sides."""
+    scores = []
+    splits = StratifiedShuffleSplit(SPLITS, test_size=0.5, random_state=0)
+    for known, asked in splits.split(table.x, table.y):
+        chances = learner(part(table, known), table.x[asked])
+        chances = chances[:, 1] if chances.shape[1] == 2 else chances
+        scores.append(roc_auc_score(table.y[asked], chances, multi_class="ovo"))
+    return float(np.mean(scores))
+
+
+def auc_rows(learners, tables):
+    for name, table in tables.items():
+        yield [name, *(f"{mean_auc(learner, table):.3f}" for learner in learners.values())]
