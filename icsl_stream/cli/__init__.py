@@ -6,6 +6,7 @@ from io import TextIOWrapper
 import typer
 
 from icsl_stream.cli import (
+    dead_letters,
     demo,
     evaluate,
     memory,
@@ -38,6 +39,7 @@ app.command()(replay.replay)
 app.command()(tail.tail)
 app.command()(status.status)
 app.add_typer(memory.app, name="memory")
+app.add_typer(dead_letters.app, name="dead-letters")
 app.command()(train.train)
 
 

@@ -21,7 +21,7 @@ def replay(
     """Send a file to Kafka as events and labels.
 
     Without --id-column, ids are RUN-ROW: a random name for this run, and the row from 0.
-    A file with a bad row sends nothing.
+    A file with a bad row sends nothing. It goes to icsl's own input topics, never to yours.
     """
     from secrets import token_hex
 
@@ -39,7 +39,7 @@ def replay(
     with progress_bar() as bar:
         lines = table.count_rows()
         cluster = Cluster(settings)
-        inputs = cluster.partitions(*cluster.topics.inputs)
+        inputs = cluster.partitions(cluster.topics.features, cluster.topics.labels)
         rows = sum(1 for _ in bar.track(table, lines, description="checking"))
         first_ms = sending.first_timestamp(rows, cluster.latest_timestamps(inputs))
         task = bar.add_task("sending", total=rows)
@@ -51,3 +51,6 @@ def replay(
             bar.update(task, completed=events)
     ids = f"from {id_column}" if id_column else f"{run}-ROW"
     print(f"Sent {events:,} events and {labels:,} labels to the stream {stream}, with ids {ids}.")
+    if (topics := cluster.topics).users:
+        sent_to = f"{topics.features} and {topics.labels}"
+        print(f"They went to {sent_to}, and their predictions go to {topics.predictions}.")

@@ -1,14 +1,11 @@
 from contextlib import closing
 from itertools import chain, count, islice
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 from icsl_stream.cli import options
 from icsl_stream.errors import IcslError
-
-if TYPE_CHECKING:
-    from confluent_kafka import Message
 
 
 def tail(
@@ -23,37 +20,40 @@ def tail(
     ] = False,
     follow: Annotated[bool, Option(help="Wait for more at the end of the topic.")] = True,
     limit: Annotated[int | None, Option(min=1, metavar="N", help="Stop after N messages.")] = None,
+    as_read: Annotated[
+        bool, Option("--as-read", help="Show events and labels as a worker would read them.")
+    ] = False,
     brokers: options.Brokers = None,
     prefix: options.Prefix = None,
     config: options.Config = None,
 ) -> None:
-    """Watch a topic, one line of JSON per message."""
+    """Watch a topic, one line of JSON per message.
+
+    features, labels and predictions include the topics of yours that the settings name.
+    """
     from icsl_stream.service.cluster import Cluster
+    from icsl_stream.service.lines import line_as_read, line_of
     from icsl_stream.service.reader import Reader
     from icsl_stream.settings import load_settings
 
     cluster = Cluster(load_settings(config, brokers=brokers, prefix=prefix))
-    full_name = f"{cluster.settings.prefix}.{topic}"
-    name = full_name if full_name in cluster.topics.declared else topic
-    if name not in cluster.topics.declared and name not in cluster.metadata.topics:
+    topics, own = cluster.topics, cluster.settings.own_topic(topic)
+    names = {
+        "features": topics.all_events,
+        "labels": topics.all_labels,
+        "predictions": [topics.predictions],
+    }.get(topic, [own if own in topics.declared else topic])
+    if as_read and not {*names} <= {*topics.all_events, *topics.all_labels}:
+        raise IcslError(
+            f"--as-read is for events and labels, and the settings have none in {topic}"
+        )
+    if len(names) > 1:  # so that settings can be tried before our own topics are made
+        names = [name for name in names if name in topics.users or name in cluster.metadata.topics]
+    if names[0] not in (*topics.declared, *topics.users, *cluster.metadata.topics):
         raise IcslError(f"there is no topic {topic}: try predictions, alerts or dead-letters")
-    partitions = cluster.partitions(name)
+    partitions = cluster.partitions(*names)
     starts = (cluster.first_offsets if from_beginning else cluster.end_offsets)(partitions)
     with closing(Reader(cluster.settings, starts)) as reader:
         endless = chain.from_iterable(reader.poll(0.1) for _ in count())
         for message in islice(endless if follow else reader.until_end(), limit):
-            print(_line(message, name == cluster.topics.dead_letters), flush=True)
-
-
-def _line(message: "Message", is_dead_letter: bool) -> str:
-    """Always JSON, which also keeps a record's control characters off the terminal."""
-    import orjson
-
-    value = message.value()
-    if not is_dead_letter:
-        try:
-            return orjson.dumps(orjson.loads(value or b"")).decode()
-        except (orjson.JSONDecodeError, orjson.JSONEncodeError):
-            pass
-    fields = dict(message.headers() or ()) | {"value": value}
-    return orjson.dumps(fields, default=lambda raw: raw.decode(errors="backslashreplace")).decode()
+            print((line_as_read if as_read else line_of)(message, topics), flush=True)

@@ -34,6 +34,8 @@ def create(
     created = create_topics(cluster)
     for name in cluster.topics.declared:
         print("created" if name in created else "exists ", name)
+    for name in cluster.topics.users:
+        print("yours  ", name)
     problems = find_problems(cluster)
     _report(problems)
     if any(problem.fatal for problem in problems):

@@ -1,22 +1,36 @@
 """Events and labels, and how they are read from Kafka values."""
 
-import json
 from typing import Any
 
 import msgspec
-import orjson
 from msgspec import Struct
 
 from icsl_stream.errors import BadRecordError
 from icsl_stream.messages.features import Features, flatten
+from icsl_stream.messages.headers import Headers, asks_for_reasons, size_of_headers
 from icsl_stream.messages.labels import LabelValue
+from icsl_stream.messages.parsing import MAX_RECORD_BYTES as MAX_RECORD_BYTES
+from icsl_stream.messages.parsing import parse_object
 
 DEFAULT_STREAM = "default"
-MAX_RECORD_BYTES = 256 * 1024
 MAX_TEXT_CHARS = 256  # of a stream's name, an id or a label
 
+_SHORT_TEXT = f"text of 1 to {MAX_TEXT_CHARS} characters"
+A_STREAM = f"printable {_SHORT_TEXT}"
+AN_ID = f"{_SHORT_TEXT} or a 64-bit integer"
+A_LABEL = f"{_SHORT_TEXT}, a finite number or a boolean"
 
-class Source(Struct, array_like=True, gc=False):
+
+class Translation(Struct, array_like=True, gc=False):
+    """A record in our own format, or the reason why it cannot be put into it."""
+
+    stream: str
+    is_label: bool
+    value: bytes
+    problem: str = ""
+
+
+class Source(Struct, array_like=True, omit_defaults=True, gc=False):
     """A Kafka record as it was read, which is what a dead letter needs."""
 
     topic: str
@@ -25,11 +39,14 @@ class Source(Struct, array_like=True, gc=False):
     time_ms: int
     key: bytes | None
     value: bytes | None
-    headers: list[tuple[str, bytes | None]] | None = None
+    headers: Headers | None = None
+    translation: Translation | None = None
 
-
-def size_of(sources: list[Source]) -> int:
-    return sum([len(source.key or b"") + len(source.value or b"") for source in sources])
+    def size(self) -> int:
+        size = len(self.key or b"") + len(self.value or b"")
+        if self.translation:
+            size += len(self.translation.value) + len(self.translation.problem)
+        return size + size_of_headers(self.headers) if self.headers else size
 
 
 class Event(Struct, gc=False):
@@ -56,24 +73,36 @@ class Tick(Struct):
 
 
 def decode_event(source: Source) -> Event:
-    body = parse_object(source.value)
+    body = parse_object(_translated(source.translation) if source.translation else source.value)
     stream, event_id = _stream(body), _id(body)
     if not isinstance(features := body.get("features"), dict):
         raise _wrong_field(body, "features", "an object")
-    return Event(stream, event_id, flatten(features), source.time_ms, source)
+    explain = body.get("explain") is True or (
+        source.headers is not None and asks_for_reasons(source.headers)
+    )
+    return Event(stream, event_id, flatten(features), source.time_ms, source, explain)
 
 
 def decode_label(source: Source) -> Label:
-    body = parse_object(source.value)
+    body = parse_object(_translated(source.translation) if source.translation else source.value)
     stream, event_id = _stream(body), _id(body)
     return Label(stream, event_id, label_of(body), source.time_ms, source)
 
 
+def _translated(translation: Translation) -> bytes:
+    if translation.problem:
+        raise BadRecordError(translation.problem)
+    return translation.value
+
+
 def label_of(body: dict[str, Any]) -> LabelValue:
-    label: Any = body.get("label")
-    if isinstance(label, int | float) or _is_short_text(label):
-        return label
-    raise _wrong_field(body, "label", f"{_SHORT_TEXT}, a finite number or a boolean")
+    if (label := as_label(body.get("label"))) is None:
+        raise _wrong_field(body, "label", A_LABEL)
+    return label
+
+
+def as_label(value: Any) -> LabelValue | None:
+    return value if isinstance(value, int | float) or _is_short_text(value) else None
 
 
 class _Addressed(Struct, gc=False):
@@ -96,44 +125,12 @@ def stream_of(value: bytes | None) -> str:
         return DEFAULT_STREAM
 
 
-def parse_object(value: bytes | None) -> dict[str, Any]:
-    if value is None:
-        raise BadRecordError("the value is null")
-    if len(value) > MAX_RECORD_BYTES:
-        raise BadRecordError(f"the value is too large: the size limit is {MAX_RECORD_BYTES} bytes")
-    try:
-        body = orjson.loads(value)
-    except orjson.JSONDecodeError:
-        body = _parse_python_json(value)
-    if not isinstance(body, dict):
-        raise BadRecordError("the value is not a JSON object")
-    return body
-
-
-def _parse_python_json(value: bytes) -> Any:
-    """Python's json module writes NaN and Infinity, which orjson refuses. They become null."""
-    try:
-        body = json.loads(value.decode(), parse_int=_integer)
-        return orjson.loads(orjson.dumps(body))
-    except UnicodeDecodeError:
-        raise BadRecordError("the value is not UTF-8") from None
-    except RecursionError:
-        raise BadRecordError("the value is nested too deeply") from None
-    except (ValueError, TypeError) as error:
-        raise BadRecordError(f"the value is not valid JSON: {error}") from None
-
-
-def _integer(digits: str) -> int | float:
-    # Like orjson, which holds 64 bits.
-    return int(digits) if -(2**63) <= float(digits) < 2**64 else float(digits)
-
-
 def _stream(body: dict[str, Any]) -> str:
     stream = body.get("stream")
     if stream is None:
         return DEFAULT_STREAM
     if not is_stream_name(stream):
-        raise _wrong_field(body, "stream", f"printable {_SHORT_TEXT}")
+        raise _wrong_field(body, "stream", A_STREAM)
     return stream
 
 
@@ -142,16 +139,18 @@ def is_stream_name(name: Any) -> bool:
 
 
 def _id(body: dict[str, Any]) -> str | int:
-    value: Any = body.get("id")
+    if (event_id := as_id(body.get("id"))) is None:
+        raise _wrong_field(body, "id", AN_ID)
+    return event_id
+
+
+def as_id(value: Any) -> str | int | None:
     if type(value) is int or _is_short_text(value):
         return value
     # Data frames turn whole numbers into floats; from 2**53 on, digits are lost.
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         return int(value)
-    raise _wrong_field(body, "id", f"{_SHORT_TEXT} or a 64-bit integer")
-
-
-_SHORT_TEXT = f"text of 1 to {MAX_TEXT_CHARS} characters"
+    return None
 
 
 def _is_short_text(value: Any) -> bool:

@@ -1,10 +1,7 @@
 """Which of an event's fields are features, and which of those are categories."""
 
-import re
-from collections.abc import Callable, Iterable
-from functools import lru_cache
-
 from icsl_stream.messages.features import Features
+from icsl_stream.messages.names import name_matcher
 from icsl_stream.settings.places import place_of
 from icsl_stream.settings.topics import TopicSettings
 
@@ -18,9 +15,9 @@ class Selection:
     """
 
     def __init__(self, settings: TopicSettings) -> None:
-        events = settings.events
-        inner = (name.removeprefix(f"{events.features}.") for name in role_fields(settings))
-        ignored = {*events.ignore, *role_fields(settings), *inner}
+        events, roles = settings.events, role_fields(settings)
+        inner = (name.removeprefix(f"{events.features}.") for name in roles)
+        ignored = {*events.ignore, *roles, *inner}
         self._is_empty = not ignored and not events.categories
         self._is_ignored = name_matcher(ignored)
         self._is_named = name_matcher([*ignored, *events.categories])
@@ -45,10 +42,3 @@ def role_fields(settings: TopicSettings) -> list[str]:
     others = map(place_of, filter(None, [events.id, events.time, settings.labels.label]))
     places = [settings.stream_places[0], *others] if events.topic else []
     return [place.name for place in places if place.kind == "field"]
-
-
-def name_matcher(patterns: Iterable[str], flags: int = 0) -> Callable[[str], bool]:
-    """A pattern also matches the names nested under it, and `*` stands for any text."""
-    either = "|".join(re.escape(pattern).replace(r"\*", ".*") for pattern in patterns) or "(?!)"
-    match = re.compile(rf"(?:{either})(?:\.|\Z)", flags | re.DOTALL).match
-    return lru_cache(1 << 14)(lambda name: bool(match(name)))

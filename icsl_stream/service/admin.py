@@ -9,6 +9,7 @@ from confluent_kafka.cimpl import NewTopic
 
 from icsl_stream.errors import IcslError
 from icsl_stream.service.cluster import REQUEST_TIMEOUT_S, Cluster
+from icsl_stream.service.lag import count_unrouted
 from icsl_stream.service.topic_rules import (
     Problem,
     default_in_sync,
@@ -22,6 +23,8 @@ log = logging.getLogger("icsl")
 def create_topics(cluster: Cluster) -> list[str]:
     """Create the missing topics, and return their names. Those that exist are left alone."""
     settings, topics, existing = cluster.settings, cluster.topics, cluster.metadata.topics
+    if absent := [name for name in topics.users if name not in existing]:
+        raise IcslError(topics.missing(absent))
     replicas = settings.replicas or default_replicas(len(cluster.metadata.brokers))
     in_sync = {"min.insync.replicas": default_in_sync(replicas)}
     missing = [
@@ -47,11 +50,10 @@ def create_topics(cluster: Cluster) -> list[str]:
 
 
 def find_problems(cluster: Cluster) -> list[Problem]:
-    """The fatal ones come first."""
+    """The fatal ones come first. Of a user's topic, only that it exists is our business."""
     topics, existing = cluster.topics, cluster.metadata.topics
-    if missing := [name for name in topics.declared if name not in existing]:
-        text = f"there is no topic {', '.join(missing)}: run `icsl topics create`"
-        return [Problem(text, fatal=True)]
+    if missing := [name for name in (*topics.declared, *topics.users) if name not in existing]:
+        return [Problem(topics.missing(missing), fatal=True)]
     problems = []
     if len(existing[topics.ordered].partitions) != len(existing[topics.changelog].partitions):
         text = f"{topics.ordered} and {topics.changelog} differ in partition count"
@@ -72,6 +74,13 @@ def require_usable_topics(cluster: Cluster) -> None:
         if problem.fatal:
             raise IcslError(problem.text)
         log.warning("Unsafe topic: %s", problem.text)
+    topics = cluster.topics
+    topics.codecs  # noqa: B018  (refuses the registry's files, if they are bad)
+    for name in sorted(cluster.topics_ever_read() - {*topics.inputs, *topics.declared}):
+        if name in cluster.metadata.topics and (
+            unread := count_unrouted(cluster, cluster.partitions(name))
+        ):
+            log.warning("%s is no longer in the settings, and has %d unread records", name, unread)
 
 
 def _await_leaders(cluster: Cluster) -> None:

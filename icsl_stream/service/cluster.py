@@ -16,7 +16,7 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, ClusterMetadata, OffsetSpec
 
-from icsl_stream.errors import IcslError
+from icsl_stream.errors import IcslError, SetbackError
 from icsl_stream.service.diagnosis import explain_failure
 from icsl_stream.service.security import check_security, librdkafka_security
 from icsl_stream.service.topics import Topics
@@ -43,6 +43,7 @@ def client_config(settings: Settings) -> dict[str, Any]:
     return {
         "bootstrap.servers": settings.brokers,
         "client.id": "icsl",
+        "allow.auto.create.topics": False,
         "logger": CLIENT_LOG,
         **librdkafka_security(settings),
     }
@@ -78,20 +79,26 @@ class Cluster:
 
     def partitions(self, *topics: str) -> list[Partition]:
         if missing := [topic for topic in topics if topic not in self.metadata.topics]:
-            raise IcslError(f"there is no topic {missing[0]}: run `icsl topics create`")
+            raise IcslError(self.topics.missing(missing[:1]))
         return [
             (t, number) for t in topics for number in sorted(self.metadata.topics[t].partitions)
         ]
 
     def topic_ids(self) -> dict[str, str]:
         """An id tells a topic from an earlier one of the same name."""
-        answers = self.admin.describe_topics(
-            TopicCollection(list(self.topics.declared)), request_timeout=REQUEST_TIMEOUT_S
-        )
-        ids = {topic: answer.result().topic_id for topic, answer in answers.items()}
+        found = self._describe([*self.topics.declared, *self.topics.users_inputs])
         return {
-            topic: f"{uuid.get_most_significant_bits() % 2**64:016x}" for topic, uuid in ids.items()
+            each.name: f"{each.topic_id.get_most_significant_bits() % 2**64:016x}" for each in found
         }
+
+    def users_partitions(self) -> list[Partition]:
+        """Of the user's input topics, as they are now."""
+        found = self._describe(list(self.topics.users_inputs))
+        return sorted((each.name, partition.id) for each in found for partition in each.partitions)
+
+    def topics_ever_read(self) -> set[str]:
+        """Those for which the workers' group has an offset."""
+        return {found.topic for found in self._offsets(None)}
 
     def first_offsets(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
         return {p: found.offset for p, found in self._list(partitions, OffsetSpec.earliest())}
@@ -106,12 +113,8 @@ class Cluster:
         """The workers' group's. Offset 0 stands for none."""
         if not partitions:
             return {}
-        group = ConsumerGroupTopicPartitions(
-            self.topics.group, [TopicPartition(*partition) for partition in partitions]
-        )
-        answers = self.admin.list_consumer_group_offsets([group], request_timeout=REQUEST_TIMEOUT_S)
         commits = {}
-        for found in answers[self.topics.group].result().topic_partitions:
+        for found in self._offsets([TopicPartition(*partition) for partition in partitions]):
             if found.error:
                 raise KafkaException(found.error)
             commits[found.topic, found.partition] = Commit(
@@ -128,6 +131,22 @@ class Cluster:
 
         for answer in self.admin.delete_records([TopicPartition(*partition, offset)]).values():
             answer.add_done_callback(report)
+
+    def _offsets(self, partitions: Any) -> list[TopicPartition]:
+        group = ConsumerGroupTopicPartitions(self.topics.group, partitions)
+        answers = self.admin.list_consumer_group_offsets([group], request_timeout=REQUEST_TIMEOUT_S)
+        return answers[self.topics.group].result().topic_partitions
+
+    def _describe(self, topics: list[str]) -> list[Any]:
+        if not topics:
+            return []
+        asked = TopicCollection(topics)
+        answers = self.admin.describe_topics(asked, request_timeout=REQUEST_TIMEOUT_S)
+        for topic, answer in answers.items():
+            if topic in self.topics.users and (error := answer.exception()):
+                self.reconnect()
+                raise SetbackError(f"cannot read {topic}: {error.args[0].str()}")
+        return [answer.result() for answer in answers.values()]
 
     def _list(self, partitions: Iterable[Partition], spec: Any) -> list[tuple[Partition, Any]]:
         if not (wanted := {TopicPartition(*partition): spec for partition in partitions}):

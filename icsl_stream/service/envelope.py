@@ -66,7 +66,7 @@ def fill_envelopes(
         by_stream[stream].append(source)
         offsets[source.topic, source.partition].append(source.offset)
         count += 1
-        size += len(source.key or b"") + len(source.value or b"")
+        size += source.size()
         if size >= TARGET_BYTES:
             source.value = source.value and source.value[:MAX_VALUE_BYTES]
             source.key = source.key and source.key[:MAX_KEY_BYTES]

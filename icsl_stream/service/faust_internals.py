@@ -42,10 +42,10 @@ class App(faust.App):
 
 class _OneRouter(PartitionAssignor):
     """Evens out the internal topic's partitions, of which Faust can leave a worker none, and
-    gives all input partitions to the worker with the first."""
+    gives all our own input partitions to the worker with the first."""
 
     def _get_copartitioned_groups(self, topics: set[str], *args: Any) -> Any:  # type: ignore[override]
-        inputs = cast(App, self.app).own_topics.inputs
+        inputs = cast(App, self.app).own_topics.own_inputs
         self._inputs = {
             topic: sorted(args[0].partitions_for_topic(topic) or ()) for topic in inputs
         }
@@ -76,8 +76,15 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
             TopicPartition(*where): OffsetAndMetadata(offset, note + "\0")
             for where, (offset, note) in commits.items()
         }
+        consumer: Any = self._ensure_consumer()
+        subscription = consumer._subscription.subscription
+        assignment = subscription and subscription.assignment
+        # The user's partitions are no part of the assignment, which `commit` would insist on.
+        users = cast(App, self.app).own_topics.users_inputs
+        if not assignment or any(tp not in assignment.tps for tp in offsets if tp[0] not in users):
+            return False
         try:
-            await self._ensure_consumer().commit(offsets)
+            await consumer._coordinator.commit_offsets(assignment, offsets)
         except KafkaError as error:
             log.info("Offsets were not committed: %r", error)
             return False

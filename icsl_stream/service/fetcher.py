@@ -7,6 +7,7 @@ from typing import Any
 from confluent_kafka import KafkaError, TopicPartition
 
 from icsl_stream.errors import SetbackError
+from icsl_stream.messages.headers import bounded, headers_of
 from icsl_stream.messages.inputs import Source
 from icsl_stream.service.cluster import Partition
 from icsl_stream.service.reader import consumer_at
@@ -61,6 +62,8 @@ class Fetcher:
             elif offset >= fetched.position:
                 fetched.position, time_ms = offset + 1, message.timestamp()[1]
                 source = Source(topic, number, offset, time_ms, message.key(), message.value())
+                if headers := headers_of(message):
+                    source.headers = bounded(headers)
                 fetched.sources.append(source)
         moved = [each for where, each in found.items() if each.position > self._positions[where]]
         self._positions |= {each.partition: each.position for each in moved}

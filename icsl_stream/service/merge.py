@@ -1,12 +1,12 @@
-"""Merges the input partitions by record timestamp."""
+"""Merges the input partitions by time: the record's timestamp, or the event time in it."""
 
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import accumulate
 
-from icsl_stream.messages.inputs import Source, size_of
+from icsl_stream.messages.inputs import Source
 from icsl_stream.service.cluster import Partition
 
 LIVE_HOLD_MS = 2
@@ -18,6 +18,8 @@ LIVE_SPAN_MS = 100
 WRONG_CLOCK_MS = 3_600_000  # Kafka 4 refuses stamps further ahead, unless told otherwise
 HELD_BYTES = 128 << 20
 MOST_HELD_BYTES = 8 << 20  # of one partition
+
+Translate = Callable[[str, list[Source]], list[Source]]
 
 
 @dataclass(slots=True)
@@ -66,22 +68,31 @@ class _Input:
 class Merger:
     """Holds each record briefly, and then for as long as an earlier one may still be unread."""
 
-    def __init__(self, starts: Mapping[Partition, int], labels_topic: str) -> None:
+    def __init__(
+        self,
+        starts: Mapping[Partition, int],
+        label_topics: Collection[str],
+        translate: Translate = lambda _, sources: sources,
+    ) -> None:
+        """`translate` may leave records out, and give the others their event time."""
         self._inputs = {partition: _Input(offset) for partition, offset in starts.items()}
-        self._labels_topic = labels_topic
+        self._label_topics, self._translate = label_topics, translate
 
     def add(
         self, partition: Partition, sources: list[Source], position: int, now_ms: float
     ) -> None:
-        held, is_label = self._inputs[partition], partition[0] == self._labels_topic
+        held, is_label = self._inputs[partition], partition[0] in self._label_topics
+        # Event times can be coarse or late in a live topic, so the hurry goes by the timestamps.
+        first_ms, last_ms = (sources[0].time_ms, sources[-1].time_ms) if sources else (0, 0)
+        sources = self._translate(partition[0], sources)
         held.position = position
         if not sources:
             return
         stamps = held.stamps(sources, int(now_ms))
         ranks = _never_falling([2 * ms + is_label for ms in stamps])
-        is_live = abs(now_ms - stamps[-1]) < LIVE_MS and stamps[-1] - stamps[0] < LIVE_SPAN_MS
+        is_live = abs(now_ms - last_ms) < LIVE_MS and last_ms - first_ms < LIVE_SPAN_MS
         due_ms = now_ms + (LIVE_HOLD_MS if is_live else BULK_HOLD_MS)
-        size = size_of(sources) + 200 * len(sources)
+        size = sum(map(Source.size, sources)) + 200 * len(sources)
         held.runs.append(_Run(sources, ranks, due_ms, size, is_live))
 
     def release(self, ends: Mapping[Partition, int], asked_ms: float) -> list[Source]:

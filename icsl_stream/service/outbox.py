@@ -4,14 +4,20 @@ from collections.abc import Iterator
 
 from msgspec.json import encode
 
+from icsl_stream.messages.letters import letter_headers
 from icsl_stream.messages.outputs import Outputs
 from icsl_stream.service.publisher import Message
 from icsl_stream.service.topics import Topics
 
 
 def output_messages(outputs: Outputs, topics: Topics) -> Iterator[Message]:
+    codecs, traced = topics.codecs, outputs.traced
     for prediction in outputs.predictions:
-        yield Message(topics.predictions, str(prediction.id).encode(), encode(prediction))
+        value = codecs.write_prediction(prediction)
+        message = Message(topics.predictions, str(prediction.id).encode(), value)
+        if traced and (event := traced.get((prediction.stream, prediction.id))):
+            message.headers = codecs.passed_headers(event.headers or []) or None
+        yield message
     for alert in outputs.alerts:
         yield Message(topics.alerts, (alert.stream or alert.kind).encode(), encode(alert))
     for reply in outputs.replies:
@@ -19,10 +25,5 @@ def output_messages(outputs: Outputs, topics: Topics) -> Iterator[Message]:
     for letter in outputs.dead_letters:
         source = letter.source
         assert source, "every record of the service comes from Kafka"
-        headers = {
-            "source_topic": source.topic,
-            "source_partition": str(source.partition),
-            "source_offset": str(source.offset),
-            "reason": letter.reason,
-        }
+        headers = letter_headers(source, letter.reason)
         yield Message(topics.dead_letters, source.key, source.value, headers)

@@ -1,14 +1,14 @@
 """Runs the engine on partitions of the internal topic, so that a crash loses nothing."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from time import monotonic
 from uuid import uuid4
 
 from icsl_stream.engine.engine import Engine
-from icsl_stream.errors import BadRecordError, IcslError
+from icsl_stream.errors import IcslError
 from icsl_stream.messages.binary import pack, unpack
-from icsl_stream.messages.commands import Command, decode_command
-from icsl_stream.messages.inputs import Event, Label, Source, Tick, decode_event, decode_label
+from icsl_stream.messages.commands import Command
+from icsl_stream.messages.inputs import Event, Label, Tick
 from icsl_stream.messages.outputs import DeadLetter
 from icsl_stream.models.large.together import together
 from icsl_stream.service.inbox import Inbox, Progress
@@ -36,6 +36,7 @@ class Processor:
                 f"{topics.ordered} was replaced or given more partitions, so the stored state "
                 "no longer matches it: start a new deployment under another prefix"
             )
+        topics.codecs.write_prediction  # noqa: B018  (no work begins until the registry answers)
         saved = journal.table.get(_PROGRESS)
         self.progress = unpack(saved, Progress) if saved else Progress()
         self.inbox = Inbox(self.progress)
@@ -72,18 +73,11 @@ class Processor:
 
     def _take(self, refused: list[DeadLetter]) -> Iterator[Event | Label | Command]:
         for waiting in self.inbox.take():
-            tick_ms = waiting.cursor.tick_ms
-            decoders: dict[str, Callable[[Source], Event | Label | Command]] = {
-                waiting.labels_topic: decode_label,
-                self._topics.commands: decode_command,
-            }
-            for source in waiting.sources():
+            sources, tick_ms = waiting.sources(), waiting.cursor.tick_ms
+            for source in sources:
                 if source.time_ms < tick_ms:  # the engine hears of a tick once no stream is behind
                     source.time_ms = tick_ms
-                try:
-                    yield decoders.get(source.topic, decode_event)(source)
-                except BadRecordError as error:
-                    refused.append(DeadLetter(source, str(error)))
+            yield from self._topics.codecs.decode(sources, waiting.labels_topic, refused)
 
 
 def run_round(processors: Iterable[Processor], publisher: Publisher) -> None:

@@ -1,9 +1,18 @@
 """Reads topics from given offsets, without joining a group or committing anything."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 from time import monotonic
+from typing import Any
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Message,
+    TopicPartition,
+)
 
 from icsl_stream.errors import SetbackError
 from icsl_stream.service.cluster import REQUEST_TIMEOUT_S, Partition, client_config
@@ -60,3 +69,18 @@ class Reader:
 
     def close(self) -> None:
         self._consumer.close()
+
+
+def read_up_to(settings: Settings, ends: Mapping[Partition, int]) -> Iterator[Message]:
+    """All that is left before `ends`, however much comes meanwhile."""
+    unfinished = {where for where, end in ends.items() if end}
+    with closing(Reader(settings, dict.fromkeys(unfinished, OFFSET_BEGINNING))) as reader:
+        message: Any
+        for message in reader.until_end():
+            where = message.topic(), message.partition()
+            if message.offset() < ends[where]:
+                yield message
+            if message.offset() >= ends[where] - 1:
+                unfinished.discard(where)
+            if not unfinished:
+                return

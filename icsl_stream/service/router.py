@@ -33,16 +33,19 @@ def partition_of(stream: str, partitions: int) -> int:
 class Router(Duty):
     """One worker of a group runs this, on all input partitions.
 
+    The group hands it our own. It adds the user's itself, since Faust's client would have a broker
+    create a missing topic, and so that workers with different topics can share a group.
     After a fault it sends some records again; `Inbox` knows them by their offsets.
     """
 
     def __init__(self, cluster: Cluster) -> None:
-        super().__init__(cluster, cluster.topics.inputs)
+        super().__init__(cluster, cluster.topics.own_inputs)
         self._topics, settings = cluster.topics, cluster.settings
         self._partitions = len(cluster.partitions(self._topics.ordered))
         shortest_wait = min(own.label_wait for own in settings.of_all_streams())
         self._tick_s = min(LONGEST_TICK_S, max(0.25, shortest_wait.total_seconds() / 4))
-        self._merger = Merger({}, self._topics.labels)
+        self._merger = Merger({}, ())
+        self._users_partitions: list[Partition] = []
         self._topic_ids: dict[str, str] = {}
         self._ends: Mapping[Partition, int] = {}
         self._asked_ms = self._distrust_until_ms = self._tick_at = self._check_at = 0.0
@@ -51,10 +54,14 @@ class Router(Duty):
     def _prepare(self, shift: Shift, publisher: Publisher) -> dict[Partition, int]:
         """A commit's note is its topic's id, so that a recreated topic is read from its start."""
         self._topic_ids = ids = self._cluster.topic_ids()
+        self._users_partitions = users = self._cluster.users_partitions()
+        shift.partitions = [at for at in shift.partitions if at[0] in self.topics] + users
         commits = self._cluster.commits(shift.partitions)
         wanted = {at: c.offset if c.note in ("", ids[at[0]]) else 0 for at, c in commits.items()}
+        # What a user's topic had deleted before we first came to it is no loss.
+        wanted |= self._cluster.first_offsets(at for at in users if commits[at] == Commit(0, ""))
         self._ends = starts = skip_losses(self._cluster, publisher, wanted)
-        self._merger = Merger(starts, self._topics.labels)
+        self._merger = Merger(starts, self._topics.all_labels, self._topics.codecs.translate)
         self._tick_at = time.monotonic() + self._tick_s
         return starts
 
@@ -80,6 +87,8 @@ class Router(Duty):
             # librdkafka would read it from the old offsets, without a word.
             if self._cluster.topic_ids() != self._topic_ids:
                 raise SetbackError("a topic has been recreated")
+            if self._cluster.users_partitions() != self._users_partitions:
+                raise SetbackError("a topic has new partitions")
         routed = self._merger.unreleased_offsets()
         return {at: Commit(offset, self._topic_ids[at[0]]) for at, offset in routed.items()}
 
@@ -108,7 +117,7 @@ class Router(Duty):
     def _forward(self, sources: list[Source], publisher: Publisher) -> None:
         by_partition: dict[int, list[tuple[str, Source]]] = defaultdict(list)
         for source in sources:
-            stream = stream_of(source.value)
+            stream = source.translation.stream if source.translation else stream_of(source.value)
             by_partition[partition_of(stream, self._partitions)].append((stream, source))
         # One envelope per partition at a time: if one landed after another had failed, the
         # failed one's records would later be taken for repeats.

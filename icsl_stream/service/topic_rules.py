@@ -46,7 +46,8 @@ def topic_problems(
     logs = (*topics.inputs, topics.predictions, topics.alerts, topics.dead_letters)
     if name in logs and "compact" in policy:
         yield problem("cleanup.policy", "and needs delete, or records that share a key are lost")
-    if name in topics.inputs and config.get("message.timestamp.type") == "LogAppendTime":
+    is_merged = name in (topics.features, topics.labels, topics.commands)
+    if is_merged and config.get("message.timestamp.type") == "LogAppendTime":
         remark = "and needs CreateTime, or events and labels are merged by their arrival"
         yield problem("message.timestamp.type", remark)
 

@@ -18,10 +18,9 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     """Combine the sources. A flag that is None was not given."""
     config = config or (Path(name) if (name := os.environ.get("ICSL_CONFIG")) else None)
     values = read_file(config) if config else {}
-    values |= _variables(Settings, "ICSL_")
-    for name, table in TABLES.items():
-        if (own := _variables(table, f"ICSL_{name}_")) and isinstance(values.get(name, {}), dict):
-            values[name] = values.get(name, {}) | own
+    values = overlaid(values, _variables(Settings, "ICSL_"))
+    tables = {name: _variables(table, f"ICSL_{name}_") for name, table in TABLES.items()}
+    values = overlaid(values, {name: own for name, own in tables.items() if own})
     return checked_settings(values | {name: v for name, v in flags.items() if v is not None})
 
 
@@ -30,6 +29,12 @@ def read_file(config: Path) -> dict[str, Any]:
         return tomllib.loads(config.read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
         raise IcslError(f"cannot read the settings file {config}: {error}") from None
+
+
+def overlaid(values: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Tables such as `[events]` change key by key."""
+    both = (n for n in TABLES if all(isinstance(each.get(n), dict) for each in (values, changes)))
+    return values | changes | {name: values[name] | changes[name] for name in both}
 
 
 def _variables(table: Any, prefix: str) -> dict[str, Any]:

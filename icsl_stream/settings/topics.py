@@ -25,6 +25,13 @@ class TopicSettings(BaseModel, frozen=True):
     predictions: PredictionSettings = PredictionSettings()
     registry: RegistrySettings = RegistrySettings()
 
+    def own_topic(self, name: str) -> str:
+        return f"{self.prefix}.{name}"
+
+    @property
+    def predictions_topic(self) -> str:
+        return self.predictions.topic or self.own_topic("predictions")
+
     @property
     def stream_places(self) -> tuple[Place, Place]:
         """Of events, and of labels. One that is not given is as the other, so that they meet."""
@@ -32,16 +39,12 @@ class TopicSettings(BaseModel, frozen=True):
         either = events or labels or "constant:default"
         return place_of(either), place_of(labels or either)
 
-    @property
-    def users_topics(self) -> list[str]:
-        return [*self.events.topic, *self.labels.topic, *filter(None, [self.predictions.topic])]
-
     def without_users_topics(self) -> Self:
         return self.model_copy(update={name: table() for name, table in TABLES.items()})
 
     @model_validator(mode="after")
     def _tables_fit_together(self) -> Self:
-        names = self.users_topics
+        names = [*self.events.topic, *self.labels.topic, self.predictions.topic]
         if shared := [name for name in names if names.count(name) > 1]:
             raise ValueError(
                 f"the topic {shared[0]} is named twice: events, labels and predictions "

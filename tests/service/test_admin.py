@@ -4,8 +4,8 @@ from tests.support.processes import error_of, icsl, wait_for
 
 
 def test_create_is_repeatable_and_check_finds_an_unsafe_change(deployment):
-    assert deployment.icsl("topics", "create").count("created") == 10
-    assert deployment.icsl("topics", "create").count("exists") == 10
+    assert deployment.icsl("topics", "create").count("created") == 11
+    assert deployment.icsl("topics", "create").count("exists") == 11
     deployment.icsl("topics", "check")
     asked = ConfigResource("topic", deployment.topic("dead-letters"))
     config = deployment.admin.describe_configs([asked])[asked].result()

@@ -9,7 +9,7 @@ EVENTS, MORE_EVENTS, LABELS = PARTITIONS = ("features", 0), ("features", 1), ("l
 
 
 def new_merger():
-    return Merger(dict.fromkeys(PARTITIONS, 0), "labels")
+    return Merger(dict.fromkeys(PARTITIONS, 0), ["labels"])
 
 
 def add(merger, partition, times, first=0):

@@ -8,7 +8,7 @@ from icsl_stream.evaluation.files.lines import RowError
 from icsl_stream.evaluation.files.records import Record, read_records
 from icsl_stream.evaluation.files.roles import Layout
 from icsl_stream.evaluation.samples import Sample
-from icsl_stream.messages.inputs import parse_object
+from icsl_stream.messages.parsing import parse_object
 
 
 def read_json_lines(lines: Iterator[str], layout: Layout) -> Iterator[Sample]:

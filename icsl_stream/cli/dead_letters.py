@@ -1,0 +1,133 @@
+import re
+from collections import Counter, deque
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, BadParameter, Option, Typer
+
+from icsl_stream.cli import options
+from icsl_stream.errors import IcslError
+
+if TYPE_CHECKING:
+    from icsl_stream.service.dead_letters import Letter
+
+app = Typer(help="List the records that were refused, or send them again.", no_args_is_help=True)
+
+Reason = Annotated[
+    str,
+    Option(metavar="TEXT", help="Only those whose reason has this text in it.", show_default=False),
+]
+
+
+@app.command("list")
+def list_letters(
+    reason: Reason = "",
+    resent: Annotated[bool, Option("--resent", help="Also those that were sent again.")] = False,
+    limit: Annotated[int, Option(min=1, max=100_000, metavar="N", help="The latest N.")] = 50,
+    brokers: options.Brokers = None,
+    prefix: options.Prefix = None,
+    config: options.Config = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show each one's offset, time, topic and reason. `icsl tail dead-letters` has the values."""
+    import json
+
+    from icsl_stream.service.cluster import Cluster
+    from icsl_stream.service.dead_letters import read_letters
+    from icsl_stream.settings import load_settings
+
+    latest: deque[dict[str, Any]] = deque(maxlen=limit)
+    total = 0
+    for letter in read_letters(Cluster(load_settings(config, brokers=brokers, prefix=prefix))):
+        if _has_reason(letter, reason) and (resent or not letter.was_resent):
+            total += 1
+            latest.append(_row(letter))
+    if as_json:
+        print(json.dumps({"total": total, "dead_letters": list(latest)}))
+        return
+    for row in latest:
+        line = (
+            "{offset:>8}  {time}  {topic}  {reason}".format_map(row) + " (resent)" * row["resent"]
+        )
+        print("".join(letter if letter.isprintable() else "\ufffd" for letter in line))
+    shown = f", of which these are the latest {limit:,}" * (total > limit)
+    print(f"{_letters(total)}{shown}.")
+
+
+@app.command()
+def resend(
+    offsets: Annotated[
+        list[str] | None, Argument(help="As `list` shows them: 7, or a range such as 10-20.")
+    ] = None,
+    reason: Reason = "",
+    everything: Annotated[bool, Option("--all", help="All that are there now.")] = False,
+    brokers: options.Brokers = None,
+    prefix: options.Prefix = None,
+    config: options.Config = None,
+) -> None:
+    """Have the workers read them again, with their present settings.
+
+    Nothing is written to a topic of yours. Each is sent once: one that is refused again becomes
+    a new dead letter.
+    """
+    ranges = [_range(text) for text in offsets or ()]
+    if everything == bool(ranges or reason):
+        raise BadParameter("give either --all, or offsets, --reason or both")
+
+    from icsl_stream.service import dead_letters
+    from icsl_stream.service.cluster import Cluster
+    from icsl_stream.settings import load_settings
+
+    cluster = Cluster(load_settings(config, brokers=brokers, prefix=prefix))
+    partitions = cluster.partitions(cluster.topics.dead_letters)
+    first = min(cluster.first_offsets(partitions).values())
+    end = max(cluster.end_offsets(partitions).values())
+    if absent := [each for each in ranges if max(first, each.start) >= min(end, each.stop)]:
+        raise IcslError(
+            f"no dead letter has the offset {absent[0].start}: see `icsl dead-letters list`"
+        )
+    counts: Counter[str] = Counter()
+
+    def chosen() -> Iterator["Letter"]:
+        for letter in dead_letters.read_letters(cluster):
+            is_named = not ranges or any(letter.offset in each for each in ranges)
+            if is_named and _has_reason(letter, reason):
+                fate = (
+                    "never"
+                    if not letter.can_be_resent
+                    else "before"
+                    if letter.was_resent
+                    else "now"
+                )
+                counts[fate] += 1
+                if fate == "now":
+                    yield letter
+
+    dead_letters.resend(cluster, chosen())
+    print(f"Resent {_letters(counts['now'])}.")
+    if counts["before"]:
+        print(f"Left out as resent before: {counts['before']:,}.")
+    if counts["never"]:
+        print(f"Left out as memory commands, which are never resent: {counts['never']:,}.")
+
+
+def _range(text: str) -> range:
+    match = re.fullmatch(r"(\d{1,18})(?:-(\d{1,18}))?", text)
+    if not match or not (offsets := range(int(match[1]), int(match[2] or match[1]) + 1)):
+        raise BadParameter(f"{text!r} is not an offset, or a range such as 10-20")
+    return offsets
+
+
+def _has_reason(letter: "Letter", text: str) -> bool:
+    return text.casefold() in letter.reason.casefold()
+
+
+def _row(letter: "Letter") -> dict[str, Any]:
+    time = datetime.fromtimestamp(letter.time_ms // 1000, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    where = {"offset": letter.offset, "time": time, "topic": letter.topic}
+    return where | {"reason": letter.reason, "resent": letter.was_resent}
+
+
+def _letters(count: int) -> str:
+    return f"{count:,} dead letter{'s' * (count != 1)}"

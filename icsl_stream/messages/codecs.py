@@ -1,0 +1,112 @@
+"""A deployment's settings, as they bear on reading its records and writing its predictions.
+
+The router translates whatever is not in our own format, and the translation travels with the
+record. So the engine reads it as it was meant, whatever has become of the settings or the registry.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+from msgspec.json import encode
+
+from icsl_stream.errors import BadRecordError
+from icsl_stream.messages.commands import Command, decode_command
+from icsl_stream.messages.headers import header_filter, last_header
+from icsl_stream.messages.inputs import (
+    DEFAULT_STREAM,
+    Event,
+    Label,
+    Source,
+    Translation,
+    decode_event,
+    decode_label,
+    stream_of,
+)
+from icsl_stream.messages.letters import ORIGIN
+from icsl_stream.messages.mapping import Mapping, read_object, write_object
+from icsl_stream.messages.outputs import DeadLetter, Prediction
+from icsl_stream.messages.parsing import FRAMED, MAX_RECORD_BYTES
+from icsl_stream.messages.selection import Selection
+from icsl_stream.settings.topics import TopicSettings
+
+if TYPE_CHECKING:
+    from icsl_stream.messages.registry.client import Registry
+
+
+class Codecs:
+    def __init__(self, settings: TopicSettings, registry_client: Any = None) -> None:
+        """A `registry_client` stands in for the one that the settings describe."""
+        self.passed_headers = header_filter(settings.predictions.headers)
+        self._settings, self._select = settings, Selection(settings) or None
+        self._commands, self._resent = settings.own_topic("commands"), settings.own_topic("resent")
+        self._users = {*settings.events.topic, *settings.labels.topic}
+        self.registry: Registry | None = None
+        self.unframe = None
+        if settings.registry.url:  # the imports take a third of a second
+            from icsl_stream.messages.registry import client, reader
+
+            self.registry = client.Registry(settings.registry, registry_client)
+            self.unframe = reader.Reader(self.registry).read
+        self.translators: dict[str, Callable[[Source], Translation]] = {}
+        for name, own, is_label in (
+            ("features", settings.events, False),
+            ("labels", settings.labels, True),
+        ):
+            mapping = Mapping(settings, self.unframe, is_label=is_label)
+            self.translators |= dict.fromkeys(own.topic, mapping.translate)
+            self.translators[settings.own_topic(name)] = partial(self._from_own_format, is_label)
+
+    @cached_property
+    def write_prediction(self) -> Callable[[Prediction], bytes]:
+        """With a schema, this asks the registry once."""
+        if not self.registry or self._settings.predictions.format == "json":
+            return encode
+        from icsl_stream.messages.registry.writer import prediction_writer
+
+        return prediction_writer(self.registry, self._settings)
+
+    def translate(self, topic: str, sources: list[Source]) -> list[Source]:
+        """Tombstones in a user's topic are no events or labels, and are left out."""
+        if topic in self._users:
+            sources = [source for source in sources if source.value is not None]
+        elif topic == self._commands or not (topic == self._resent or self.registry):
+            return sources
+        translate = self.translators.get(topic, self._from_origin)
+        for source in sources:
+            try:
+                source.translation = translate(source)
+            except BadRecordError as error:
+                source.translation = Translation(DEFAULT_STREAM, False, b"", str(error))
+        return sources
+
+    def decode(
+        self, sources: Iterable[Source], labels_topic: str, refused: list[DeadLetter]
+    ) -> Iterator[Event | Label | Command]:
+        """`labels_topic` is our own, as the router knew it."""
+        for source in sources:
+            translation = source.translation
+            try:
+                if translation.is_label if translation else source.topic == labels_topic:
+                    yield decode_label(source)
+                elif source.topic == self._commands:
+                    yield decode_command(source)
+                else:
+                    event = decode_event(source)
+                    if self._select is not None:
+                        self._select(event.features)
+                    yield event
+            except BadRecordError as error:
+                refused.append(DeadLetter(source, str(error)))
+
+    def _from_own_format(self, is_label: bool, source: Source) -> Translation:
+        value = source.value
+        if not value or value.startswith(FRAMED) or len(value) > MAX_RECORD_BYTES:
+            value = write_object(read_object(value, self.unframe))
+        return Translation(stream_of(value), is_label, value)
+
+    def _from_origin(self, source: Source) -> Translation:
+        origin = (last_header(source.headers, ORIGIN) or b"").decode(errors="replace")
+        if origin not in self.translators:
+            raise BadRecordError(f"it came from {origin[:249]!r}, which the settings do not name")
+        return self.translators[origin](source)

@@ -1,0 +1,113 @@
+"""Puts the records of a user's topic into our own format."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import orjson
+
+from icsl_stream.errors import BadRecordError
+from icsl_stream.messages import inputs
+from icsl_stream.messages.event_time import A_TIME, as_time_ms
+from icsl_stream.messages.headers import last_header
+from icsl_stream.messages.inputs import Source, Translation
+from icsl_stream.messages.names import find, remove
+from icsl_stream.messages.parsing import FRAMED, MAX_RECORD_BYTES, TOO_LARGE, parse_object
+from icsl_stream.messages.selection import role_fields
+from icsl_stream.settings.places import Place, place_of
+from icsl_stream.settings.topics import TopicSettings
+
+Unframe = Callable[[bytes], Any]  # reads the Schema Registry's wire format
+
+
+def _as_stream(value: Any) -> str | None:
+    name = value if isinstance(value, str) else str(inputs.as_id(value))
+    is_usable = inputs.as_id(value) is not None and inputs.is_stream_name(name)
+    return name if is_usable else None
+
+
+_CHECKS: dict[str, tuple[Callable[[Any], Any], str]] = {
+    "stream": (_as_stream, f"{inputs.A_STREAM} or an integer"),
+    "id": (inputs.as_id, inputs.AN_ID),
+    "label": (inputs.as_label, inputs.A_LABEL),
+    "time": (as_time_ms, A_TIME),
+    "features": (lambda value: value if isinstance(value, dict) else None, "an object"),
+}
+
+
+class _Part(NamedTuple):
+    role: str
+    place: Place
+    check: Callable[[Any], Any]
+    expected: str
+
+
+class Mapping:
+    """For events, or for labels."""
+
+    def __init__(self, settings: TopicSettings, unframe: Unframe | None, *, is_label: bool) -> None:
+        own = settings.labels if is_label else settings.events
+        given = own.model_dump(include={"id", "time", "label"}, exclude_none=True)
+        places = {role: place_of(text) for role, text in given.items()}
+        places["stream"] = settings.stream_places[is_label]
+        if not is_label and settings.events.features:
+            places["features"] = Place("field", settings.events.features)
+        self._constants = {role: at.name for role, at in places.items() if at.kind == "constant"}
+        self._parts = [
+            _Part(role, at, *_CHECKS[role]) for role, at in places.items() if at.kind != "constant"
+        ]
+        self._needs_value = not is_label or any(at.kind == "field" for at in places.values())
+        self._is_label, self._unframe, self._roles = is_label, unframe, role_fields(settings)
+
+    def translate(self, source: Source) -> Translation:
+        """Also gives the source its event time."""
+        body = read_object(source.value, self._unframe) if self._needs_value else {}
+        own: dict[str, Any] = self._constants.copy()
+        for role, place, check, expected in self._parts:
+            found = find(body, place.name) if place.kind == "field" else self._beside(place, source)
+            if found is None or (value := check(found)) is None:
+                setting = f"{'labels' if self._is_label else 'events'}.{role}"
+                problem = "is missing" if found is None else f"must be {expected}"
+                raise BadRecordError(f"{place} ({setting}) {problem}")
+            own[role] = value
+        if not self._is_label:
+            for name in self._roles:
+                remove(body, name)
+            own.setdefault("features", body)
+        source.time_ms = own.pop("time", source.time_ms)
+        return Translation(own["stream"], self._is_label, write_object(own))
+
+    def _beside(self, place: Place, source: Source) -> Any:
+        """What the key or a header holds."""
+        raw = source.key if place.kind == "key" else last_header(source.headers, place.name)
+        try:
+            if raw is None:
+                return None
+            if place.kind == "header":
+                return raw.decode()
+            if place.name:
+                return find(read_object(raw, self._unframe), place.name)
+            if raw.startswith(FRAMED):
+                return self._unframe(raw) if self._unframe else parse_object(raw)
+            return orjson.loads(raw) if raw.startswith(b'"') else raw.decode()  # Connect quotes it
+        except BadRecordError as error:
+            raise BadRecordError(f"in the key, {error}") from None
+        except ValueError:
+            raise BadRecordError(f"{place} is not UTF-8 text") from None
+
+
+def read_object(value: bytes | None, unframe: Unframe | None) -> dict[str, Any]:
+    if not (unframe and value and value.startswith(FRAMED)):
+        return parse_object(value)
+    if not isinstance(body := unframe(value), dict):
+        raise BadRecordError("the value is not a record or an object")
+    return body
+
+
+def write_object(body: dict[str, Any]) -> bytes:
+    try:
+        value = orjson.dumps(body)
+    except orjson.JSONEncodeError:
+        raise BadRecordError("the value is nested too deeply") from None
+    if len(value) > MAX_RECORD_BYTES:
+        raise BadRecordError(f"as JSON, {TOO_LARGE}")
+    return value

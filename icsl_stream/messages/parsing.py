@@ -1,0 +1,49 @@
+"""JSON as producers write it."""
+
+import json
+from typing import Any
+
+import orjson
+
+from icsl_stream.errors import BadRecordError
+
+MAX_RECORD_BYTES = 256 * 1024
+TOO_LARGE = f"the value is too large: the size limit is {MAX_RECORD_BYTES} bytes"
+FRAMED = b"\0"  # starts a value in the Schema Registry's wire format, and never JSON
+
+
+def parse_object(value: bytes | None) -> dict[str, Any]:
+    if value is None:
+        raise BadRecordError("the value is null")
+    if len(value) > MAX_RECORD_BYTES:
+        raise BadRecordError(TOO_LARGE)
+    if not isinstance(body := parse_json(value), dict):
+        raise BadRecordError("the value is not a JSON object")
+    return body
+
+
+def parse_json(value: bytes) -> Any:
+    try:
+        return orjson.loads(value)
+    except orjson.JSONDecodeError:
+        return _parse_python_json(value)
+
+
+def _parse_python_json(value: bytes) -> Any:
+    """Python's json module writes NaN and Infinity, which orjson refuses. They become null."""
+    if value.startswith(FRAMED):
+        raise BadRecordError("the value is not JSON: if it has a schema, set registry.url")
+    try:
+        body = json.loads(value.decode(), parse_int=_integer)
+        return orjson.loads(orjson.dumps(body))
+    except UnicodeDecodeError:
+        raise BadRecordError("the value is not UTF-8") from None
+    except RecursionError:
+        raise BadRecordError("the value is nested too deeply") from None
+    except (ValueError, TypeError) as error:
+        raise BadRecordError(f"the value is not valid JSON: {error}") from None
+
+
+def _integer(digits: str) -> int | float:
+    # Like orjson, which holds 64 bits.
+    return int(digits) if -(2**63) <= float(digits) < 2**64 else float(digits)

@@ -1,0 +1,1 @@
+"""Avro and JSON Schema in the Schema Registry's wire format."""

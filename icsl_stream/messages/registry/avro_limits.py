@@ -1,0 +1,91 @@
+"""A few bytes of Avro can stand for gigabytes, since names, nulls and records take none."""
+
+import json
+from math import inf
+from typing import Any, NamedTuple
+
+from confluent_kafka.schema_registry import Schema
+from fastavro import parse_schema
+from fastavro.read import LOGICAL_READERS
+
+from icsl_stream.errors import BadRecordError
+
+MAX_DECODED_BYTES = 32 << 20
+MAX_DECIMAL_BYTES = 64
+ITEM_BYTES = 64  # about what a value takes in RAM
+
+_read_decimal = LOGICAL_READERS["bytes-decimal"]
+
+
+class _Cost(NamedTuple):
+    decoded: float  # at most, without the items of arrays and maps
+    encoded: float  # at least
+    growth: float = 1  # at most, in decoded bytes for each encoded one
+
+
+def largest_value(schema: Schema, registry: Any) -> int:
+    """The size up to which every value of this schema is sure to fit in `MAX_DECODED_BYTES`."""
+    named: dict[str, Any] = {}
+    cost = _cost(_parse(schema, registry, named, set()), named, {})
+    if cost.decoded > MAX_DECODED_BYTES / 8 or cost.growth == inf:
+        raise BadRecordError("a small value could fill the RAM, as one with an array of nulls can")
+    return int(MAX_DECODED_BYTES / cost.growth)
+
+
+def bound_decimals() -> None:
+    """Reading one takes time by the square of its length."""
+
+    def read(data: bytes, *schemas: Any) -> Any:
+        if len(data) > MAX_DECIMAL_BYTES:
+            raise BadRecordError(f"a decimal is over the limit of {MAX_DECIMAL_BYTES} bytes")
+        return _read_decimal(data, *schemas)
+
+    LOGICAL_READERS.update({"bytes-decimal": read, "fixed-decimal": read})
+
+
+def _parse(schema: Any, registry: Any, named: dict[str, Any], seen: set[Any]) -> Any:
+    for reference in schema.references or ():
+        if (version := (reference.subject, reference.version)) not in seen:
+            seen.add(version)
+            _parse(registry.get_version(*version, True).schema, registry, named, seen)
+    return parse_schema(json.loads(schema.schema_str), named)
+
+
+def _cost(schema: Any, named: dict[str, Any], known: dict[str, _Cost | None]) -> _Cost:
+    """`known` has the records that were seen, with None for those under way."""
+    if isinstance(schema, list):
+        decoded, encoded, growth = zip(*(_cost(each, named, known) for each in schema), strict=True)
+        return _Cost(max(decoded), 1 + min(encoded), max(growth))
+    if isinstance(schema, str):
+        if schema in named:
+            return _cost(named[schema], named, known)
+        return _Cost(ITEM_BYTES, schema != "null")
+    match schema["type"]:
+        case "record" | "error":
+            return _record_cost(schema, named, known)
+        case "array" | "map" as kind:
+            item = _cost(schema["items" if kind == "array" else "values"], named, known)
+            encoded_item = item.encoded + (kind == "map")
+            own_growth = item.decoded / encoded_item if encoded_item else inf
+            return _Cost(ITEM_BYTES, 1, max(item.growth, own_growth))
+        case "enum":
+            return _Cost(ITEM_BYTES + max(map(len, schema["symbols"]), default=0), 1)
+        case "fixed":
+            return _Cost(ITEM_BYTES, max(0, schema["size"]))
+        case kind:
+            return _cost(kind, named, known)
+
+
+def _record_cost(schema: Any, named: dict[str, Any], known: dict[str, _Cost | None]) -> _Cost:
+    if (name := schema["name"]) not in known:
+        known[name] = None
+        fields = [_cost(field["type"], named, known) for field in schema["fields"]]
+        names = sum(len(field["name"]) for field in schema["fields"])
+        known[name] = _Cost(
+            3 * ITEM_BYTES + names + sum(field.decoded for field in fields),
+            sum(field.encoded for field in fields),
+            max((field.growth for field in fields), default=1),
+        )
+    if (cost := known[name]) is None:
+        raise BadRecordError(f"the record {name} contains itself, so nothing bounds its depth")
+    return cost

@@ -1,0 +1,80 @@
+"""Reads each value by the schema that it was written with."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from time import monotonic
+from typing import Any
+
+from confluent_kafka.schema_registry.avro import AvroDeserializer
+from confluent_kafka.schema_registry.json_schema import JSONDeserializer
+
+from icsl_stream.errors import BadRecordError, SetbackError
+from icsl_stream.messages.parsing import MAX_RECORD_BYTES, TOO_LARGE, parse_json
+from icsl_stream.messages.python_values import as_json_values
+from icsl_stream.messages.registry.avro_limits import bound_decimals, largest_value
+from icsl_stream.messages.registry.client import Registry
+
+FRAME_BYTES = 5
+KNOWN_SCHEMAS = 1000
+
+Read = Callable[[bytes], Any]
+
+
+class Reader:
+    def __init__(self, registry: Registry) -> None:
+        bound_decimals()
+        self._registry: Any = registry
+        # With no subject there are no rules to run, and with no validation no `$ref` is followed.
+        config = {"subject.name.strategy": lambda *_: None}
+        self._avro = AvroDeserializer(self._registry, conf=config)
+        self._json = JSONDeserializer(
+            None, None, self._registry, config | {"validate": False}, json_decode=parse_json
+        )
+        self._reader = lru_cache(KNOWN_SCHEMAS)(self._new_reader)
+        self._reader_or_refusal = lru_cache(KNOWN_SCHEMAS)(self._try_reader)
+
+    def read(self, value: bytes) -> Any:
+        """Its JSON values. Raises a `SetbackError` if the registry is needed and fails."""
+        if len(value) > MAX_RECORD_BYTES:
+            raise BadRecordError(TOO_LARGE)
+        schema_id = int.from_bytes(value[1:FRAME_BYTES], signed=True)
+        if len(value) <= FRAME_BYTES or schema_id <= 0:
+            raise BadRecordError("the value is neither JSON nor in the registry's wire format")
+        if isinstance(read := self._reader_or_refusal(schema_id, int(monotonic())), str):
+            raise BadRecordError(read)
+        try:
+            return read(value)
+        except (BadRecordError, SetbackError):
+            raise
+        except Exception as error:
+            raise BadRecordError(
+                f"the value does not fit its schema {schema_id}: {error!r:.100}"
+            ) from None
+
+    def _try_reader(self, schema_id: int, _second: int) -> Read | str:
+        """A refusal stands for a second, so that an unknown id is not asked for at each record."""
+        try:
+            return self._reader(schema_id)
+        except SetbackError:
+            raise
+        except Exception as error:
+            return f"the schema {schema_id} cannot be used: {error!s:.200}"
+
+    def _new_reader(self, schema_id: int) -> Read:
+        schema = self._registry.get_schema(schema_id)
+        if not schema.schema_str:
+            raise SetbackError(f"{self._registry.url} does not answer as a Schema Registry")
+        if schema.schema_type == "JSON":
+            return self._json
+        if schema.schema_type != "AVRO":
+            raise BadRecordError(f"it is {schema.schema_type}, and not Avro or JSON Schema")
+        limit = largest_value(schema, self._registry)
+
+        def read_avro(value: bytes) -> Any:
+            if len(value) > limit:
+                raise BadRecordError(
+                    f"with the schema {schema_id}, the size limit is {limit} bytes"
+                )
+            return as_json_values(self._avro(value))
+
+        return read_avro

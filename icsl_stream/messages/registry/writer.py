@@ -1,0 +1,59 @@
+"""Writes predictions with a schema."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from importlib.resources import files
+from typing import Any
+
+from confluent_kafka.schema_registry import topic_subject_name_strategy
+from confluent_kafka.schema_registry.avro import AvroSerializer
+from confluent_kafka.schema_registry.json_schema import JSONSerializer
+from confluent_kafka.serialization import MessageField, SerializationContext, SerializationError
+from msgspec import json, to_builtins
+
+from icsl_stream.errors import SetbackError
+from icsl_stream.messages.labels import class_name
+from icsl_stream.messages.outputs import Prediction
+from icsl_stream.messages.registry.client import Registry, UnknownSchemaError
+from icsl_stream.settings.topics import TopicSettings
+
+_SCHEMAS = files("icsl_stream") / "topics/schemas"
+_TRIAL = Prediction("", "", "ok", None, {}, "", 0)
+
+
+def prediction_writer(registry: Registry, settings: TopicSettings) -> Callable[[Prediction], bytes]:
+    """Looks the schema up before it registers it, which takes more rights."""
+    context = SerializationContext(settings.predictions_topic, MessageField.VALUE)
+    make = _avro if settings.predictions.format == "avro" else _json
+    for registers in (False, True):
+        config = {
+            "auto.register.schemas": registers,
+            "subject.name.strategy": topic_subject_name_strategy,
+        }
+        serializer = make(registry, config)
+        with suppress(UnknownSchemaError, SerializationError):
+            serializer(_TRIAL, context)  # from now on it knows the schema's id
+            break
+    else:
+        raise SetbackError(f"the registry {registry.url} does not take the predictions' schema")
+    return lambda prediction: serializer(prediction, context)
+
+
+def _json(registry: Any, config: dict[str, Any]) -> Any:
+    schema = (_SCHEMAS / "prediction.json").read_text()
+    return JSONSerializer(
+        schema, registry, conf=config | {"validate": False}, json_encode=json.encode
+    )
+
+
+def _avro(registry: Any, config: dict[str, Any]) -> Any:
+    return AvroSerializer(registry, (_SCHEMAS / "prediction.avsc").read_text(), _as_record, config)
+
+
+def _as_record(prediction: Any, _: SerializationContext) -> dict[str, Any]:
+    """Ids and labels are text, as they compare: most of Avro's tools stumble over wider unions."""
+    record = to_builtins(prediction)
+    for each in (record, *record.get("reasons", {}).get("neighbours", ())):
+        each["id"] = None if each["id"] is None else str(each["id"])
+        each["label"] = None if each["label"] is None else class_name(each["label"])
+    return record

@@ -1,0 +1,66 @@
+"""Reads dead letters, and sends them again through a topic that is also the record of that."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from hashlib import blake2b
+from typing import Any
+
+from icsl_stream.messages.headers import headers_of, last_header
+from icsl_stream.messages.letters import ORIGIN, OURS, original_headers
+from icsl_stream.service.cluster import REQUEST_TIMEOUT_S, Cluster
+from icsl_stream.service.publisher import Message, Publisher
+from icsl_stream.service.reader import read_up_to
+
+MARK = "icsl-letter"
+CHUNK_BYTES = 16 << 20
+
+
+@dataclass(frozen=True)
+class Letter:
+    offset: int
+    time_ms: int  # when it was refused
+    topic: str  # where the record first came from
+    reason: str
+    was_resent: bool
+    can_be_resent: bool
+    again: Message
+
+
+def read_letters(cluster: Cluster) -> Iterator[Letter]:
+    """Those that are there now, oldest first, without the repeats that a fault leaves."""
+    topics, settings = cluster.topics, cluster.settings
+    letters, resent = (
+        cluster.end_offsets(cluster.partitions(name))
+        for name in (topics.dead_letters, topics.resent)
+    )
+    sent = {last_header(headers_of(message), MARK) for message in read_up_to(settings, resent)}
+    seen: set[bytes] = set()
+    message: Any
+    for message in read_up_to(settings, letters):
+        headers = headers_of(message) or []
+        ours = {name: last_header(headers, name) or b"" for name in OURS}
+        mark = blake2b(b"\0".join(ours.values()), digest_size=12).hexdigest().encode()
+        if mark in seen:
+            continue
+        seen.add(mark)
+        origin = ours["source_topic"]
+        if origin == topics.resent.encode():
+            origin = last_header(headers, ORIGIN) or b""
+        topic, reason = (text.decode(errors="replace") for text in (origin, ours["reason"]))
+        own = original_headers(headers) | {ORIGIN: origin, MARK: mark}
+        # One partition keeps their order. They are stamped anew, or retention could take them.
+        again = Message(topics.resent, message.key(), message.value(), own, partition=0)
+        can_be_resent = topic not in ("", topics.commands)
+        time_ms = message.timestamp()[1]
+        yield Letter(message.offset(), time_ms, topic, reason, mark in sent, can_be_resent, again)
+
+
+def resend(cluster: Cluster, letters: Iterable[Letter]) -> None:
+    publisher = Publisher(cluster.settings, REQUEST_TIMEOUT_S)
+    chunk, size = [], 0
+    for letter in letters:
+        chunk.append(letter.again)
+        if (size := size + 1000 + len(letter.again.value or b"")) > CHUNK_BYTES:
+            publisher.send(chunk)
+            chunk, size = [], 0
+    publisher.send(chunk)
