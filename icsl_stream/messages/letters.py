@@ -3,13 +3,13 @@
 from icsl_stream.messages.headers import Headers
 from icsl_stream.messages.inputs import Source
 
-OURS = ("source_topic", "source_partition", "source_offset", "source_time_ms", "reason")
+OURS = ("source_topic", "source_partition", "source_offset", "reason")
 ORIGIN = "icsl-origin"  # on one that is sent again: the topic that it first came from
 _ESCAPE = "source_header."  # before a name of the record's that would pass for one of ours
 
 
 def letter_headers(source: Source, reason: str) -> dict[str, str | bytes | None]:
-    ours = source.topic, source.partition, source.offset, source.time_ms, reason
+    ours = source.topic, source.partition, source.offset, reason
     return dict(zip(OURS, map(str, ours), strict=True)) | {
         _ESCAPE + name if name in OURS or name.startswith(_ESCAPE) else name: value
         for name, value in source.headers or ()

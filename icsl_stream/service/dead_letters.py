@@ -39,7 +39,8 @@ def read_letters(cluster: Cluster) -> Iterator[Letter]:
     for message in read_up_to(settings, letters):
         headers = headers_of(message) or []
         ours = {name: last_header(headers, name) or b"" for name in OURS}
-        mark = blake2b(b"\0".join(ours.values()), digest_size=12).hexdigest().encode()
+        parts = *ours.values(), message.value() or b""  # a recreated topic has offsets anew
+        mark = blake2b(b"\0".join(parts), digest_size=12).hexdigest().encode()
         if mark in seen:
             continue
         seen.add(mark)
@@ -48,7 +49,8 @@ def read_letters(cluster: Cluster) -> Iterator[Letter]:
             origin = last_header(headers, ORIGIN) or b""
         topic, reason = (text.decode(errors="replace") for text in (origin, ours["reason"]))
         own = original_headers(headers) | {ORIGIN: origin, MARK: mark}
-        # One partition keeps their order. They are stamped anew, or retention could take them.
+        # One partition keeps their order. An old timestamp would count for nothing, since the
+        # engine's clock has passed it, and would let retention take them.
         again = Message(topics.resent, message.key(), message.value(), own, partition=0)
         can_be_resent = topic not in ("", topics.commands)
         time_ms = message.timestamp()[1]

@@ -63,6 +63,7 @@ class Reader:
     def _new_reader(self, schema_id: int) -> Read:
         schema = self._registry.get_schema(schema_id)
         if not schema.schema_str:
+            self._registry.clear_caches()
             raise SetbackError(f"{self._registry.url} does not answer as a Schema Registry")
         if schema.schema_type == "JSON":
             return self._json
