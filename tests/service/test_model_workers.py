@@ -2,10 +2,18 @@
 
 import pytest
 
+from icsl_stream.evaluation.files.sample_file import SampleFile
 from tests.support.checkpoint import reference_probabilities
-from tests.support.driver import Driver, assert_as_offline, prequential, threshold_task
+from tests.support.driver import (
+    Driver,
+    assert_as_offline,
+    command,
+    prequential,
+    real_stream,
+    threshold_task,
+)
 from tests.support.model_workers import metric, urls
-from tests.support.processes import free_port, wait_for
+from tests.support.processes import free_port, icsl, wait_for
 
 STREAMS, ROWS, REFRESH = [f"s{number}" for number in range(32)], 120, 40
 
@@ -62,3 +70,29 @@ def test_a_blend_gives_its_offline_answers_across_a_restart(deployment, processe
     offline = Driver(model="blend", blend_with="neighbours", refresh=100)
     assert_as_offline(deployment.predictions(), records, offline)
     assert metric(port, "events_total") == 1199
+
+
+def test_a_trained_sequence_model_gives_its_offline_answers_on_a_real_stream(
+    deployment, processes, tmp_path
+):
+    samples = list(SampleFile(real_stream("noaa"), limit=600))
+    records = prequential([each.features for each in samples], [each.label for each in samples])
+    weights, port = tmp_path / "jamba.safetensors", free_port()
+    job = "--arch", "jamba", "--size", "tiny", "--recipe", "tiny", "--steps", 10
+    icsl("train", *job, "--out", weights)
+    processes.model_worker(port, "--model", "sequence", "--checkpoint", weights, "--device", "cpu")
+    deployment.create().worker("--model", "sequence", "--model-url", urls(port))
+
+    deployment.send(records[:801])
+    deployment.settle()
+    deployment.icsl("memory", "forget", 399)
+    assert metric(port, "contexts") == 0
+    deployment.send(records[801:])
+    deployment.settle()
+
+    published = deployment.predictions()
+    assert {prediction["model"] for prediction in published.values()} == {"sequence"}
+    records.insert(801, command("forget", ids=["399"]))
+    assert_as_offline(
+        published, records, Driver(model="sequence", checkpoint=weights, device="cpu")
+    )
