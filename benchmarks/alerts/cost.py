@@ -1,4 +1,4 @@
-"""What watching costs: the same records go, in turns, to a learner with the watch and one without."""
+"""What watching costs: the same records go in turns to learners with and without the watch."""
 
 from contextlib import nullcontext
 from time import process_time

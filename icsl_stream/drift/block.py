@@ -4,11 +4,14 @@ import numpy as np
 from msgspec import Struct, field
 
 from icsl_stream.drift import moments
-from icsl_stream.drift.bins import BINS, CATEGORY_BITS, SETTLED, Bins
+from icsl_stream.drift.bins import BINS, CATEGORY_BITS, FENCES, SETTLED, Bins
 from icsl_stream.drift.notice import Mark
 
 # A feature's signals are its bins, and these.
-REPEATS, UNKNOWN, MISSING, PRESENT = range(BINS, SIGNALS := BINS + 4)
+FAR_BELOW, FAR_ABOVE, NEAR_ZERO, REPEATS, UNKNOWN, MISSING, PRESENT = range(BINS, BINS + 7)
+FAR, SIGNALS = (FAR_BELOW, FAR_ABOVE, NEAR_ZERO), PRESENT + 1
+# Its counts are of the values over each edge, those that repeat, and unknown categories.
+_REPEATED, _UNKNOWN, _COUNTS = range(BINS + FENCES, BINS + FENCES + 3)
 
 
 def _hashes(x: np.ndarray) -> np.ndarray:
@@ -20,10 +23,22 @@ _MIXER, _SHIFT = np.uint64(0x9E3779B97F4A7C15), np.uint64(54)
 _GAP_HASH = _hashes(np.array([np.nan]))[0]
 
 
+def _hits_from_counts() -> np.ndarray:
+    over = np.eye(_COUNTS, dtype=np.float32)
+    bins = [*(over[: BINS - 1] - over[1:BINS]), over[BINS - 1]]
+    low, high, under_zero, over_zero = over[BINS:_REPEATED]
+    fences = over[0] - low, high, under_zero - over_zero
+    return np.array([*bins, *fences, over[_REPEATED], over[_UNKNOWN], -over[0], over[0]])
+
+
+_HITS = _hits_from_counts()
+
+
 class Plan:
     """The bins, laid out for counting. It holds until they change."""
 
     def __init__(self, bins: Bins) -> None:
+        self.revision = bins.revision
         self.edges, self.centre, self.reach = bins.edges(), bins.centre, bins.reach()
         # A page for each text column, and a blank one for all the others.
         unknown = np.unpackbits(~bins.known, bitorder="little").view(bool)
@@ -32,15 +47,16 @@ class Plan:
         self.pages = np.full(len(bins.round), len(unknown))
         self.pages[bins.texts] = np.arange(0, len(unknown), CATEGORY_BITS)
         self.learning_texts = bins.texts[bins.round[bins.texts] < SETTLED]
+        self.tested = np.tile(bins.round == SETTLED, (MISSING, 1))
+        self.tested[FAR_BELOW:REPEATS] &= bins.fences[0] == bins.fences[0]
 
 
 class Block(Struct, array_like=True):
-    """Written at every step, so it is small: 12 bytes for a column, and the sums in use."""
+    """Written at every step, so it is small: 16 bytes for a column, and the sums in use."""
 
     events: int = 0
     first: Mark = field(default_factory=Mark)
-    # For each column: the values over each edge, those that repeat, and unknown categories.
-    counts: np.ndarray = field(default_factory=lambda: np.zeros((UNKNOWN + 1, 0), np.uint8))
+    counts: np.ndarray = field(default_factory=lambda: np.zeros((_COUNTS, 0), np.uint8))
     last: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int16))  # hashes
     met: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))  # bits to learn
     summed: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
@@ -61,19 +77,14 @@ class Block(Struct, array_like=True):
         sums[:, self.summed] = self.sums
         return sums
 
-    def keep_sums(self, sums: np.ndarray, wanted: np.ndarray) -> None:
-        """Sums cost more than counts. Only the `wanted` columns get them, and those under way."""
-        self.summed = (wanted | (sums[moments.PRESENT] > 0)).nonzero()[0]
-        self.sums = sums.take(self.summed, 1)
-
     def add(self, x: np.ndarray, plan: Plan) -> None:
         """A quiet worker calls this for every event, so each NumPy call here counts."""
         hashes, flags = _hashes(x), np.empty((len(x), *self.counts.shape), bool)
         present, bits = flags[:, 0], hashes + plan.pages
-        np.greater(x[:, None], plan.edges, flags[:, :BINS])
+        np.greater(x[:, None], plan.edges, flags[:, :_REPEATED])
         before = np.concatenate([self.last[None], hashes[:-1]]) if len(x) > 1 else self.last
-        np.logical_and(hashes == before, present, flags[:, REPEATS])
-        flags[:, UNKNOWN] = unknown = plan.unknown.take(bits)
+        np.logical_and(hashes == before, present, flags[:, _REPEATED])
+        flags[:, _UNKNOWN] = unknown = plan.unknown.take(bits)
         self.counts += np.add.reduce(flags.view(np.uint8), 0, np.uint8)
         self.last = hashes[-1]
         if len(learning := plan.learning_texts):
@@ -82,17 +93,18 @@ class Block(Struct, array_like=True):
             centre, reach = plan.centre[summed], plan.reach[summed]
             self.sums = moments.added(self.sums, x.take(summed, 1), centre, reach)
 
-    def signals(self, settled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def signals(self, plan: Plan) -> tuple[np.ndarray, np.ndarray]:
         """Hits and trials, as [columns, SIGNALS]."""
-        hits, trials = np.empty((2, SIGNALS, len(self.last)), np.float32)
-        present = self.counts[0]
-        hits[:MISSING], hits[MISSING], hits[PRESENT] = self.counts, self.events - present, present
-        hits[: BINS - 1] -= self.counts[1:BINS]
-        hits[:MISSING] *= settled
-        trials[:MISSING], trials[MISSING:] = present * settled, self.events
+        hits, trials = _HITS @ self.counts, np.empty((SIGNALS, len(self.last)), np.float32)
+        hits[MISSING] += self.events
+        hits[:MISSING] *= plan.tested
+        trials[:MISSING], trials[MISSING:] = self.counts[0] * plan.tested, self.events
         return hits.T.copy(), trials.T.copy()
 
-    def clear(self) -> None:
+    def clear(self, sums: np.ndarray, wanted: np.ndarray) -> None:
+        """Sums cost more than counts. Only the `wanted` columns get them, and those under way."""
+        self.summed = (wanted | (sums[moments.PRESENT] > 0)).nonzero()[0]
+        self.sums = sums.take(self.summed, 1)
         self.events, self.met = 0, self.met[:0]
         self.counts[:] = 0
 

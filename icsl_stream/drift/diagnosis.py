@@ -1,40 +1,19 @@
 """Says what has happened to a feature, from the signals that rose and its latest block."""
 
 from math import exp, log
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from icsl_stream.drift.bins import BINS
-from icsl_stream.drift.block import MISSING, PRESENT, REPEATS, UNKNOWN
+from icsl_stream.drift.block import FAR, FAR_ABOVE, FAR_BELOW, MISSING, PRESENT, REPEATS, UNKNOWN
+from icsl_stream.drift.finding import Finding
 from icsl_stream.drift.moments import Level
 from icsl_stream.drift.notice import from_to, percent
 from icsl_stream.drift.rates import Rise
-from icsl_stream.messages.columns import Column
 
-SCHEMA_CHANGES = ("added", "removed", "type")
-FAULTS = ("missing", "stuck", "unit", "new_categories")
 ABSENT = 0.005  # a feature with fewer values than this was not there
 UNIT_FACTOR, WANDERING_FACTOR = 1.9, 8
-
-
-class Finding(NamedTuple):
-    name: str
-    change: str
-    before: float | str
-    now: float | str
-    words: str  # they follow the name
-    rise: Rise  # the signal that will tell when it is over
-    more: dict[str, float] = {}  # noqa: RUF012
-
-    def figures(self) -> dict[str, Any]:
-        figures = {"name": self.name, "change": self.change, "before": self.before, "now": self.now}
-        if not isinstance(self.now, str):
-            figures["direction"] = "up" if self.now > float(self.before) else "down"
-        return {
-            name: float(f"{value:.7g}") if isinstance(value, float) else value
-            for name, value in (figures | self.more).items()
-        }
 
 
 class Numbers(NamedTuple):
@@ -59,7 +38,8 @@ class Case(NamedTuple):
             return self._share("stuck", rise, "looks stuck: values that repeat the last")
         if rise := by_signal.get(UNKNOWN):
             return self._share("new_categories", rise, "has new categories: their share")
-        if not (rise := next((rise for rise in self.rises if rise.signal < BINS), None)):
+        far = [rise for rise in self.rises if rise.signal in FAR]
+        if not (rise := next((rise for rise in far + self.rises if rise.signal < REPEATS), None)):
             return self._share("repeats", self.rises[0], "varies less: values that repeat the last")
         if not self.numbers:
             return self._share("mix", rise, "has another mix of categories: one group of them")
@@ -93,7 +73,8 @@ class Case(NamedTuple):
             return None
         reshaped = abs(log((now.log_sd + 1e-3) / (usual.log_sd + 1e-3)))
         least = max(log(WANDERING_FACTOR), 2 * usual.log_sd) if self.wanders else log(UNIT_FACTOR)
-        if not least < abs(moved) < 150 or reshaped > min(abs(moved) / 2, 0.5):
+        most_reshaped = abs(moved) / 2 if self.wanders else min(abs(moved) / 2, 0.5)
+        if not least < abs(moved) < 150 or reshaped > most_reshaped:
             return None
         size = (
             f"{float(f'{exp(abs(moved)):.2g}'):,.10g} times {'larger' if moved > 0 else 'smaller'}"
@@ -110,9 +91,16 @@ class Case(NamedTuple):
             more = {"sd": round(moved / usual.sd, 2)} if usual.sd > 1e-6 * abs(moved) else {}
             words += f" ({more['sd']:+,.1f} sd)" if more else ""
             return Finding(self.name, "shift", usual.mean, now.mean, words, rise, more)
-        low, high = _apart(*np.append(edges, np.inf)[rise.signal : rise.signal + 2].tolist())
-        place = {0: f"below {high}", BINS - 1: f"above {low}"}.get(rise.signal, f"{low} to {high}")
+        place = _place(rise.signal, edges.tolist(), usual.mean)
         return self._share("spread", rise, f"is spread differently: the share of values {place}")
+
+
+def _place(signal: int, edges: list[float], mean: float) -> str:
+    if signal in (0, FAR_BELOW):
+        return f"below {_apart(mean, edges[signal or 1])[1]}"
+    if signal in (BINS - 1, FAR_ABOVE):
+        return f"above {_apart(mean, edges[signal])[1]}"
+    return "between {} and {}".format(*_apart(edges[signal], edges[signal + 1]))
 
 
 def _apart(a: float, b: float) -> tuple[str, str]:
@@ -123,16 +111,3 @@ def _apart(a: float, b: float) -> tuple[str, str]:
     digits = next((n for n in range(2, 15) if abs(a - b) * 10 ** (n - 2) >= abs(a)), 15)
     first, second = (f"{float(f'{value:.{max(3, digits)}g}'):.15g}" for value in (a, b))
     return first, second
-
-
-def with_type_changes(findings: list[Finding], columns: list[Column]) -> list[Finding]:
-    """A feature has a column for numbers and one for text, so a new type shows in both."""
-    lost = {found.name for found in findings if found.change in ("removed", "missing")}
-    changed = {}
-    for found in findings:
-        if found.change == "added" and found.name in lost:
-            is_text = columns[found.rise.subject][1]
-            before, now = ("numbers", "text") if is_text else ("text", "numbers")
-            words = f"changed from {before} to {now} in {found.now:.0%} of events"
-            changed[found.name] = Finding(found.name, "type", before, now, words, found.rise)
-    return [*changed.values(), *(found for found in findings if found.name not in changed)]

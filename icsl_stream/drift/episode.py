@@ -22,6 +22,11 @@ def episode_figures(kind: AlertKind, number: int, since: Mark) -> dict[str, Any]
     return {"episode": f"{kind}-{number}", **since.figures()}
 
 
+def window_trials(rise: Rise) -> float:
+    """Enough to tell the two rates apart, by four standard errors."""
+    return max(WINDOW_TRIALS, 16 * rise.now * (1 - rise.now) / (rise.now - rise.before) ** 2)
+
+
 class Episode(Struct, array_like=True):
     """Its rates are read in windows. It has ended with the first window in which all are back."""
 
@@ -30,9 +35,11 @@ class Episode(Struct, array_like=True):
     since: Mark
     first: int  # the position at which the change began
     rises: list[Rise]  # as of the last window; the first sets the windows' length
-    holds: list[int]  # the subjects that are not tested meanwhile
+    holds: list[int]  # subjects, and the signals of theirs that are not tested meanwhile
+    signals: list[int]
     figures: dict[str, Any]
     window_start: int
+    window_trials: float
     windows: int = 0
     tally: list[tuple[float, float]] = []  # hits and trials in this window, for each rise
     outcome: Outcome | None = None
@@ -45,8 +52,7 @@ class Episode(Struct, array_like=True):
                 places, self.tally or [(0, 0)] * len(places), strict=True
             )
         ]
-        length, lead = position - self.window_start, self.rises[0]
-        has_trials = self.tally[0][1] >= max(WINDOW_TRIALS, min(lead.trials, lead.trials_before))
+        length, has_trials = position - self.window_start, self.tally[0][1] >= self.window_trials
         # A subject that has gone brings no more trials.
         if length >= WINDOW and (has_trials or length >= how.memory):
             self._close_window(how)

@@ -1,6 +1,5 @@
 """`labels_stalled`: events go on, and labels are silent for longer than they usually are."""
 
-from datetime import timedelta
 from typing import Any
 
 from msgspec import Struct, field
@@ -14,6 +13,7 @@ LEAST_LABELS = 20  # that should have come; chance leaves out so many once in e^
 MARGIN = 1.5
 PATIENCE_MS = 10 * 60_000
 DAY_MS = 86_400_000
+_UNITS = (DAY_MS, "days"), (3_600_000, "hours"), (60_000, "minutes"), (1000, "seconds")
 
 
 class Period(Struct, array_like=True, gc=False):
@@ -96,7 +96,9 @@ class LabelFlow(Struct, array_like=True):
         events, labels = period.events + earlier.events, period.labels + earlier.labels
         if labels < LEAST_LABELS or silent * labels < LEAST_LABELS * events:
             return False
-        is_one_batch = labels > 2 * events or 10 * flown_ms < self.delay_ms  # more may come tomorrow
+        is_one_batch = (
+            labels > 2 * events or 10 * flown_ms < self.delay_ms
+        )  # more may come tomorrow
         least_ms = MARGIN * DAY_MS if is_one_batch else min(PATIENCE_MS, flown_ms // 10)
         return silent_ms >= max(least_ms, MARGIN * self._gap_ms)
 
@@ -122,7 +124,8 @@ class LabelFlow(Struct, array_like=True):
 def _span(events: int, ms: int) -> str:
     """
     >>> _span(1200, 0), _span(1, 129_600_400)
-    ('1,200 events', '1 event (1 day, 12:00:00)')
+    ('1,200 events', '1 event (36.0 hours)')
     """
-    time = f" ({timedelta(seconds=ms // 1000)})" if ms >= 1000 else ""
+    size, unit = next((unit for unit in _UNITS if ms >= 2 * unit[0]), _UNITS[-1])
+    time = f" ({ms / size:,.1f} {unit})" if ms else ""
     return f"{events:,} event{'s' * (events != 1)}{time}"

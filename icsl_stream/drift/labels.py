@@ -10,6 +10,7 @@ from icsl_stream.drift.episode import Episode
 from icsl_stream.drift.evidence import HITS, TRIALS, Sensitivity
 from icsl_stream.drift.monitor import Monitor
 from icsl_stream.drift.notice import NAMED_IN_FIGURES, Mark, Notice, from_to, listed, percent
+from icsl_stream.drift.pace import Bucket
 from icsl_stream.drift.rates import Rates, Rise
 
 UNSCORED, RIGHT, WRONG = range(OUTCOMES := 3)
@@ -25,11 +26,11 @@ class LabelBlock(Struct, array_like=True):
 
 
 class LabelMonitor(Monitor):
-    BLOCK = 32
+    BLOCK, ALWAYS_HELD = 32, 2
     HOW = Sensitivity(
         odds=1.5, points=np.zeros(2, np.float32), evidence=9.5, memory=20_000, review=4
     )
-    REFILLS = {"error": 3000, "recall": 10_000, "share": 8000}  # noqa: RUF012
+    BUCKETS = {"error": Bucket(3, 3000)} | dict.fromkeys(["recall", "share"], Bucket(2, 10_000))
 
     rates: Rates = field(default_factory=lambda: Rates.empty(2))
 
@@ -100,7 +101,11 @@ class LabelMonitor(Monitor):
             labels = "labels"
         else:
             episode = self._open("error_rise", classes, [r.subject for r in classes], figures)
-            lead, change, labels = classes[0], f"The recall of {recalls.pop(0)}", "labels of that class"
+            lead, change, labels = (
+                classes[0],
+                f"The recall of {recalls.pop(0)}",
+                "labels of that class",
+            )
         message = f"{change} over the last {lead.trials:,} {labels}, since about {episode.since}."
         message += f" The recall of {listed(recalls, '; ')}." * bool(recalls)
         return [episode.notice(message, **_error_figures(lead, lead.trials, names))]

@@ -1,7 +1,6 @@
 """Sums over a numeric feature's values, from which its level and spread follow."""
 
-from math import sqrt
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,20 +21,20 @@ def added(sums: np.ndarray, x: np.ndarray, centre: np.ndarray, reach: np.ndarray
 
 
 class Level(NamedTuple):
-    mean: float
-    sd: float
-    log_mean: float  # of the sizes of the values other than 0
-    log_sd: float
-    negative: float  # their share
+    """Of one column, in floats, or of many, in arrays."""
+
+    mean: Any
+    sd: Any
+    log_mean: Any  # of the sizes of the values other than 0
+    log_sd: Any
+    negative: Any  # their share
 
     @classmethod
-    def of(cls, sums: np.ndarray, centre: float) -> "Level":
-        _, count, nonzero, negative, total, logs, squares, log_squares = sums.tolist()
-        offset, sd = _mean_and_sd(count, total, squares)
-        log_mean, log_sd = _mean_and_sd(nonzero, logs, log_squares)
-        return cls(centre + offset, sd, log_mean, log_sd, negative / max(nonzero, 1))
+    def of(cls, sums: np.ndarray, centre: np.ndarray) -> "Level":
+        counts = np.maximum(sums[COUNT:NEGATIVE], 1)
+        offset, log_mean = means = sums[SUM:SQUARES] / counts
+        sd, log_sd = np.sqrt(np.maximum(sums[SQUARES:] / counts - means**2, 0))
+        return cls(centre + offset, sd, log_mean, log_sd, sums[NEGATIVE] / counts[1])
 
-
-def _mean_and_sd(count: float, total: float, squares: float) -> tuple[float, float]:
-    mean = total / max(count, 1)
-    return mean, sqrt(max(0, squares / max(count, 1) - mean * mean))
+    def at(self, column: int) -> "Level":
+        return Level(*(values.item(column) for values in self))

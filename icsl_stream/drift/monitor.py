@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 import numpy as np
 from msgspec import Struct
 
-from icsl_stream.drift.episode import Episode
+from icsl_stream.drift.episode import Episode, window_trials
 from icsl_stream.drift.evidence import TRIALS, Sensitivity
 from icsl_stream.drift.notice import Mark
-from icsl_stream.drift.pace import BURST, Habit, Pace
+from icsl_stream.drift.pace import Bucket, Habit, Pace
 from icsl_stream.drift.rates import Rates, Rise
 from icsl_stream.messages.alerts import AlertKind
 
@@ -21,7 +21,8 @@ class Monitor(Struct, array_like=True):
 
     BLOCK: ClassVar[int]
     HOW: ClassVar[Sensitivity]
-    REFILLS: ClassVar[dict[str, int]]  # for each pace, the records that earn one more alert
+    ALWAYS_HELD: ClassVar[int]  # signals. An episode holds these first ones, and those in a run
+    BUCKETS: ClassVar[dict[str, Bucket]]
 
     rates: Rates
     blocks: int = 0
@@ -56,8 +57,9 @@ class Monitor(Struct, array_like=True):
         if self.episodes:
             for episode in self.episodes:
                 episode.follow(hits, trials, self.position, self.HOW)
-            tested = np.ones((len(hits), 1), np.float32)
-            tested[self.held] = 0
+            tested = np.ones_like(hits)
+            for episode in self.episodes:
+                tested[np.ix_(episode.holds, episode.signals)] = 0
             hits, trials = hits * tested, trials * tested
             over = [episode for episode in self.episodes if episode.outcome]
             self.episodes = [episode for episode in self.episodes if not episode.outcome]
@@ -69,8 +71,8 @@ class Monitor(Struct, array_like=True):
         If many subjects `among` these wander, one always moves: an alert takes the whole bucket.
         """
         is_restless = among and self.rates.wandering(self.HOW)[among].mean() >= RESTLESS_SHARE
-        pace, tokens = self.paces.setdefault(name, Pace()), BURST if is_restless else 1
-        return pace.allows(self.position, self.REFILLS[name], tokens)
+        pace, bucket = self.paces.setdefault(name, Pace()), self.BUCKETS[name]
+        return pace.allows(self.position, bucket, bucket.size if is_restless else 1)
 
     def _is_habit(self, name: str, subjects: list[int], now_ms: int) -> bool:
         """If so, the subjects' runs count as usual."""
@@ -88,7 +90,10 @@ class Monitor(Struct, array_like=True):
     ) -> Episode:
         number = self.opened[kind] = self.opened.get(kind, 0) + 1
         since, first = self.marks[rises[0].start], rises[0].start * self.BLOCK
+        running = self.rates.run[TRIALS, holds].any(0).nonzero()[0].tolist()
+        signals = sorted({*range(self.ALWAYS_HELD), *running})
         self.rates.run[:, holds] = 0
-        episode = Episode(kind, number, since, first, rises, holds, figures, self.position)
+        window = self.position, window_trials(rises[0])
+        episode = Episode(kind, number, since, first, rises, holds, signals, figures, *window)
         self.episodes.append(episode)
         return episode

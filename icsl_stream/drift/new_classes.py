@@ -4,12 +4,12 @@ from msgspec import Struct, field
 
 from icsl_stream.drift.episode import WINDOW, WINDOWS_TO_NORMAL, episode_figures
 from icsl_stream.drift.notice import NAMED_IN_FIGURES, Mark, Notice, listed, percent
-from icsl_stream.drift.pace import Pace
+from icsl_stream.drift.pace import Bucket, Pace
 
 # A young stream is still meeting its classes, until so many labels in a row bring none.
 SETTLING_LABELS = 200
 SECOND_CLASS_LABELS = 3000  # every stream needs one, and it may be rare
-REFILL = 20_000
+BUCKET = Bucket(3, 20_000)
 
 
 class Arrival(Struct, array_like=True):
@@ -50,7 +50,7 @@ class NewClasses(Struct, array_like=True):
         notices = []
         if self.told and row - self.told[0].told_at >= WINDOW * WINDOWS_TO_NORMAL:
             notices.append(_follow_up(self.told.pop(0), row, names))
-        if self.waiting and self.pace.allows(row, REFILL):
+        if self.waiting and self.pace.allows(row, BUCKET):
             arrival, self.waiting = self.waiting, None
             self.opened += 1
             arrival.number, arrival.told_at = self.opened, row

@@ -1,9 +1,9 @@
 """What a detector has to say, and the words that all of them share."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+import numpy as np
 from msgspec import Struct
 
 from icsl_stream.messages.alerts import AlertKind, AlertState
@@ -38,9 +38,8 @@ class Mark(Struct, array_like=True, gc=False):
         event t-17 (2027-01-15 08:00:00 UTC)
         """
         event = "a forgotten event" if self.id is None else f"event {self.id}"
-        if not self.ms:
-            return event
-        return f"{event} ({datetime.fromtimestamp(self.ms // 1000, UTC):%Y-%m-%d %H:%M:%S} UTC)"
+        time = str(np.datetime64(self.ms // 1000, "s")).replace("T", " ")  # of any year
+        return f"{event} ({time} UTC)" if self.ms else event
 
 
 def percent(share: float) -> str:

@@ -1,12 +1,18 @@
 """How often a stream may raise alerts."""
 
+from typing import NamedTuple
+
 from msgspec import Struct
 
 COOLDOWN = 512
-BURST = 3
 HABIT_TIMES = 3
 HABIT_RECORDS = 20_000
 WEEK_MS = 8 * 86_400_000  # with a day to spare
+
+
+class Bucket(NamedTuple):
+    size: int  # alerts in a row
+    refill: int  # the records that earn one more
 
 
 class Pace(Struct, array_like=True):
@@ -15,12 +21,12 @@ class Pace(Struct, array_like=True):
     quiet_until: int = 0
     full_at: int = 0
 
-    def allows(self, position: int, refill: int, tokens: int = 1) -> bool:
+    def allows(self, position: int, bucket: Bucket, tokens: int = 1) -> bool:
         """Takes the tokens if so."""
-        if position < max(self.quiet_until, self.full_at - (BURST - tokens) * refill):
+        if position < max(self.quiet_until, self.full_at - (bucket.size - tokens) * bucket.refill):
             return False
         self.quiet_until = position + COOLDOWN
-        self.full_at = max(self.full_at, position) + tokens * refill
+        self.full_at = max(self.full_at, position) + tokens * bucket.refill
         return True
 
 

@@ -73,10 +73,13 @@ class Rates(Struct, array_like=True):
         if pearson.max(initial=0) > 1.6 * how.evidence:
             likely = pearson > how.evidence
             strengths = self._strengths(likely, how)
-            running[likely] |= strengths >= 1
             current = (hits > self.limit * trials)[likely] & (strengths >= 0.5)
+            running[likely] |= current | (strengths >= 1)
+            places = np.argwhere(likely)[current]
+            # As one of a subject's rates rises, others fall, and that must not pass for usual.
+            run[:, places[:, 0]] *= running[places[:, 0]]
             if strengths[current].max(initial=0) >= 1:
-                rises = self._rises(np.argwhere(likely)[current], strengths[current], block)
+                rises = self._rises(places, strengths[current], block)
         kept = run * running
         self.usual += run - kept
         self.run = kept

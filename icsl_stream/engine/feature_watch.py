@@ -59,19 +59,16 @@ class FeatureWatch:
         if (width := x.shape[1]) > len(bins.round):
             block.grow(width)
             bins.grow([is_text for _, is_text in self._columns.known[:width]])
-            self._plan = None
-        self._plan = self._plan or Plan(bins)
-        block.add(x, self._plan)
+        block.add(x, self._current_plan())
+
+    def _current_plan(self) -> Plan:
+        if not self._plan or self._plan.revision != self._monitor.bins.revision:
+            self._plan = Plan(self._monitor.bins)
+        return self._plan
 
     def _close(self, event_id: str | int, entry: Entry, now_ms: int) -> None:
         self._count()
-        block, monitor, sums = self._block, self._monitor, self._block.all_sums()
-        rounds = monitor.bins.round.tobytes()
-        notices = monitor.read(block, sums, self._columns.known, now_ms)
-        for notice in notices:
+        block, monitor = self._block, self._monitor
+        for notice in monitor.read(block, self._current_plan(), self._columns.known, now_ms):
             self._alerts.drift(event_id, notice, (entry.born, entry.position))
-        if notices or len(block.met) or monitor.bins.round.tobytes() != rounds:  # bins may change
-            self._plan = None
-        block.keep_sums(sums, monitor.summed())
-        block.clear()
         self._unsaved[MONITOR] = monitor

@@ -46,9 +46,9 @@ class LabelWatch:
 
     def correct(self, entry: Entry) -> None:
         """What the monitor has read stays. A class that is new is told with the next label."""
-        if entry.label >= self._learner.context_classes:
-            mark = Mark(None, entry.since_ms)
-            self._head.new_classes.meet(entry.label, self._head.counts.labels_seen, mark)
+        head = self._head
+        if entry.label >= self._learner.context_classes and (came := head.label_flow.last):
+            head.new_classes.meet(entry.label, head.counts.labels_seen, Mark(came.id, came.ms))
 
     def forget(self, event_id: str) -> None:
         self._monitor.forget(event_id)
