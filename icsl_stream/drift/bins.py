@@ -12,7 +12,7 @@ CATEGORY_BITS = 1024
 ROUGH, SETTLED = 0, 4  # a feature's first and last round of learning
 ROUND_VALUES = 32
 FIRST_LEVEL_VALUES, LEVEL_VALUES = 256, 8192
-FENCE_VALUES = 768  # by then a counter no longer outruns its fences
+FENCE_SD, FENCE_VALUES = 2.5, 768  # with fewer values they are wider, or a counter would pass them
 
 
 class Bins(Struct, array_like=True):
@@ -68,9 +68,10 @@ class Bins(Struct, array_like=True):
     def move_fences(self, columns: np.ndarray) -> None:
         self.level *= LEVEL_VALUES / np.maximum(self.level[COUNT], LEVEL_VALUES)
         level = Level.of(self.level, self.centre)
-        far = 4 * np.maximum(level.sd, self.scale) + 1e-300
+        sds = np.where(self.level[COUNT] < FENCE_VALUES, 10 * FENCE_SD, FENCE_SD)
+        far = sds * np.maximum(level.sd, self.scale) + 1e-300
         small = np.exp(level.log_mean - np.maximum(2, 2 * level.log_sd))
-        columns = columns & (self.level[COUNT] >= FENCE_VALUES)
+        columns = columns & (self.level[COUNT] >= FIRST_LEVEL_VALUES)
         columns[self.texts] = False
         np.copyto(self.fences, [level.mean - far, level.mean + far, -small, small], where=columns)
         self.revision += 1

@@ -48,7 +48,7 @@ class Case(NamedTuple):
     def _is_stuck(self, repeats: Rise) -> bool:
         """Each gap breaks a row of repeats. A flag that wanders is often down for a block."""
         is_constant = self.latest[REPEATS] > 0.98 - 1.5 * self.latest[MISSING]
-        return bool(is_constant) and (not self.wanders or repeats.before < 0.25)
+        return bool(is_constant) and (not self.wanders or repeats.before < 0.5)
 
     def _share(self, change: str, rise: Rise, words: str) -> Finding:
         now = max(rise.now, float(self.latest[rise.signal]))  # a run's first block is diluted

@@ -37,12 +37,12 @@ class Episode(Struct, array_like=True):
     rises: list[Rise]  # as of the last window; the first sets the windows' length
     holds: list[int]  # subjects, and the signals of theirs that are not tested meanwhile
     signals: list[int]
-    figures: dict[str, Any]
     window_start: int
     window_trials: float
     windows: int = 0
     tally: list[tuple[float, float]] = []  # hits and trials in this window, for each rise
     outcome: Outcome | None = None
+    figures: dict[str, Any] = {}  # for both the alert and the follow-up
 
     def follow(self, hits: np.ndarray, trials: np.ndarray, position: int, how: Sensitivity) -> None:
         places = [(rise.subject, rise.signal) for rise in self.rises]

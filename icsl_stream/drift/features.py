@@ -26,7 +26,7 @@ class FeatureMonitor(Monitor):
     BLOCK, ALWAYS_HELD = 128, BINS
     HOW = Sensitivity(odds=1.75, points=POINTS, evidence=12, memory=50_000, review=1)
     # Faults have their own pace, so that restless features cannot hold back word of a broken one.
-    BUCKETS = dict.fromkeys(["schema", "fault", "move"], Bucket(3, 6000))
+    BUCKETS = dict.fromkeys(["schema", "fault"], Bucket(3, 10_000)) | {"move": Bucket(3, 6000)}
 
     rates: Rates = field(default_factory=lambda: Rates.empty(SIGNALS))
     bins: Bins = field(default_factory=Bins)
@@ -106,11 +106,11 @@ class FeatureMonitor(Monitor):
             self._repeat(found.habit, ms)
         names = {found.name for found in told}
         holds = [found.rise.subject for found in parts if found.name in names]
-        figures = {
+        episode = self._open(told[0].kind, [found.rise for found in told], holds)
+        episode.figures = {
             "features": [found.figures() for found in told[:NAMED_IN_FIGURES]],
             "feature_count": len(told),
         }
-        episode = self._open(told[0].kind, [found.rise for found in told], holds, figures)
         changes = listed([f"{found.name!r} {found.words}" for found in told], "; ")
         message = f"Since about {episode.since}, {changes}."
         return episode.notice(message, events_since=self.position - episode.first)

@@ -1,6 +1,6 @@
 """Rates, and the episodes that their rises open."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from msgspec import Struct
@@ -85,15 +85,13 @@ class Monitor(Struct, array_like=True):
     def _repeat(self, habit: str, now_ms: int) -> None:
         self.habits.setdefault(habit, Habit()).repeat(self.position, now_ms)
 
-    def _open(
-        self, kind: AlertKind, rises: list[Rise], holds: list[int], figures: dict[str, Any]
-    ) -> Episode:
+    def _open(self, kind: AlertKind, rises: list[Rise], holds: list[int]) -> Episode:
         number = self.opened[kind] = self.opened.get(kind, 0) + 1
         since, first = self.marks[rises[0].start], rises[0].start * self.BLOCK
         running = self.rates.run[TRIALS, holds].any(0).nonzero()[0].tolist()
         signals = sorted({*range(self.ALWAYS_HELD), *running})
         self.rates.run[:, holds] = 0
         window = self.position, window_trials(rises[0])
-        episode = Episode(kind, number, since, first, rises, holds, signals, figures, *window)
+        episode = Episode(kind, number, since, first, rises, holds, signals, *window)
         self.episodes.append(episode)
         return episode

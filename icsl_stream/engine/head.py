@@ -2,8 +2,8 @@
 
 from msgspec import Struct, field
 
+from icsl_stream.drift.label_block import LabelBlock
 from icsl_stream.drift.label_flow import LabelFlow
-from icsl_stream.drift.labels import LabelBlock
 from icsl_stream.drift.new_classes import NewClasses
 from icsl_stream.engine.tickets import Queue
 from icsl_stream.scores.counts import Counts

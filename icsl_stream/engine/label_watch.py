@@ -3,7 +3,8 @@
 from functools import cached_property
 from math import inf
 
-from icsl_stream.drift.labels import OUTCOMES, RIGHT, UNSCORED, LabelBlock, LabelMonitor
+from icsl_stream.drift.label_block import OUTCOMES, RIGHT, UNSCORED, LabelBlock
+from icsl_stream.drift.labels import LabelMonitor
 from icsl_stream.drift.notice import Mark
 from icsl_stream.engine.alerts import Alerts
 from icsl_stream.engine.head import Head

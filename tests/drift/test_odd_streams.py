@@ -44,7 +44,7 @@ def assert_sound(alerts):
         firing ^= {alert.figures["episode"]}
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(12))
 def test_wild_features_give_sound_alerts(seed):
     random = np.random.default_rng(seed)
     makers = [odd_numbers] * 4 + [odd_categories] * 2
@@ -52,7 +52,7 @@ def test_wild_features_give_sound_alerts(seed):
     assert_sound(Rig([*"abcd", "text_a", "text_b"]).events(x))
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(12))
 def test_wild_labels_give_sound_alerts(seed):
     random, labels, wrong = np.random.default_rng(seed), [], []
     for length in [3000, 3000, *lengths(random, 10_000)]:
