@@ -88,7 +88,7 @@ class Monitor(Struct, array_like=True):
     def _open(self, kind: AlertKind, rises: list[Rise], holds: list[int]) -> Episode:
         number = self.opened[kind] = self.opened.get(kind, 0) + 1
         since, first = self.marks[rises[0].start], rises[0].start * self.BLOCK
-        running = self.rates.run[TRIALS, holds].any(0).nonzero()[0].tolist()
+        running = np.flatnonzero(self.rates.run[TRIALS, holds].any(0)).tolist()
         signals = sorted({*range(self.ALWAYS_HELD), *running})
         self.rates.run[:, holds] = 0
         window = self.position, window_trials(rises[0])

@@ -87,7 +87,7 @@ class Rates(Struct, array_like=True):
 
     def wandering(self, how: Sensitivity) -> np.ndarray:
         """For each subject, whether a rate of it varies far more than chance would have it."""
-        return (wander(self.usual, how.points) > 2).any(1)
+        return (wander(self.usual, how.points) > 2).max(1)
 
     def absorb(self, subjects: list[int]) -> None:
         """Count their runs as usual, which widens the scatter that is expected of them."""
