@@ -58,7 +58,7 @@ def test_a_row_sees_earlier_labels_but_neither_its_own_nor_later_rows(arch):
 def test_the_quick_scan_gives_the_librarys_answers_and_gradients(arch):
     ours, theirs, (x, y) = tiny(arch), tiny(arch), table(75)
     for mixer in mixers(theirs.backbone):
-        del mixer.forward
+        mixer.forward = mixer.library_forward
     torch.testing.assert_close(ours(x, y), theirs(x, y))
     for network in (ours, theirs):
         network(x, y).square().sum().backward()

@@ -45,6 +45,7 @@ def test_any_batch_is_finite_and_within_its_stage(seed, rows, features, classes)
     batch = draw_batch(randoms(seed, 3), "drift", Stage(1, rows, 3, features, classes), seed % 2)
     assert batch.x.isfinite().all()
     assert batch.classes.max() <= classes
+    assert batch.widths.max() <= features
     for x, y, width, count in zip(*batch, strict=True):
         assert not x[:, width:].any()
         assert y.max() < count

@@ -1,12 +1,10 @@
 """The three backbones, from transformers."""
 
-from functools import partial
-
 from torch import nn
 
 from icsl_stream.errors import IcslError
 from icsl_stream.models.sequence.config import SequenceConfig
-from icsl_stream.models.sequence.mixer import mix
+from icsl_stream.models.sequence.mixer import quickened
 
 
 def make_backbone(config: SequenceConfig) -> nn.Module:
@@ -43,7 +41,7 @@ def make_backbone(config: SequenceConfig) -> nn.Module:
     )
     backbone.set_input_embeddings(nn.Identity())
     for mixer in mixers(backbone):
-        mixer.forward = partial(mix, mixer)
+        mixer.__class__ = quickened(type(mixer))
     return backbone
 
 

@@ -1,6 +1,7 @@
 """A Mamba layer over a whole sequence. Without the compiled mamba-ssm, transformers' own is too
 slow to train."""
 
+from functools import cache
 from typing import Any
 
 import torch
@@ -10,14 +11,20 @@ from torch.nn.functional import pad, silu, softplus
 from icsl_stream.models.sequence.scan import scan
 
 
-def mix(mixer: Any, hidden_states: Tensor, cache_params: object = None, **others: Any) -> Tensor:
-    """Stands in for the `forward` of Mamba's mixer or Jamba's, which still serves their caches."""
+@cache
+def quickened(kind: type) -> type:
+    """Mamba's mixer or Jamba's, with `_mix`. As a class, torch.compile reads it only once."""
+    return type(kind.__name__, (kind,), {"forward": _mix, "library_forward": vars(kind)["forward"]})
+
+
+def _mix(mixer: Any, hidden_states: Tensor, cache_params: object = None, **others: Any) -> Tensor:
     if cache_params is not None:
-        return type(mixer).forward(mixer, hidden_states, cache_params, **others)
+        return mixer.library_forward(hidden_states, cache_params, **others)
     signal, gate = mixer.in_proj(hidden_states).chunk(2, -1)
-    signal = pad(signal.mT, (mixer.conv_kernel_size - 1, 0))
-    conv = mixer.conv1d
-    signal = silu(torch.conv1d(signal, conv.weight, conv.bias, groups=conv.groups)).mT.contiguous()
+    taps, tokens = mixer.conv1d.weight[:, 0].T, signal.shape[1]
+    history = pad(signal, (0, 0, len(taps) - 1, 0))
+    lagged = (history[:, lag : lag + tokens] * tap for lag, tap in enumerate(taps.unbind()))
+    signal = silu(sum(lagged, mixer.conv1d.bias)).to(gate.dtype)
     step, write, read = mixer.x_proj(signal).split(
         [mixer.time_step_rank, mixer.ssm_state_size, mixer.ssm_state_size], -1
     )

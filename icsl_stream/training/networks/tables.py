@@ -30,7 +30,7 @@ class Batch(NamedTuple):
 @one_thread
 def draw_batch(randoms: list[Generator], prior: Prior, stage: Stage, favours_small: bool) -> Batch:
     """A table for each generator."""
-    x = np.empty((len(randoms), stage.rows, MAX_FEATURES), np.float32)
+    x = np.zeros((len(randoms), stage.rows, MAX_FEATURES), np.float32)
     y, sizes = np.empty(x.shape[:2], int), []
     for at, random in enumerate(randoms):
         width, bias = _sizes(random, stage, favours_small)
@@ -41,8 +41,9 @@ def draw_batch(randoms: list[Generator], prior: Prior, stage: Stage, favours_sma
         known = random.integers(stage.rows // 3, stage.rows + 1)
         text = np.flatnonzero(stream.is_text[: stage.features]).tolist()
         encoding = Encoding(cells[:known], text)
-        x[at] = encoding(cells)
-        sizes.append((encoding.width, len(bias)))
+        width = min(encoding.width, stage.features)  # categories and gaps add inputs
+        x[at, :, :width] = encoding(cells)[:, :width]
+        sizes.append((width, len(bias)))
     return Batch(torch.from_numpy(x).half(), torch.from_numpy(y), *torch.tensor(sizes).T)
 
 
