@@ -1,4 +1,4 @@
-"""Events per CPU second with a trivial model: our own format, beside a user's flat JSON and Avro."""
+"""Events per CPU second with a trivial model: our own format, and a user's flat JSON and Avro."""
 
 import json
 from contextlib import ExitStack

@@ -1,6 +1,6 @@
 """A deployment's settings, as they bear on reading its records and writing its predictions.
 
-The router translates whatever is not in our own format, and the translation travels with the
+The router translates whatever is not our own plain JSON, and the translation travels with the
 record. So the engine reads it as it was meant, whatever has become of the settings or the registry.
 """
 
@@ -21,12 +21,13 @@ from icsl_stream.messages.inputs import (
     Translation,
     decode_event,
     decode_label,
-    stream_of,
+    decode_translated,
+    translate_own,
 )
 from icsl_stream.messages.letters import ORIGIN
-from icsl_stream.messages.mapping import Mapping, read_object, write_object
+from icsl_stream.messages.mapping import Mapping, read_object
 from icsl_stream.messages.outputs import DeadLetter, Prediction
-from icsl_stream.messages.parsing import FRAMED, MAX_RECORD_BYTES
+from icsl_stream.messages.parsing import FRAMED
 from icsl_stream.messages.selection import Selection
 from icsl_stream.settings.topics import TopicSettings
 
@@ -48,14 +49,14 @@ class Codecs:
 
             self.registry = client.Registry(settings.registry, registry_client)
             self.unframe = reader.Reader(self.registry).read
-        self.translators: dict[str, Callable[[Source], Translation]] = {}
+        self._translators: dict[str, Callable[[Source], Translation]] = {}
         for name, own, is_label in (
             ("features", settings.events, False),
             ("labels", settings.labels, True),
         ):
             mapping = Mapping(settings, self.unframe, is_label=is_label)
-            self.translators |= dict.fromkeys(own.topic, mapping.translate)
-            self.translators[settings.own_topic(name)] = partial(self._from_own_format, is_label)
+            self._translators |= dict.fromkeys(own.topic, mapping.translate)
+            self._translators[settings.own_topic(name)] = partial(self._from_own_format, is_label)
 
     @cached_property
     def write_prediction(self) -> Callable[[Prediction], bytes]:
@@ -69,44 +70,49 @@ class Codecs:
     def translate(self, topic: str, sources: list[Source]) -> list[Source]:
         """Tombstones in a user's topic are no events or labels, and are left out."""
         if topic in self._users:
-            sources = [source for source in sources if source.value is not None]
-        elif topic == self._commands or not (topic == self._resent or self.registry):
+            foreign = sources = [source for source in sources if source.value is not None]
+        elif topic == self._resent:
+            foreign = sources
+        elif self.registry and topic != self._commands:
+            foreign = [each for each in sources if each.value and each.value.startswith(FRAMED)]
+        else:
             return sources
-        translate = self.translators.get(topic, self._from_origin)
-        for source in sources:
+        translate = self._translators.get(topic, self._from_origin)
+        for source in foreign:
             try:
                 source.translation = translate(source)
             except BadRecordError as error:
-                source.translation = Translation(DEFAULT_STREAM, False, b"", str(error))
+                problem = str(error).encode(errors="replace").decode()  # it may quote a schema
+                source.translation = Translation(DEFAULT_STREAM, "", problem=problem)
         return sources
 
     def decode(
         self, sources: Iterable[Source], labels_topic: str, refused: list[DeadLetter]
     ) -> Iterator[Event | Label | Command]:
         """`labels_topic` is our own, as the router knew it."""
+        decoders: dict[str, Callable[[Source], Event | Label | Command]] = {
+            labels_topic: decode_label,
+            self._commands: decode_command,
+        }
         for source in sources:
-            translation = source.translation
             try:
-                if translation.is_label if translation else source.topic == labels_topic:
-                    yield decode_label(source)
-                elif source.topic == self._commands:
-                    yield decode_command(source)
-                else:
-                    event = decode_event(source)
-                    if self._select is not None:
-                        self._select(event.features)
-                    yield event
+                record = (
+                    decode_translated(source, source.translation)
+                    if source.translation
+                    else decoders.get(source.topic, decode_event)(source)
+                )
             except BadRecordError as error:
                 refused.append(DeadLetter(source, str(error)))
+                continue
+            if self._select is not None and type(record) is Event:
+                self._select(record.features)
+            yield record
 
     def _from_own_format(self, is_label: bool, source: Source) -> Translation:
-        value = source.value
-        if not value or value.startswith(FRAMED) or len(value) > MAX_RECORD_BYTES:
-            value = write_object(read_object(value, self.unframe))
-        return Translation(stream_of(value), is_label, value)
+        return translate_own(read_object(source.value, self.unframe), is_label=is_label)
 
     def _from_origin(self, source: Source) -> Translation:
         origin = (last_header(source.headers, ORIGIN) or b"").decode(errors="replace")
-        if origin not in self.translators:
+        if origin not in self._translators:
             raise BadRecordError(f"it came from {origin[:249]!r}, which the settings do not name")
-        return self.translators[origin](source)
+        return self._translators[origin](source)

@@ -16,6 +16,8 @@ def as_time_ms(value: Any) -> int | None:
     >>> {as_time_ms(time) for time in times}
     {1800000000000}
     """
+    if type(value) is int and 10**11 <= value < 10**14:  # the commonest
+        return value
     if isinstance(value, str):
         if len(value) == 8 or not value.replace(".", "", 1).isdecimal():  # 20270115 is a date
             return _iso_time_ms(value)

@@ -50,8 +50,8 @@ def last_header(headers: Headers | None, wanted: str) -> bytes | None:
     return None
 
 
-def asks_for_reasons(headers: Headers) -> bool:
-    return (last_header(headers, EXPLAIN) or b"").lower() in (b"true", b"1")
+def asks_for_reasons(headers: Headers | None) -> bool:
+    return bool(headers) and (last_header(headers, EXPLAIN) or b"").lower() in (b"true", b"1")
 
 
 def header_filter(more: Iterable[str]) -> Callable[[Headers], dict[str, bytes | None]]:

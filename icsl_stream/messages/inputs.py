@@ -10,7 +10,7 @@ from icsl_stream.messages.features import Features, flatten
 from icsl_stream.messages.headers import Headers, asks_for_reasons, size_of_headers
 from icsl_stream.messages.labels import LabelValue
 from icsl_stream.messages.parsing import MAX_RECORD_BYTES as MAX_RECORD_BYTES
-from icsl_stream.messages.parsing import parse_object
+from icsl_stream.messages.parsing import parse_object, write_object
 
 DEFAULT_STREAM = "default"
 MAX_TEXT_CHARS = 256  # of a stream's name, an id or a label
@@ -21,13 +21,15 @@ AN_ID = f"{_SHORT_TEXT} or a 64-bit integer"
 A_LABEL = f"{_SHORT_TEXT}, a finite number or a boolean"
 
 
-class Translation(Struct, array_like=True, gc=False):
-    """A record in our own format, or the reason why it cannot be put into it."""
+class Translation(Struct, array_like=True, omit_defaults=True, gc=False):
+    """What the router has read from a record that is not plain JSON in one of our own topics."""
 
     stream: str
-    is_label: bool
-    value: bytes
-    problem: str = ""
+    id: str | int
+    label: LabelValue | None = None  # None in an event
+    features: bytes = b""  # a JSON object
+    explain: bool = False
+    problem: str = ""  # why it could not be read
 
 
 class Source(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -45,7 +47,7 @@ class Source(Struct, array_like=True, omit_defaults=True, gc=False):
     def size(self) -> int:
         size = len(self.key or b"") + len(self.value or b"")
         if self.translation:
-            size += len(self.translation.value) + len(self.translation.problem)
+            size += len(self.translation.features) + len(self.translation.problem)
         return size + size_of_headers(self.headers) if self.headers else size
 
 
@@ -73,26 +75,40 @@ class Tick(Struct):
 
 
 def decode_event(source: Source) -> Event:
-    body = parse_object(_translated(source.translation) if source.translation else source.value)
+    body = parse_object(source.value)
     stream, event_id = _stream(body), _id(body)
-    if not isinstance(features := body.get("features"), dict):
-        raise _wrong_field(body, "features", "an object")
-    explain = body.get("explain") is True or (
-        source.headers is not None and asks_for_reasons(source.headers)
-    )
-    return Event(stream, event_id, flatten(features), source.time_ms, source, explain)
+    explain = body.get("explain") is True or asks_for_reasons(source.headers)
+    return Event(stream, event_id, flatten(_features(body)), source.time_ms, source, explain)
 
 
 def decode_label(source: Source) -> Label:
-    body = parse_object(_translated(source.translation) if source.translation else source.value)
+    body = parse_object(source.value)
     stream, event_id = _stream(body), _id(body)
     return Label(stream, event_id, label_of(body), source.time_ms, source)
 
 
-def _translated(translation: Translation) -> bytes:
-    if translation.problem:
-        raise BadRecordError(translation.problem)
-    return translation.value
+def decode_translated(source: Source, found: Translation) -> Event | Label:
+    if found.problem:
+        raise BadRecordError(found.problem)
+    if found.label is not None:
+        return Label(found.stream, found.id, found.label, source.time_ms, source)
+    features = flatten(parse_object(found.features))
+    explain = found.explain or asks_for_reasons(source.headers)
+    return Event(found.stream, found.id, features, source.time_ms, source, explain)
+
+
+def translate_own(body: dict[str, Any], *, is_label: bool) -> Translation:
+    stream, event_id = _stream(body), _id(body)
+    if is_label:
+        return Translation(stream, event_id, label_of(body))
+    features = write_object(_features(body))
+    return Translation(stream, event_id, None, features, body.get("explain") is True)
+
+
+def _features(body: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(features := body.get("features"), dict):
+        raise _wrong_field(body, "features", "an object")
+    return features
 
 
 def label_of(body: dict[str, Any]) -> LabelValue:

@@ -1,4 +1,4 @@
-"""Puts the records of a user's topic into our own format."""
+"""Reads the records of a user's topic, as the settings describe them."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -10,9 +10,9 @@ from icsl_stream.messages import inputs
 from icsl_stream.messages.event_time import A_TIME, as_time_ms
 from icsl_stream.messages.headers import last_header
 from icsl_stream.messages.inputs import Source, Translation
-from icsl_stream.messages.names import find, remove
-from icsl_stream.messages.parsing import FRAMED, MAX_RECORD_BYTES, TOO_LARGE, parse_object
-from icsl_stream.messages.selection import role_fields
+from icsl_stream.messages.names import find, remover
+from icsl_stream.messages.parsing import FRAMED, parse_object, write_object
+from icsl_stream.messages.selection import ignored_fields
 from icsl_stream.settings.places import Place, place_of
 from icsl_stream.settings.topics import TopicSettings
 
@@ -20,9 +20,9 @@ Unframe = Callable[[bytes], Any]  # reads the Schema Registry's wire format
 
 
 def _as_stream(value: Any) -> str | None:
-    name = value if isinstance(value, str) else str(inputs.as_id(value))
-    is_usable = inputs.as_id(value) is not None and inputs.is_stream_name(name)
-    return name if is_usable else None
+    if type(value) is not str and (number := inputs.as_id(value)) is not None:
+        value = str(number)
+    return value if inputs.is_stream_name(value) else None
 
 
 _CHECKS: dict[str, tuple[Callable[[Any], Any], str]] = {
@@ -37,8 +37,8 @@ _CHECKS: dict[str, tuple[Callable[[Any], Any], str]] = {
 class _Part(NamedTuple):
     role: str
     place: Place
+    field: str | None
     check: Callable[[Any], Any]
-    expected: str
 
 
 class Mapping:
@@ -53,28 +53,34 @@ class Mapping:
             places["features"] = Place("field", settings.events.features)
         self._constants = {role: at.name for role, at in places.items() if at.kind == "constant"}
         self._parts = [
-            _Part(role, at, *_CHECKS[role]) for role, at in places.items() if at.kind != "constant"
+            _Part(role, at, at.name if at.kind == "field" else None, _CHECKS[role][0])
+            for role, at in places.items()
+            if at.kind != "constant"
         ]
         self._needs_value = not is_label or any(at.kind == "field" for at in places.values())
-        self._is_label, self._unframe, self._roles = is_label, unframe, role_fields(settings)
+        self._is_label, self._unframe = is_label, unframe
+        # `Selection` would drop them too, but only after they had passed the limits on features.
+        self._drop_ignored = remover(ignored_fields(settings))
 
     def translate(self, source: Source) -> Translation:
         """Also gives the source its event time."""
         body = read_object(source.value, self._unframe) if self._needs_value else {}
         own: dict[str, Any] = self._constants.copy()
-        for role, place, check, expected in self._parts:
-            found = find(body, place.name) if place.kind == "field" else self._beside(place, source)
-            if found is None or (value := check(found)) is None:
+        for role, place, field, check in self._parts:
+            if field is None:
+                found = self._beside(place, source)
+            elif (found := body.get(field)) is None:
+                found = find(body, field)
+            own[role] = value = check(found)
+            if value is None:
                 setting = f"{'labels' if self._is_label else 'events'}.{role}"
-                problem = "is missing" if found is None else f"must be {expected}"
+                problem = "is missing" if found is None else f"must be {_CHECKS[role][1]}"
                 raise BadRecordError(f"{place} ({setting}) {problem}")
-            own[role] = value
-        if not self._is_label:
-            for name in self._roles:
-                remove(body, name)
-            own.setdefault("features", body)
-        source.time_ms = own.pop("time", source.time_ms)
-        return Translation(own["stream"], self._is_label, write_object(own))
+        source.time_ms = own.get("time", source.time_ms)
+        if self._is_label:
+            return Translation(own["stream"], own["id"], own["label"])
+        self._drop_ignored(features := own.get("features", body))
+        return Translation(own["stream"], own["id"], None, write_object(features))
 
     def _beside(self, place: Place, source: Source) -> Any:
         """What the key or a header holds."""
@@ -101,13 +107,3 @@ def read_object(value: bytes | None, unframe: Unframe | None) -> dict[str, Any]:
     if not isinstance(body := unframe(value), dict):
         raise BadRecordError("the value is not a record or an object")
     return body
-
-
-def write_object(body: dict[str, Any]) -> bytes:
-    try:
-        value = orjson.dumps(body)
-    except orjson.JSONEncodeError:
-        raise BadRecordError("the value is nested too deeply") from None
-    if len(value) > MAX_RECORD_BYTES:
-        raise BadRecordError(f"as JSON, {TOO_LARGE}")
-    return value

@@ -1,7 +1,7 @@
 """Dotted names, as settings give them for fields."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -31,11 +31,23 @@ def find(record: Any, name: str) -> Any:
     return None
 
 
-def remove(record: dict[str, Any], name: str) -> None:
+def remover(names: Collection[str]) -> Callable[[dict[str, Any]], None]:
+    nested = [name for name in names if "." in name]
+
+    def remove(record: dict[str, Any]) -> None:
+        for name in names:
+            record.pop(name, None)
+        for name in nested:
+            _remove(record, name)
+
+    return remove
+
+
+def _remove(record: dict[str, Any], name: str) -> None:
     record.pop(name, None)
     for outer, inner in _splits(name):
         if isinstance(nested := record.get(outer), dict):
-            remove(nested, inner)
+            _remove(nested, inner)
 
 
 @lru_cache(256)

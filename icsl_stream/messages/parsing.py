@@ -29,6 +29,16 @@ def parse_json(value: bytes) -> Any:
         return _parse_python_json(value)
 
 
+def write_object(body: dict[str, Any]) -> bytes:
+    try:
+        value = orjson.dumps(body)
+    except orjson.JSONEncodeError:
+        raise BadRecordError("the value is nested too deeply") from None
+    if len(value) > MAX_RECORD_BYTES:
+        raise BadRecordError(f"as JSON, {TOO_LARGE}")
+    return value
+
+
 def _parse_python_json(value: bytes) -> Any:
     """Python's json module writes NaN and Infinity, which orjson refuses. They become null."""
     if value.startswith(FRAMED):

@@ -15,9 +15,7 @@ class Selection:
     """
 
     def __init__(self, settings: TopicSettings) -> None:
-        events, roles = settings.events, role_fields(settings)
-        inner = (name.removeprefix(f"{events.features}.") for name in roles)
-        ignored = {*events.ignore, *roles, *inner}
+        events, ignored = settings.events, ignored_fields(settings)
         self._is_empty = not ignored and not events.categories
         self._is_ignored = name_matcher(ignored)
         self._is_named = name_matcher([*ignored, *events.categories])
@@ -36,9 +34,10 @@ class Selection:
         return features
 
 
-def role_fields(settings: TopicSettings) -> list[str]:
-    """The fields of a user's event that hold its stream, id, time or label."""
+def ignored_fields(settings: TopicSettings) -> set[str]:
+    """With those that hold the stream, id, time or label, in the record or among its features."""
     events = settings.events
     others = map(place_of, filter(None, [events.id, events.time, settings.labels.label]))
     places = [settings.stream_places[0], *others] if events.topic else []
-    return [place.name for place in places if place.kind == "field"]
+    roles = [place.name for place in places if place.kind == "field"]
+    return {*events.ignore, *roles, *(name.removeprefix(f"{events.features}.") for name in roles)}

@@ -1,9 +1,12 @@
 """Reads dead letters, and sends them again through a topic that is also the record of that."""
 
+from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any
+
+import numpy as np
 
 from icsl_stream.messages.headers import headers_of, last_header
 from icsl_stream.messages.letters import ORIGIN, OURS, original_headers
@@ -11,7 +14,9 @@ from icsl_stream.service.cluster import REQUEST_TIMEOUT_S, Cluster
 from icsl_stream.service.publisher import Message, Publisher
 from icsl_stream.service.reader import read_up_to
 
-MARK = "icsl-letter"
+MARK = "icsl-letter"  # on one that is sent again: which it was
+MARK_CHARS = 20
+REPEATS_WITHIN = 200_000
 CHUNK_BYTES = 16 << 20
 
 
@@ -33,17 +38,20 @@ def read_letters(cluster: Cluster) -> Iterator[Letter]:
         cluster.end_offsets(cluster.partitions(name))
         for name in (topics.dead_letters, topics.resent)
     )
-    sent = {last_header(headers_of(message), MARK) for message in read_up_to(settings, resent)}
-    seen: set[bytes] = set()
+    marks = (last_header(headers_of(message), MARK) for message in read_up_to(settings, resent))
+    sent = np.sort(np.fromiter(marks, f"S{MARK_CHARS}"))  # a set would take six times the RAM
+    recent: OrderedDict[bytes, None] = OrderedDict()
     message: Any
     for message in read_up_to(settings, letters):
         headers = headers_of(message) or []
         ours = {name: last_header(headers, name) or b"" for name in OURS}
         parts = *ours.values(), message.value() or b""  # a recreated topic has offsets anew
-        mark = blake2b(b"\0".join(parts), digest_size=12).hexdigest().encode()
-        if mark in seen:
+        mark = blake2b(b"\0".join(parts), digest_size=MARK_CHARS // 2).hexdigest().encode()
+        if mark in recent:
             continue
-        seen.add(mark)
+        recent[mark] = None
+        if len(recent) > REPEATS_WITHIN:
+            recent.popitem(last=False)
         origin = ours["source_topic"]
         if origin == topics.resent.encode():
             origin = last_header(headers, ORIGIN) or b""
@@ -53,8 +61,9 @@ def read_letters(cluster: Cluster) -> Iterator[Letter]:
         # engine's clock has passed it, and would let retention take them.
         again = Message(topics.resent, message.key(), message.value(), own, partition=0)
         can_be_resent = topic not in ("", topics.commands)
+        was_resent = mark in sent[sent.searchsorted(mark) :][:1].tolist()
         time_ms = message.timestamp()[1]
-        yield Letter(message.offset(), time_ms, topic, reason, mark in sent, can_be_resent, again)
+        yield Letter(message.offset(), time_ms, topic, reason, was_resent, can_be_resent, again)
 
 
 def resend(cluster: Cluster, letters: Iterable[Letter]) -> None:

@@ -50,6 +50,12 @@ def test_a_flat_records_id_stream_time_and_label_are_not_features():
     assert event.features == {"txn.sum": 9.5, "stream": "x"}
 
 
+def test_an_ignored_field_need_not_keep_to_the_limits_on_features():
+    value = {"id": 1, "raw": {"request": {"x" * 300: 1}, "size": 2}}
+    assert "over the limit" in read(codecs(), "txns", value)
+    assert read(codecs({"ignore": "raw.request"}), "txns", value).features == {"raw.size": 2}
+
+
 def test_features_can_be_one_field_of_an_envelope():
     own = codecs({"features": "after", "id": "after.id", "time": "ts_ms"})
     event = read(own, "txns", {"op": "c", "ts_ms": MS, "after": {"id": "t", "sum": 2}})
@@ -97,6 +103,12 @@ def test_a_record_that_does_not_fit_is_refused_in_the_users_terms(events, value,
 def test_any_record_gives_an_event_or_a_dead_letter(value, key):
     for events in ({"id": "a.b", "time": "c"}, {"id": "key", "stream": "a.0", "features": "b"}):
         assert isinstance(read(codecs(events), "txns", value, key), Event | str)
+
+
+@pytest.mark.parametrize("value", [0, False, 1.5, 2**63, "a"])
+def test_a_label_keeps_its_json_type(value):
+    found = read(codecs(), "backs", {"id": 0, "label": value})
+    assert (found.id, found.label, type(found.label)) == (0, value, type(value))
 
 
 def test_a_tombstone_is_not_a_chargeback():

@@ -140,8 +140,9 @@ def doubling(levels):
         ({"type": "long", "logicalType": "timestamp-millis"}, HUGE, "does not fit its schema"),
         ("string", bytes(300_000), "too large"),
         ("no.such.Type", b"\0", "the schema 1 cannot be used"),
+        ("\ud800", b"\0", "the schema 1 cannot be used"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_crafted_value_is_a_dead_letter(registry, kind, payload, reason):
     value = with_schema(registry, record("T", x=kind), payload)

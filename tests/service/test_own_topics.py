@@ -155,7 +155,7 @@ def test_a_registry_outage_and_a_new_partition_lose_nothing(shared):
 
 def test_a_record_of_an_unknown_schema_is_resent_once_the_registry_has_it(shared):
     value = framed(len(shared.registry.schemas) + 1, b'{"txn": 600, "at": 1700000000}')
-    shared.write("txns", value, headers=[("b3", b"1")])
+    shared.write("txns", value, headers=[("b3", b"1"), ("baggage", None), ("", b"")])
     shared.write("txns", {"txn": 601, "at": 1_700_000_000}, headers=[(b"\xff", b"1")])
     shared.work_off()
     (letter,) = shared.letters()
@@ -165,7 +165,8 @@ def test_a_record_of_an_unknown_schema_is_resent_once_the_registry_has_it(shared
     assert shared.icsl("dead-letters", "resend", letter["offset"]) == "Resent 1 dead letter.\n"
     shared.work_off()
     found = answers(shared)
-    assert (found["600"]["headers"], found["601"]["headers"]) == ([("b3", b"1")], None)
+    assert found["600"]["headers"] == [("b3", b"1"), ("baggage", None)]
+    assert found["601"]["headers"] is None
 
 
 def test_a_move_to_own_topics_with_a_wrong_mapping_is_mended_by_resending(
