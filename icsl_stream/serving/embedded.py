@@ -11,6 +11,7 @@ from icsl_stream.models.large.registry import load_runner
 from icsl_stream.serving.server import serve_until
 from icsl_stream.settings import Settings, StreamSettings
 
+DEFAULT_URL = StreamSettings.model_fields["model_url"].default
 LOCAL = {"model_host": "127.0.0.1", "model_port": 0}
 
 
@@ -19,7 +20,7 @@ def own_model_worker(settings: Settings, stream: str) -> Iterator[Settings]:
     """Gives settings that lead to it. None is started for a stream that needs no network, or whose
     `model_url` is set."""
     own = settings.of_stream(stream)
-    if not own.uses_network or own.model_url != StreamSettings().model_url:
+    if not own.uses_network or own.model_url != DEFAULT_URL:
         yield settings
         return
     runner = load_runner(own.network, settings)

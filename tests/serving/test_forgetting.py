@@ -1,11 +1,15 @@
 import json
 import signal
+from threading import Event
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from icsl_stream.errors import ModelUnavailableError
 from icsl_stream.serving import forgetting, link
 from icsl_stream.serving.client import remote_models
+from icsl_stream.serving.wire import MAX_STREAMS
 from icsl_stream.settings import Settings
 from tests.support.contexts import context_of, refreshed_and_asked
 from tests.support.model_workers import metric, urls
@@ -51,6 +55,25 @@ def test_every_model_worker_forgets_and_one_that_is_out_of_reach_does_so_later(
     )
     workers[0].send_signal(signal.SIGCONT)
     wait_for(lambda: contexts() == [1, 0])
+
+
+def test_streams_pile_up_during_an_outage_and_are_all_forgotten_after_it(monkeypatch, caplog):
+    monkeypatch.setattr(forgetting, "RETRY_S", 0.01)
+    is_back, requests = Event(), []
+
+    def forget(streams):
+        if not is_back.is_set():
+            raise ModelUnavailableError("down")
+        requests.append(streams)
+
+    owed, streams = forgetting.Forgetting(SimpleNamespace(forget=forget)), set(map(str, range(600)))
+    for stream in streams:
+        owed.add(stream)
+        owed.wait()
+    is_back.set()
+    wait_for(lambda: set().union(*requests) == streams)
+    assert max(map(len, requests)) == MAX_STREAMS
+    assert len(caplog.records) == 1
 
 
 def test_a_context_that_is_not_used_leaves_and_comes_back_when_it_is(processes):
