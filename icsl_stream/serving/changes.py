@@ -27,6 +27,7 @@ class Change(Struct):
     y: np.ndarray
     is_text: list[bool]
     class_names: Annotated[list[str], Meta(max_length=1000)]
+    fair_rows: Annotated[int, Meta(ge=0)] = 0
 
     @classmethod
     def between(cls, old: Sheet | None, new: Sheet) -> "Change":
@@ -37,7 +38,8 @@ class Change(Struct):
         sources = np.array(found, np.int32)
         base = old.version if old and (sources != NEW).any() else None
         added = sources == NEW
-        return cls(base, sources, new.x[added], new.y[added], new.is_text, new.class_names)
+        x, y = new.x[added], new.y[added]
+        return cls(base, sources, x, y, new.is_text, new.class_names, new.fair_rows)
 
     def applied_to(self, old: Sheet | None) -> Sheet:
         """`old` is the base. A change that makes no sense is a `ValueError`."""
@@ -52,7 +54,7 @@ class Change(Struct):
             x[~added], y[~added] = old.x[self.sources[~added]], old.y[self.sources[~added]]
         if not 0 <= y.min() <= y.max() < len(self.class_names):
             raise ValueError("a label is not among the classes")
-        return Sheet(x, y, self.is_text, self.class_names)
+        return Sheet(x, y, self.is_text, self.class_names, self.fair_rows)
 
     def _check(self, old_rows: int) -> None:
         sources, width = self.sources, len(self.is_text)
@@ -63,6 +65,8 @@ class Change(Struct):
             raise ValueError("an array has the wrong shape")
         if not len(sources) or len(kept) > old_rows or ((kept < 0) | (kept >= old_rows)).any():
             raise ValueError("the rows do not fit the earlier version")
+        if self.fair_rows > len(sources):
+            raise ValueError("there are fewer rows than fair ones")
         if 8 * len(sources) * width > MAX_CONTEXT_BYTES:
             raise ValueError(f"a context is larger than {MAX_CONTEXT_BYTES >> 20} MB")
 

@@ -1,6 +1,5 @@
 """What lies between a stream and a network that appends fresh rows to its cache."""
 
-import numpy as np
 import pytest
 
 from icsl_stream import StreamClassifier
@@ -98,20 +97,14 @@ def test_out_of_memory_splits_the_queries_and_each_keeps_what_it_may_see():
     assert_same_answers(cramped.run(*records), roomy.run(*records), tolerance=1e-6)
 
 
-def test_the_balanced_memory_does_not_inflate_a_rare_class_as_fresh_rows_dilute_it():
-    class Shares(AppendingNeighbours):
-        def predict_after(self, fitted, tails, queries):
-            ((kept,), (tail,)) = fitted, tails
-            rare = kept.table.y.sum() + np.append(0, tail.y.cumsum())[tail.visible]
-            share = rare / (len(kept.table.y) + tail.visible)
-            return [np.stack([1 - share, share], 1)]
-
-    rare = np.arange(12_000) % 100 == 0
-    driver = driver_of(
-        Runner("sequence", Shares()), short_term_rows=200, long_term_rows=100, refresh=1000
-    )
-    last = driver.run(*prequential([{"a": n % 7} for n in range(len(rare))], rare.tolist()))[8000:]
-    assert np.mean([p.probabilities["true"] for p in last]) == pytest.approx(0.01, rel=0.15)
+@pytest.mark.parametrize(
+    ("settings", "fair_rows"),
+    [({}, [750]), ({"long_term_rows": 0}, [0]), ({"memory": "paper", "refresh": 250}, [0])],
+)
+def test_the_network_scales_to_the_short_term_rows_if_there_are_others(settings, fair_rows):
+    runner, records = Runner("sequence", AppendingNeighbours()), prequential(*threshold_task(1300))
+    driver_of(runner, **settings).run(*records[::2], *records[1::2], event("next", {}))
+    assert [t.fair_rows for t in runner.contexts.peek("default").plan.tables] == fair_rows
 
 
 def test_the_estimator_gives_the_engines_answers_and_keeps_them_when_saved(tmp_path):

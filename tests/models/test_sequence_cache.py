@@ -1,5 +1,7 @@
 """Cached answers against a full forward pass."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -11,6 +13,7 @@ from icsl_stream.models.sequence.checkpoint import load_network
 from icsl_stream.models.sequence.encoding import Encoding
 from icsl_stream.models.sequence.members import members
 from icsl_stream.models.sequence.serving.network import MEMBERS, CachedNetwork
+from icsl_stream.models.sequence.serving.rates import DOUBT
 from icsl_stream.settings import Settings
 from tests.support.checkpoint import ARCHS, save_random_sequence_checkpoint
 from tests.support.tables import awkward_table, numbers_table
@@ -119,6 +122,22 @@ def test_a_pass_that_runs_out_of_memory_half_way_does_no_harm(plain, cached, mon
             cached.predict_after(fitted, [tail], [queries])
     (actual,) = cached.predict_after(fitted, [tail], [queries])
     assert actual == pytest.approx(full_passes(plain, table, tail, queries), abs=1e-4)
+
+
+def test_each_member_is_scaled_by_how_it_predicted_the_fair_rows(plain, cached):
+    table, queries = numbers_table(40, queries=1)
+    encoding, expected = Encoding(table.x), []
+    for member in members(MEMBERS, encoding.width, 3, 40, shuffles_rows=True):
+        x = encoding(np.vstack([table.x[member.rows], queries]))[:, member.features]
+        y = member.classes[[*table.y[member.rows], 0]]
+        shares = plain(torch.tensor(x[None]), torch.tensor(y[None]))[0, :, member.classes].softmax(
+            1
+        )
+        predicted = shares[:-1][member.rows >= 25].sum(0).numpy()
+        scores = shares[-1].numpy() * (5 + DOUBT) / (predicted + DOUBT)
+        expected.append(scores / scores.sum())
+    (actual,) = cached.predict(cached.fit([replace(table, fair_rows=15)]), [queries])
+    assert actual[0] == pytest.approx(np.mean(expected, 0), abs=1e-4)
 
 
 def test_only_mambas_cache_has_a_constant_size(plain, cached):

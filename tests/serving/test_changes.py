@@ -14,7 +14,7 @@ def sheets(draw):
     width, cell = draw(st.integers(0, 2)), st.sampled_from([0.0, -0.0, 1.5, np.nan])
     row = st.tuples(st.lists(cell, min_size=width, max_size=width), st.integers(0, 1))
     x, y = zip(*draw(st.lists(row, min_size=1, max_size=12)), strict=True)
-    return Sheet(np.array(x), np.array(y), [False] * width, ["a", "b"])
+    return Sheet(np.array(x), np.array(y), [False] * width, ["a", "b"], draw(st.integers(0, 1)))
 
 
 @given(sheets(), sheets())
@@ -33,6 +33,7 @@ def test_a_change_rebuilds_the_new_version_exactly(old, new):
         {"sources": np.array([1.0, -1.0])},
         {"x": np.ones((1, 3))},
         {"y": np.array([2])},
+        {"fair_rows": 3},
     ],
 )
 def test_a_change_that_makes_no_sense_is_refused(damage):

@@ -21,16 +21,17 @@ class Sheet:
     y: np.ndarray
     is_text: list[bool]
     class_names: list[str]
+    fair_rows: int = 0  # as in a table
 
     @classmethod
-    def of(cls, context: Context) -> "Sheet":
+    def of(cls, context: Context, fair_rows: int = 0) -> "Sheet":
         x = context.rows.x.copy()  # the memory reuses its arrays
         is_text = context.is_text[: x.shape[1]].tolist()
-        return cls(x, context.rows.y.copy(), is_text, context.class_names)
+        return cls(x, context.rows.y.copy(), is_text, context.class_names, fair_rows)
 
     @cached_property
     def version(self) -> bytes:
-        content = pack((self.x, self.y, self.is_text, self.class_names))
+        content = pack((self.x, self.y, self.is_text, self.class_names, self.fair_rows))
         return blake2b(content, digest_size=16).digest()
 
 

@@ -43,7 +43,9 @@ class LargeModel:
     ) -> Answers:
         """With the network fitted to `older`, which may lack the newest rows of `context`."""
         if self._cached is None or self._cached[0] is not older:
-            self._cached = older, Sheet.of(older)
+            scales_itself = self._appends and self._corrects_rates and older.long_rows
+            fair_rows = len(older.rows) - older.long_rows if scales_itself else 0
+            self._cached = older, Sheet.of(older, fair_rows)
         sheet, last = self._cached[1], self._answered
         question = Question(self._stream, sheet, queries.x, last.sheet if last else None)
         if self._appends:
@@ -55,7 +57,7 @@ class LargeModel:
         if isinstance(reply, ModelUnavailableError):
             raise reply
         self._answered = replace(question, earlier=None)
-        scores = _at_true_rates(reply, older, question.fresh) if self._corrects_rates else reply
+        scores = _at_true_rates(reply, older, sheet) if self._corrects_rates else reply
         return Answers(scores / scores.sum(1, keepdims=True), [b""] * len(scores))
 
     def forget(self) -> None:
@@ -82,13 +84,12 @@ def _fresh(sheet: Sheet, rows: Rows, visible: np.ndarray, last: Question | None)
         return None
     x = take_columns(rows.x, np.arange(sheet.x.shape[1]))
     earlier = last.fresh.rows if last and last.fresh and last.sheet is sheet else None
-    return Fresh(replace(sheet, x=x, y=rows.y), visible, earlier)
+    return Fresh(replace(sheet, x=x, y=rows.y, fair_rows=0), visible, earlier)
 
 
-def _at_true_rates(scores: np.ndarray, context: Context, fresh: Fresh | None) -> np.ndarray:
+def _at_true_rates(scores: np.ndarray, context: Context, sheet: Sheet) -> np.ndarray:
     """The long-term rows are no fair sample: a balanced store overstates rare classes."""
     rates, counts = class_rates(context), np.bincount(context.rows.y, minlength=scores.shape[1])
-    if context.long_rows:
-        seen = counts + (fresh.visible[:, None] * rates if fresh else 0)  # fresh rows dilute it
-        scores = scores * rates * seen.sum(-1, keepdims=True) / seen.clip(1)
+    if context.long_rows and not sheet.fair_rows:
+        scores = scores * rates * counts.sum() / counts.clip(1)
     return np.where(counts, scores, rates / counts.sum())  # one that has left can still return

@@ -14,6 +14,9 @@ class Table:
     x: np.ndarray  # [rows, columns], float64, with NaN for gaps
     y: np.ndarray  # 0, 1, ... with none missing
     categorical: list[int]  # the columns that hold category codes; all others are numbers
+    # Only for a network that appends, which must then scale its answers to the classes' rates in
+    # so many last rows. Those before are no fair sample.
+    fair_rows: int = 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -64,7 +64,8 @@ class Plan:
         for number, group in enumerate(groups):
             numbers[group] = number
         y = numbers[self._sheet.y]
-        table = Table(x[y >= 0], y[y >= 0], self.layout.categorical)
+        fair_rows = int((y[len(y) - self._sheet.fair_rows :] >= 0).sum())
+        table = Table(x[y >= 0], y[y >= 0], self.layout.categorical, fair_rows)
         shares = np.bincount(table.y) / len(table.y)
         yield _Choice(groups, numbers, shares, table if varying_columns(table.x).any() else None)
         for group in groups:

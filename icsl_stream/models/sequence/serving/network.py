@@ -31,8 +31,8 @@ class CachedNetwork:
     def fit(self, tables: Sequence[Table]) -> list[CachedTable]:
         fitted = [CachedTable(t, self._members, shuffles_rows=self._shuffles_rows) for t in tables]
         readings = list(map(CachedTable.first_reading, fitted, tables))
-        for each, (cache, _) in zip(fitted, self._reader.read(readings), strict=True):
-            each.has_read_table(cache)
+        for each, (cache, logits) in zip(fitted, self._reader.read(readings), strict=True):
+            each.has_read_table(cache, logits)
         return fitted
 
     def predict(

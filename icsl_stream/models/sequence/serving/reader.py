@@ -35,8 +35,9 @@ class Reader:
             mixer.forward = partial(mix, mixer, self._pieces)
 
     @torch.inference_mode()
-    def read(self, readings: Sequence[Reading]) -> list[tuple[Cache, np.ndarray]]:
-        """For each, the extended cache and the logits: [members, asked, classes]."""
+    def read(self, readings: Sequence[Reading]) -> list[tuple[Cache, Tensor]]:
+        """For each, the extended cache and the logits: [members, asked, classes]. It does not wait
+        for the device."""
         budget = CPU_PASS_TOKENS if self._device == "cpu" else GPU_PASS_TOKENS
         passes: list[list[Reading]] = []
         for reading in readings:
@@ -44,14 +45,11 @@ class Reader:
                 passes.append([])
             passes[-1].append(reading)
         try:
-            caches, logits = zip(*map(self._run, passes), strict=True)
+            return [result for each in passes for result in self._run(each)]
         finally:
             self._pieces.clear()
-        ends = np.cumsum([len(reading.asked) for reading in readings])
-        each = np.split(torch.cat(logits, 1).cpu().numpy(), ends[:-1], 1)
-        return list(zip((cache for own in caches for cache in own), each, strict=True))
 
-    def _run(self, readings: list[Reading]) -> tuple[list[Cache], Tensor]:
+    def _run(self, readings: list[Reading]) -> list[tuple[Cache, Tensor]]:
         self._pieces.clear()
         positions, asked, start = [], [], 0
         for each in readings:
@@ -68,8 +66,9 @@ class Reader:
             use_cache=False,
             pieces=self._pieces,
         ).last_hidden_state
-        logits = self._network.head(hidden[:, self._upload(np.concatenate(asked))])
-        return [piece.after for piece in self._pieces], logits
+        chosen = hidden.take_along_dim(self._upload(np.hstack(asked))[:, :, None], 1)
+        logits = self._network.head(chosen).split([each.shape[1] for each in asked], 1)
+        return [(piece.after, own) for piece, own in zip(self._pieces, logits, strict=True)]
 
     def _embed(self, readings: list[Reading]) -> Tensor:
         x = np.concatenate([each.x for each in readings], 1)

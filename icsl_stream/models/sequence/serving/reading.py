@@ -16,7 +16,7 @@ class Reading:
     x: np.ndarray  # [members, rows and branches, inputs]
     y: np.ndarray  # [members, rows]
     follows: np.ndarray  # for each branch, how many of the rows it sees; it never falls
-    asked: np.ndarray  # the places in `x` to give logits for
+    asked: np.ndarray  # [members, any]: the places in `x` to give logits for
 
     @property
     def rows(self) -> int:

@@ -1,16 +1,18 @@
 """One table as an ensemble reads it, and how far it has read."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy.special import softmax
+from torch import Tensor
 
 from icsl_stream.models.devices import held_bytes
 from icsl_stream.models.large.network import Table, Tail
 from icsl_stream.models.sequence.encoding import Encoding
 from icsl_stream.models.sequence.members import members
+from icsl_stream.models.sequence.serving import rates
 from icsl_stream.models.sequence.serving.cache import Cache
 from icsl_stream.models.sequence.serving.reading import Reading
-
-NONE = np.empty(0, int)
 
 
 class CachedTable:
@@ -23,6 +25,7 @@ class CachedTable:
         self._features = np.stack([member.features for member in each])
         self._classes = np.stack([member.classes for member in each])
         self._rows = np.stack([member.rows for member in each])
+        self._newest_y = table.y[len(table.y) - min(table.fair_rows, rates.ROWS) :]
         self._first = self._latest = Cache()  # after the table, and after `_tail` too
         self._tail = Tail.none(table.x)
 
@@ -33,10 +36,12 @@ class CachedTable:
     def first_reading(self, table: Table) -> Reading:
         member = np.arange(len(self._rows))[:, None]
         x, y = self._inputs(table.x)[member, self._rows], self._classes[member, table.y[self._rows]]
-        return Reading(Cache(), x, y, NONE, NONE)
+        newest = self._rows.argsort(1)[:, len(table.y) - len(self._newest_y) :]
+        return Reading(Cache(), x, y, np.empty(0, int), newest)
 
-    def has_read_table(self, cache: Cache) -> None:
+    def has_read_table(self, cache: Cache, logits: Tensor) -> None:
         self._first = self._latest = cache
+        self._newest_logits = logits.clone()  # a view would keep its batch mates' alive
 
     def next_reading(self, tail: Tail, queries: np.ndarray) -> Reading:
         """If the tail has changed, or a query must see less of it, it is read again."""
@@ -49,15 +54,24 @@ class CachedTable:
         is_row[is_row] = _equal(queries[is_row], x[follows[is_row]]).all(1)
         asked = np.where(is_row, follows, len(x) + np.cumsum(~is_row) - 1)
         inputs = self._inputs(np.concatenate([x, queries[~is_row]]))
+        asked = np.tile(asked, (len(inputs), 1))
         return Reading(self._latest, inputs, self._classes[:, y], follows[~is_row], asked)
 
     def has_read_tail(self, tail: Tail, cache: Cache) -> None:
         self._tail, self._latest = tail, cache
 
-    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+    def probabilities(self, logits: Tensor) -> np.ndarray:
         """From [members, queries, the network's classes] to [queries, the table's classes]."""
-        own = np.take_along_axis(logits.astype(float), self._classes[:, None], axis=2)
-        return softmax(own, axis=2).mean(0)
+        scores = self._by_member(logits) * self._factors
+        return (scores / scores.sum(2, keepdims=True)).mean(0)
+
+    @cached_property
+    def _factors(self) -> np.ndarray:
+        return rates.rate_factors(self._by_member(self._newest_logits), self._newest_y)
+
+    def _by_member(self, logits: Tensor) -> np.ndarray:
+        own = np.take_along_axis(logits.cpu().numpy(), self._classes[:, None], axis=2)
+        return softmax(own.astype(float), axis=2)
 
     def _inputs(self, x: np.ndarray) -> np.ndarray:
         return self._encoding(x).take(self._features, axis=1).swapaxes(0, 1)
