@@ -67,20 +67,21 @@ def estimator():
 WAYS = [
     ("Backtest", backtest, 256, 20_480),
     ("Engine", engine, 256, 20_480),
-    ("Engine", engine, 1, 2048),
-    ("Estimator", estimator, 1, 2048),
+    ("Engine", engine, 1, 5120),
+    ("Estimator", estimator, 1, 1024),
 ]
 UNTIMED = 1024
+STRETCH = 1024  # events in which the watch does all its kinds of work. The median one counts
 
 
 def run():
-    header = ["What runs", "Events a step", "Features", "Without, µs an event", "With", "Cost"]
+    header = ["What runs", "Events a step", "Features", "µs an event without", "µs more", "Cost"]
     print_table("Cost", header, (_row(width, *way) for way in WAYS for width in (10, 500)))
 
 
 def _row(width, title, make, size, events):
-    rows = _rows(width, UNTIMED + (events if width < 100 else max(2048, events // 4)))
-    learners, spent = [], np.zeros(2)
+    rows = _rows(width, UNTIMED + (events if width < 100 else min(events, 5120)))
+    learners, spent = [], np.zeros((2, (len(rows) - UNTIMED) // STRETCH))
     for context in (patch("icsl_stream.engine.predictor.Watch", Blind), nullcontext()):
         with context:
             learners.append(make())
@@ -89,10 +90,10 @@ def _row(width, title, make, size, events):
         for which in (turn % 2, 1 - turn % 2):
             began = process_time()
             learners[which](rows[start : start + size])
-            spent[which] += process_time() - began
-    without, watched = 1e6 * spent / (len(rows) - UNTIMED)
-    cells = f"{without:,.0f}", f"{watched:,.0f}", f"{1 - without / watched:.1%}"
-    return title, str(size), str(width), *cells
+            spent[which, turn * size // STRETCH] += process_time() - began
+    without, extra = spent[0].mean(), np.median(spent[1] - spent[0])
+    cells = [f"{1e6 * seconds / STRETCH:,.0f}" for seconds in (without, extra)]
+    return title, str(size), str(width), *cells, f"{extra / (without + extra):.1%}"
 
 
 def _rows(width, count):

@@ -19,7 +19,7 @@ def _hashes(x: np.ndarray) -> np.ndarray:
     return (x.view(np.uint64) * _MIXER >> _SHIFT).astype(np.int16)
 
 
-_MIXER, _SHIFT = np.uint64(0x9E3779B97F4A7C15), np.uint64(54)
+_MIXER, _SHIFT = np.array(0x9E3779B97F4A7C15, np.uint64), np.array(54, np.uint64)
 _GAP_HASH = _hashes(np.array([np.nan]))[0]
 
 
@@ -39,7 +39,7 @@ class Plan:
 
     def __init__(self, bins: Bins) -> None:
         self.revision = bins.revision
-        self.edges, self.centre, self.reach = bins.edges(), bins.centre, bins.reach()
+        self.edges, self.centre, self.reach = bins.edges()[:, None], bins.centre, bins.reach()
         # A page for each text column, and a blank one for all the others.
         unknown = np.unpackbits(~bins.known, bitorder="little").view(bool)
         self.unknown = np.append(unknown, np.zeros(CATEGORY_BITS, bool))
@@ -79,13 +79,14 @@ class Block(Struct, array_like=True):
 
     def add(self, x: np.ndarray, plan: Plan) -> None:
         """A quiet worker calls this for every event, so each NumPy call here counts."""
-        hashes, flags = _hashes(x), np.empty((len(x), *self.counts.shape), bool)
-        present, bits = flags[:, 0], hashes + plan.pages
-        np.greater(x[:, None], plan.edges, flags[:, :_REPEATED])
+        hashes, flags = _hashes(x), np.empty((_COUNTS, *x.shape), bool)
+        present, unknown, bits = flags[0], flags[_UNKNOWN], hashes + plan.pages
+        np.greater(x, plan.edges, flags[:_REPEATED])
+        plan.unknown.take(bits, out=unknown, mode="clip")  # the mode that needs no buffer
         before = np.concatenate([self.last[None], hashes[:-1]]) if len(x) > 1 else self.last
-        np.logical_and(hashes == before, present, flags[:, _REPEATED])
-        flags[:, _UNKNOWN] = unknown = plan.unknown.take(bits)
-        self.counts += np.add.reduce(flags.view(np.uint8), 0, np.uint8)
+        np.logical_and(hashes == before, present, flags[_REPEATED])
+        ones = flags.view(np.uint8)
+        self.counts += ones.sum(1, np.uint8) if len(x) > 1 else ones[:, 0]
         self.last = hashes[-1]
         if len(learning := plan.learning_texts):
             self.met = np.union1d(self.met, bits[:, learning][unknown[:, learning]])
