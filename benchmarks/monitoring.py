@@ -1,6 +1,7 @@
 """What scores and the page cost: python -m benchmarks.monitoring STREAMS_DIR HOST:PORT"""
 
 import sys
+from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
 from time import monotonic, process_time, sleep
@@ -17,19 +18,20 @@ from icsl_stream.engine.scoreboard import Scoreboard
 from icsl_stream.engine.store import MemoryStore
 from icsl_stream.evaluation.samples import schedule
 from icsl_stream.models.factory import local_models
+from icsl_stream.service.learning import SCORES_PER_SECOND
 from icsl_stream.service.publisher import Message, Publisher
 from icsl_stream.service.reporter import HISTORY_HEADER, Reporter
 from icsl_stream.settings import Settings
 from tests.support.processes import free_port, wait_for
 
-ROWS, STREAMS, SCORES_EACH, WATCH_S = 12_000, 10_000, 20, 30
+ROWS, STREAMS, SCORES_EACH, WATCH_S, REFRESH_S = 12_000, 10_000, 60, 30, 4
 
 
 def _timed(method, spent):
     def timed(*arguments):
-        began = monotonic()  # `process_time` is a system call, and too slow for this
+        began = process_time()
         method(*arguments)
-        spent[0] += monotonic() - began
+        spent[0] += process_time() - began
 
     return timed
 
@@ -42,12 +44,12 @@ def scoring(samples, events_a_step):
         list(schedule(samples, "s", 0)),
     )
     methods = {n: _timed(getattr(Scoreboard, n), spent) for n in ("answered", "labelled", "save")}
-    began = monotonic()
+    began = process_time()
     with patch.multiple(Scoreboard, **methods):
         for start in range(0, len(records), 2 * events_a_step):
             step = engine.step(records[start : start + 2 * events_a_step])
             store.apply(step.changes)
-    times = [1e6 * seconds / len(samples) for seconds in (spent[0], monotonic() - began)]
+    times = [1e6 * seconds / len(samples) for seconds in (spent[0], process_time() - began)]
     return times, store, step, reporter
 
 
@@ -61,27 +63,33 @@ def publishing(store, step, reporter, times=5000):
 
 
 def page(bench, score, history):
-    """The scores topic is filled with copies of one long stream's score."""
+    """The scores topic gets copies of one long stream's score, as fast as a worker may publish."""
     port = free_port()
     with bench.topics() as trial:
         topic, headers = trial.cluster.topics.scores, {HISTORY_HEADER: history}
-        names = [f"stream-{number}" for number in range(STREAMS)] * SCORES_EACH
-        Publisher(trial.cluster.settings).send(
-            Message(topic, name.encode(), encode(score | {"stream": name}), headers)
-            for name in names
-        )
+        publisher = Publisher(trial.cluster.settings)
+        names = cycle(f"stream-{number}" for number in range(STREAMS))
+
+        def publish(count):
+            publisher.send(
+                Message(topic, name.encode(), encode(score | {"stream": name}), headers)
+                for name in islice(names, count)
+            )
+
+        publish(STREAMS * SCORES_EACH)
         worker = trial.start([*WORKER, "--web-port", str(port)]).await_log("Worker ready")
 
         def look():
             began = monotonic()
             text = urllib3.request("GET", f"http://127.0.0.1:{port}/", timeout=60).data.decode()
-            return "notice" not in text.partition("<main")[2] and monotonic() - began
+            return f"<dd>{STREAMS:,}</dd>" in text and "Reading" not in text and monotonic() - began
 
         def share_of_a_core(turn):
             began, used = monotonic(), cpu_seconds(worker.pid)
             while monotonic() - began < WATCH_S:
+                publish(REFRESH_S * SCORES_PER_SECOND)
                 turn()
-                sleep(4)
+                sleep(REFRESH_S)
             return f"{(cpu_seconds(worker.pid) - used) / (monotonic() - began):.1%}"
 
         yield "CPU of an idle worker", share_of_a_core(lambda: None)
@@ -90,7 +98,7 @@ def page(bench, score, history):
         yield "The first look", f"{monotonic() - began:.1f} s"
         yield "CPU while the page is open", share_of_a_core(lambda: looks.append(wait_for(look)))
         yield "A refresh", f"{median(looks):.2f} s"
-        yield "A click between refreshes", f"{min(wait_for(look) for _ in range(5)):.2f} s"
+        yield "A click between refreshes", f"{median(wait_for(look) for _ in range(5)):.3f} s"
         yield "CPU once it is closed", share_of_a_core(lambda: None)
 
 

@@ -8,6 +8,7 @@ from icsl_stream.engine.ledger import Entry
 from icsl_stream.engine.observer import Seen
 from icsl_stream.engine.store import Draft, Section, Shelf, Store
 from icsl_stream.errors import StoredFormatError
+from icsl_stream.scores.counts import WARM_UP
 from icsl_stream.scores.history import History, Point
 from icsl_stream.scores.rolling import FORMAT_VERSION, Rolling
 
@@ -24,20 +25,19 @@ class Scoreboard:
 
     def answered(self, events: list[Seen]) -> None:
         rolling = self._changing()
-        for _, entry, _ in events:
-            rolling.add_prediction(entry.position, entry.predicted, entry.confidence)
+        rolling.add_predictions([entry for _, entry, _ in events])
         if rolling.first_event_ms is None:
             rolling.first_event_ms = events[0][2]
         rolling.last_event_ms = events[-1][2]
 
     def labelled(self, labels: list[Seen]) -> None:
-        rolling = self._changing()
-        blocks, full = rolling.outcomes.blocks, rolling.outcomes.BLOCK
-        for _, entry, now_ms in labels:
-            self._accuracy.add(entry.position, entry.predicted == entry.label)
-            rolling.add_label(entry.row, entry.label, entry.predicted, entry.last_label, 1)
-            if blocks[-1].items == full:
-                self._add_point(now_ms)
+        rolling, entries, start = self._changing(), [entry for _, entry, _ in labels], 0
+        self._accuracy.extend([e.predicted == e.label for e in entries if e.position >= WARM_UP])
+        while part := entries[start : start + (room := rolling.outcomes.room)]:
+            rolling.add_labels(part)
+            start += len(part)
+            if len(part) == room:
+                self._add_point(labels[start - 1][2])
         rolling.last_label_ms = labels[-1][2]
 
     def corrected(self, entry: Entry, old_label: int) -> None:
@@ -46,7 +46,7 @@ class Scoreboard:
         if entry.row < self._rolling.first_row:
             return
         for label, weight in (old_label, -1), (entry.label, 1):
-            self._changing().add_label(entry.row, label, entry.predicted, entry.last_label, weight)
+            self._changing().amend(entry, label, weight)
             errors = weight * (label != entry.predicted), weight * (label != entry.last_label)
             self._open_history().amend(entry.row, *errors)
 

@@ -19,6 +19,11 @@ class Accuracy(Struct, array_like=True):
             self.scored += weight
             self.correct += weight * right
 
+    def extend(self, rights: list[bool]) -> None:
+        """For events that are past the warm-up."""
+        self.scored += len(rights)
+        self.correct += sum(rights)
+
     @property
     def value(self) -> float | None:
         return self.correct / self.scored if self.scored else None

@@ -1,6 +1,8 @@
 """A stream's scores over its latest labels and predictions."""
 
-from typing import Any, ClassVar
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, ClassVar, Protocol
 
 from msgspec import Struct, field
 
@@ -9,6 +11,17 @@ from icsl_stream.scores.window import Window
 FORMAT_VERSION = 1
 GONE_AFTER_LABELS = 100_000  # a class without a label among so many leaves the balanced accuracy
 MILLION = 1_000_000
+
+
+class Scored(Protocol):
+    """An event. Classes are numbers, and a null prediction is -1."""
+
+    position: int
+    predicted: int
+    confidence: float
+    last_label: int
+    row: int
+    label: int
 
 
 class Latest(Window):
@@ -29,10 +42,7 @@ class Class(Struct, array_like=True, gc=False):
 
 
 class Rolling(Struct, array_like=True, gc=False):
-    """A label's place is its row, and a prediction's is its event's position.
-
-    Classes are numbers, and a null prediction is -1.
-    """
+    """A label's place is its row, and a prediction's is its event's position."""
 
     version: int = FORMAT_VERSION
     first_row: int = 0  # labels before it were learned before these scores were kept
@@ -48,23 +58,39 @@ class Rolling(Struct, array_like=True, gc=False):
     def name_classes(self, names: list[str]) -> None:
         self.classes += [Class(name, Window(), Window()) for name in names[len(self.classes) :]]
 
-    def add_prediction(self, position: int, predicted: int, confidence: float) -> None:
-        self.predicted_mix.add(position, predicted + 1)
-        blocks = self.confidence
-        if not blocks or blocks[-1][0] == Latest.BLOCK:
-            blocks.append([0, 0])
-            del blocks[: -Latest.BLOCKS]
-        blocks[-1][0] += 1
-        blocks[-1][1] += int(confidence * MILLION)
+    def add_predictions(self, events: Sequence[Scored]) -> None:
+        self.predicted_mix.extend([e.position for e in events], [e.predicted + 1 for e in events])
+        blocks, left = self.confidence, [int(e.confidence * MILLION) for e in events]
+        while left:
+            if not blocks or blocks[-1][0] == Latest.BLOCK:
+                blocks.append([0, 0])
+                del blocks[: -Latest.BLOCKS]
+            count, total = blocks[-1]
+            part, left = left[: Latest.BLOCK - count], left[Latest.BLOCK - count :]
+            blocks[-1] = [count + len(part), total + sum(part)]
 
-    def add_label(self, row: int, label: int, predicted: int, baseline: int, weight: int) -> None:
-        """Weight -1 takes one back."""
-        right = label == predicted
-        self.outcomes.add(row, right + 2 * (label == baseline), weight)
-        self.label_mix.add(row, label, weight)
-        self.classes[label].labelled.add(row, right, weight)
-        if predicted >= 0:
-            self.classes[predicted].predicted.add(row, right, weight)
+    def add_labels(self, events: Sequence[Scored]) -> None:
+        rows = [e.row for e in events]
+        outcomes = [(e.label == e.predicted) + 2 * (e.label == e.last_label) for e in events]
+        self.outcomes.extend(rows, outcomes)
+        self.label_mix.extend(rows, [e.label for e in events])
+        by_label, by_prediction = defaultdict(list), defaultdict(list)
+        for event in events:
+            by_label[event.label].append(event)
+            by_prediction[event.predicted].append(event)
+        windows = [(self.classes[n].labelled, own) for n, own in by_label.items()]
+        windows += [(self.classes[n].predicted, own) for n, own in by_prediction.items() if n >= 0]
+        for window, own in windows:
+            window.extend([e.row for e in own], [e.label == e.predicted for e in own])
+
+    def amend(self, event: Scored, label: int, weight: int) -> None:
+        """Give an event a label, or with weight -1 take that back."""
+        row, right = event.row, label == event.predicted
+        self.outcomes.amend(row, right + 2 * (label == event.last_label), weight)
+        self.label_mix.amend(row, label, weight)
+        self.classes[label].labelled.amend(row, right, weight)
+        if event.predicted >= 0:
+            self.classes[event.predicted].predicted.amend(row, right, weight)
 
     def balanced_accuracy(self) -> float | None:
         oldest = self.outcomes.until - GONE_AFTER_LABELS

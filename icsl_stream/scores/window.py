@@ -1,5 +1,6 @@
 """Counts over the latest items of a stream, in little room."""
 
+from collections.abc import Sequence
 from itertools import zip_longest
 from typing import ClassVar
 
@@ -11,15 +12,20 @@ class Block(Struct, array_like=True, gc=False):
     items: int = 0
     counts: list[int] = []  # by outcome
 
+    def add(self, outcome: int, items: int) -> None:
+        if outcome >= len(self.counts):
+            self.counts += [0] * (outcome + 1 - len(self.counts))
+        self.counts[outcome] += items
+        self.items += items
+
 
 class Window(Struct, array_like=True, gc=False):
     """Items leave a block at a time. Each has a place in the stream, by which it can be amended.
 
     >>> window = Window()
-    >>> for place in range(250):
-    ...     window.add(place, outcome=place % 2)
-    >>> window.add(249, outcome=1, weight=-1)
-    >>> window.add(3, outcome=1, weight=-1)  # has left
+    >>> window.extend(range(250), outcomes=[0, 1] * 125)
+    >>> window.amend(249, outcome=1, weight=-1)
+    >>> window.amend(3, outcome=1, weight=-1)  # has left
     >>> window.counts()
     [75, 74]
     """
@@ -34,22 +40,31 @@ class Window(Struct, array_like=True, gc=False):
     def until(self) -> int:
         return self.blocks[-1].until if self.blocks else self.since
 
-    def add(self, place: int, outcome: int, weight: int = 1) -> None:
-        blocks = self.blocks
-        if blocks and place >= (block := blocks[-1]).until and block.items < self.BLOCK:
-            block.until = place + 1
-        elif place >= self.until:
-            blocks.append(block := Block(place + 1))
-            if len(blocks) > self.BLOCKS:
-                self.since = blocks.pop(0).until
+    @property
+    def room(self) -> int:
+        """How many more items fill a block."""
+        left = self.BLOCK - self.blocks[-1].items if self.blocks else 0
+        return left if left > 0 else self.BLOCK
+
+    def extend(self, places: Sequence[int], outcomes: list[int]) -> None:
+        """The places rise, from `until` on."""
+        blocks, start = self.blocks, 0
+        while part := outcomes[start : start + self.room]:
+            if not blocks or blocks[-1].items >= self.BLOCK:
+                blocks.append(Block(0))
+                if len(blocks) > self.BLOCKS:
+                    self.since = blocks.pop(0).until
+            start += len(part)
+            blocks[-1].until = places[start - 1] + 1
+            for outcome in set(part):
+                blocks[-1].add(outcome, part.count(outcome))
+
+    def amend(self, place: int, outcome: int, weight: int) -> None:
+        """Add an item at any place that the window still reaches, or with weight -1 take it out."""
+        if place >= self.until:
+            self.extend([place], [outcome])
         elif place >= self.since:
-            block = next(each for each in blocks if place < each.until)
-        else:
-            return
-        block.items += weight
-        if outcome >= len(block.counts):
-            block.counts += [0] * (outcome + 1 - len(block.counts))
-        block.counts[outcome] += weight
+            next(block for block in self.blocks if place < block.until).add(outcome, weight)
 
     def counts(self, outcomes: int = 0) -> list[int]:
         """By outcome, for at least so many."""

@@ -7,12 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics
 
+from icsl_stream.engine.ledger import Entry, Stage
 from icsl_stream.engine.scoreboard import stored_scores
 from icsl_stream.engine.store import Section
 from icsl_stream.errors import StoredFormatError
 from icsl_stream.messages.binary import pack, unpack
 from icsl_stream.scores.history import MAX_POINTS, History, Point
-from icsl_stream.scores.rolling import GONE_AFTER_LABELS, Rolling
+from icsl_stream.scores.rolling import Rolling
 from icsl_stream.scores.window import Window
 from tests.support.driver import Driver, event, label, prequential, threshold_task
 from tests.support.processes import ROOT
@@ -82,10 +83,12 @@ def test_the_estimate_is_near_the_accuracy_that_outstanding_labels_will_show(noi
 def test_a_fall_in_the_recall_of_a_rare_class_shows_although_accuracy_hardly_moves():
     scores = Rolling()
     scores.name_classes(["genuine", "fraud", "typo"])
-    scores.add_label(0, 2, 0, 0, 1)
-    for row in range(1, GONE_AFTER_LABELS + 50_001):
-        is_fraud = int(row % 500 == 0)
-        scores.add_label(row, is_fraud, is_fraud * (row <= 100_000), 0, 1)
+    scores.add_labels([Entry(Stage.LEARNED, row=0, label=2, predicted=0)])
+    entries = [Entry(Stage.LEARNED, row=row) for row in range(1, 150_001)]
+    for entry in entries:
+        entry.label, entry.last_label = int(entry.row % 500 == 0), 0
+        entry.predicted = entry.label * (entry.row <= 100_000)
+    scores.add_labels(entries)
     summary = scores.summary()["rolling"]
     fraud = summary["classes"]["fraud"]
     assert summary["accuracy"] == summary["baseline_accuracy"] > 0.997
@@ -138,9 +141,9 @@ def test_a_window_counts_just_the_items_in_its_reach_in_whatever_order_they_come
     window, held = Small(), {}
     for place, outcome in changes:
         if place in held:
-            window.add(place, held.pop(place), -1)
+            window.amend(place, held.pop(place), -1)
         else:
-            window.add(place, held.setdefault(place, outcome))
+            window.amend(place, held.setdefault(place, outcome), 1)
     reached = [outcome for place, outcome in held.items() if place >= window.since]
     assert window.counts(2) == [reached.count(False), reached.count(True)]
 
