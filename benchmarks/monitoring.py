@@ -18,9 +18,9 @@ from icsl_stream.engine.scoreboard import Scoreboard
 from icsl_stream.engine.store import MemoryStore
 from icsl_stream.evaluation.samples import schedule
 from icsl_stream.models.factory import local_models
-from icsl_stream.service.learning import SCORES_PER_SECOND
 from icsl_stream.service.publisher import Message, Publisher
 from icsl_stream.service.reporter import HISTORY_HEADER, Reporter
+from icsl_stream.service.reports import SCORES_PER_SECOND
 from icsl_stream.settings import Settings
 from tests.support.processes import free_port, wait_for
 

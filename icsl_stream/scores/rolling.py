@@ -119,12 +119,12 @@ class Rolling(Struct, array_like=True, gc=False):
 
     def _class_summaries(self) -> dict[str, dict[str, Any]]:
         labels = self.label_mix.counts(len(self.classes))
-        predictions = self.predicted_mix.counts(len(self.classes) + 1)
+        _, *predictions = self.predicted_mix.counts(len(self.classes) + 1)
         all_labels, all_predictions = sum(labels), sum(predictions)
         summaries = {}
         for number, own in enumerate(self.classes):
             (missed, found), (wrong, right) = own.labelled.counts(2), own.predicted.counts(2)
-            if not (missed or found or wrong or right or predictions[number + 1]):
+            if not (missed or found or wrong or right or predictions[number]):
                 continue  # only imported, or corrected away
             summaries[own.name] = {
                 "recall": _share(found, missed + found),
@@ -132,7 +132,7 @@ class Rolling(Struct, array_like=True, gc=False):
                 "precision": _share(right, wrong + right),
                 "predictions": wrong + right,
                 "label_share": _share(labels[number], all_labels),
-                "predicted_share": _share(predictions[number + 1], all_predictions),
+                "predicted_share": _share(predictions[number], all_predictions),
             }
         return summaries
 

@@ -2,11 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
-from itertools import chain
 from pathlib import Path
-from time import monotonic, time
-
-from msgspec.json import encode
+from time import monotonic
 
 from icsl_stream.engine.cache import Cache
 from icsl_stream.engine.engine import Engine
@@ -18,16 +15,14 @@ from icsl_stream.service.fetcher import Fetcher, Loads
 from icsl_stream.service.journal import Journal
 from icsl_stream.service.losses import skip_losses
 from icsl_stream.service.monitor.counters import ROUND_SECONDS
-from icsl_stream.service.monitor.streams import StreamMetrics
 from icsl_stream.service.processor import Processor, run_round
-from icsl_stream.service.publisher import Message, Publisher
+from icsl_stream.service.publisher import Publisher
 from icsl_stream.service.recovery import replay_changelogs
-from icsl_stream.service.reporter import HISTORY_HEADER
+from icsl_stream.service.reports import Reports
 from icsl_stream.service.table import Table
 from icsl_stream.serving.client import remote_models
 
 READ_AHEAD_BYTES = 128 << 20
-SCORES_PER_SECOND = 1000
 
 
 class Learning(Duty):
@@ -46,13 +41,7 @@ class Learning(Duty):
             f"{ids[self._topics.ordered]}/{len(cluster.partitions(self._topics.ordered))}"
         )
         self._trimmed: dict[Partition, int] = {}
-        self._oldest_ms: int | None = None
-        self.streams = StreamMetrics(settings)
-
-    @property
-    def lag_s(self) -> float:
-        """Any thread may ask."""
-        return 0 if (since_ms := self._oldest_ms) is None else max(0, time() - since_ms / 1000)
+        self.reports = Reports(cluster, self._open)
 
     def close(self) -> None:
         self._close(self._open)
@@ -61,18 +50,14 @@ class Learning(Duty):
         numbers = [number for _, number in shift.partitions]
         ordered, changelog = self._topics.ordered, self._topics.changelog
         self._close(self._open.keys() - numbers)
-        self.streams.start_over({})
+        self.reports.streams.start_over({})  # another worker may have them by now
         ends = self._cluster.end_offsets((changelog, number) for number in numbers)
         self._close(
             [n for n, p in self._open.items() if p.journal.next_offset != ends[changelog, n]]
         )
         if missing := [where for where in ends if where[1] not in self._open]:
             self._recover(missing, shift, publisher)
-        for processor in self._open.values():
-            # All, since a crash may have lost some, or a woken worker have published older ones.
-            processor.reporter.unpublished = processor.engine.counts()
-        waiting = (p.reporter.unpublished.items() for p in self._open.values())
-        self.streams.start_over(dict(chain.from_iterable(waiting)))
+        self.reports.start_over()
         wanted = {(ordered, number): p.inbox.cursor.offset for number, p in self._open.items()}
         return skip_losses(self._cluster, publisher, wanted)
 
@@ -83,8 +68,7 @@ class Learning(Duty):
             for source in fetched.sources:
                 processor.inbox.add(source.offset, read_envelope(source.value))
                 processor.reporter.came(source.offset, source.time_ms)
-        times = (p.reporter.oldest_ms(p.progress.start.offset) for p in self._open.values())
-        self._oldest_ms = min(filter(None, times), default=None)
+        self.reports.note_lag()
         began = monotonic()
         served: list[int] = []
         try:
@@ -103,7 +87,7 @@ class Learning(Duty):
 
     def _checkpoint(self, publisher: Publisher) -> Commits:
         """The scores go first, so that no lag means that they are up to date."""
-        publisher.send(self._scores())
+        publisher.send(self.reports.take_scores())
         for number, processor in self._open.items():
             where, base = (self._topics.changelog, number), processor.journal.mark.snapshots.base
             if base > self._trimmed.get(where, 0):
@@ -113,15 +97,7 @@ class Learning(Duty):
         return {(self._topics.ordered, n): _commit(p) for n, p in self._open.items()}
 
     def _checkpoint_s(self) -> float:
-        waiting = sum(len(processor.reporter.unpublished) for processor in self._open.values())
-        return max(CHECKPOINT_S, waiting / SCORES_PER_SECOND)
-
-    def _scores(self) -> Iterator[Message]:
-        for processor in self._open.values():
-            for score, history in processor.reporter.take_scores(processor.journal.table):
-                self.streams.note(score)
-                headers = {HISTORY_HEADER: history} if history else None
-                yield Message(self._topics.scores, score["stream"].encode(), encode(score), headers)
+        return max(CHECKPOINT_S, self.reports.pause_s)
 
     def _close(self, numbers: Iterable[int]) -> None:
         for number in list(numbers):

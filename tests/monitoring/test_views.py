@@ -53,7 +53,7 @@ def page(scores, query, alerts=()):
     history = pack(History(points=[Point(100, NOW_MS, 100, 3, 50, 900)]))
     histories = {name: history if "rolling" in own else b"" for name, own in scores.items()}
     found = Findings(NOW_MS, [], Lag(0, {}, True), scores, histories, alerts, alerts, [], 0)
-    return render(found, query, prefix="icsl", worker="w", is_fresh=True, problem="")
+    return render(found, query, prefix="icsl", worker="w", problem="")
 
 
 def listed(text):
@@ -121,7 +121,7 @@ def test_any_query_gives_a_page_also_with_scores_of_an_older_release(query):
 
 
 def test_without_findings_the_page_says_why():
-    text = render(None, {}, prefix="icsl", worker="w", is_fresh=False, problem="no <broker>")
+    text = render(None, {}, prefix="icsl", worker="w", problem="no <broker>")
     assert "no &lt;broker&gt;." in text
 
 

@@ -54,7 +54,7 @@ def test_rolling_scores_equal_scikit_learns_over_their_stated_windows():
             (np.mean(found), np.mean(right)), abs=1e-6
         )
         assert (own["label_share"], own["predicted_share"]) == pytest.approx(
-            (truth.count(name) / 1450, predicted.count(name) / 1450), abs=1e-6
+            (truth.count(name) / 1450, predicted.count(name) / 1449), abs=1e-6
         )
     recalls = [own["recall"] for own in scores["classes"].values()]
     assert scores["balanced_accuracy"] == pytest.approx(np.mean(recalls), abs=2e-6)

@@ -28,12 +28,12 @@ class _WorkerMetrics(Collector):
         self._worker = worker
 
     def collect(self) -> Iterator[Metric]:
-        worker, learning = self._worker, self._worker.learning
+        worker, reports = self._worker, self._worker.learning.reports
         gauges = {
             "ready": ("Whether it has recovered its partitions", worker.is_ready),
             "partitions": ("Its partitions of the ordered topic", len(worker.partitions)),
             "routing": ("Whether it is the worker that routes", bool(worker.routed)),
-            "lag_seconds": ("How long ago its oldest waiting record was routed", learning.lag_s),
+            "lag_seconds": ("How long ago its oldest waiting record was routed", reports.lag_s),
             "unrouted": ("Input records that are still to be routed", self.unrouted),
         }
         for name, (text, value) in gauges.items():
@@ -44,7 +44,7 @@ class _WorkerMetrics(Collector):
         for duty in worker.duties:
             silence.add_metric([duty.name], duty.pulse.silent_s)
         yield silence
-        yield from learning.streams.collect()
+        yield from reports.streams.collect()
         yield from counters.REGISTRY.collect()
 
 

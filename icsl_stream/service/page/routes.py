@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
+from time import time
 
 from aiohttp import web
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
@@ -17,6 +18,7 @@ from icsl_stream.service.wording import ago, percent, spans
 
 FRESH_S = 3
 PATIENCE_S = 2
+STALE_S = 15
 FORGET_S = 600
 ASSETS = {"style.css": "text/css", "refresh.js": "text/javascript", "icon.svg": "image/svg+xml"}
 HEADERS = {
@@ -46,13 +48,12 @@ class Page:
             self._forgetting.cancel()
         self._forgetting = asyncio.get_running_loop().call_later(FORGET_S, self._forget)
         findings = self._findings
-        is_fresh = await findings.refresh(PATIENCE_S)
+        await findings.refresh(PATIENCE_S)
         text = render(
             findings.value,
             request.query,
             prefix=self._cluster.settings.prefix,
             worker=self._worker_name,
-            is_fresh=is_fresh,
             problem=findings.problem,
         )
         return web.Response(text=text, content_type="text/html", headers=HEADERS)
@@ -60,7 +61,8 @@ class Page:
 
 def render(found: Findings | None, query: Mapping[str, str], **state: object) -> str:
     chosen = choose(found, query) if found else {}
-    return _template().render(found=found, query=query, **chosen, **state)
+    is_stale = not found or time() - found.time_ms / 1000 > STALE_S
+    return _template().render(found=found, is_stale=is_stale, query=query, **chosen, **state)
 
 
 async def _asset(request: web.Request) -> web.Response:
