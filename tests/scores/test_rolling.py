@@ -15,7 +15,7 @@ from icsl_stream.messages.binary import pack, unpack
 from icsl_stream.scores.history import MAX_POINTS, History, Point
 from icsl_stream.scores.rolling import Rolling
 from icsl_stream.scores.window import Window
-from tests.support.driver import Driver, event, label, prequential, threshold_task
+from tests.support.driver import Driver, event, history, label, prequential, threshold_task
 from tests.support.processes import ROOT
 
 
@@ -186,3 +186,13 @@ def test_a_stream_from_before_rolling_scores_starts_them_and_a_later_format_is_r
     driver.store.apply({keys[0]: pack(Rolling(version=99))})
     with pytest.raises(StoredFormatError, match="version 99"):
         rolling(driver)
+
+
+def test_imported_rows_are_not_scored_and_a_reset_starts_the_scores_again():
+    driver, rows = Driver(model="majority"), [{"x": 1}] * 150
+    driver.run(*prequential(rows, "a" * 150), history(rows, "b" * 150, first=150), label(160, "a"))
+    driver.run(*prequential(rows, "a" * 150, first=300))
+    assert (rolling(driver)["labels"], driver.counts().labels_seen) == (300, 450)
+    assert [point.labels for point in points(driver)] == [100, 100, 100]
+    driver.ask("reset")
+    assert stored_scores(driver.store, "default") == (Rolling(), b"")
