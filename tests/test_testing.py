@@ -89,3 +89,12 @@ def test_a_mistake_changes_nothing_and_variables_are_not_read(monkeypatch):
 def test_faust_is_not_imported():
     code = "import sys, icsl_stream.testing as t; t.Driver(); sys.exit('faust' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_header_asks_for_reasons_which_come_in_avro():
+    driver = Driver(registry={"url": "http://127.0.0.1"}, predictions={"format": "avro"})
+    for record in plain.prequential(*plain.threshold_task(20)):
+        (driver.send_label if "label" in record else driver.send_event)(record)
+    assert driver.predictions[-1]["reasons"] is None
+    asked = driver.send_event(plain.event(20, {"a": 2}), headers={"icsl-explain": "true"})
+    assert {each["id"] for each in asked["reasons"]["neighbours"]} & set(map(str, range(20)))

@@ -16,8 +16,10 @@ from icsl_stream.messages.codecs import Codecs
 from icsl_stream.messages.inputs import Event
 from icsl_stream.messages.outputs import Neighbour, Prediction, Reasons
 from icsl_stream.messages.registry import reader
+from icsl_stream.service.topics import Topics
 from icsl_stream.settings import checked_settings
 from tests.messages.test_mapping import read
+from tests.support import log
 from tests.support.certificates import KEY_PASSWORD, make_certificates
 from tests.support.processes import free_port
 from tests.support.registry import Registry, avro, framed, record
@@ -245,3 +247,20 @@ def test_a_json_schema_prediction_is_the_plain_one_in_a_frame(registry):
     value = codecs(registry.url, form="json-schema").write_prediction(EXPLAINED)
     assert value == framed(1, encode(EXPLAINED))
     jsonschema.validate(json.loads(value[5:]), json.loads(registry.schemas[0]["schema"]))
+
+
+def test_after_a_crash_an_avro_prediction_is_repeated_byte_for_byte(
+    registry, tmp_path, monkeypatch
+):
+    tables = {"registry": {"url": registry.url}, "predictions": {"format": "avro"}}
+    monkeypatch.setattr(log, "TOPICS", Topics(checked_settings(tables)))
+    logs = log.Logs()
+    logs.add_input([{"id": 1, "features": {"x": 1}}])
+    logs.writes_left = 2  # the journal's part, and then the prediction
+    with pytest.raises(log.CrashError):
+        logs.run(logs.start(log.new_table(tmp_path)))
+    monkeypatch.setattr(log, "TOPICS", Topics(checked_settings({})))  # the format has changed
+    logs.run(logs.start(log.new_table(tmp_path)))
+    first, repeat = logs.values["icsl.predictions"]
+    assert first == repeat
+    assert first.startswith(framed(1, b""))

@@ -72,3 +72,14 @@ def test_a_partition_that_runs_ahead_is_paused():
     assert merger.loads()[EVENTS] > 1
     release(merger, {EVENTS: 1})
     assert merger.loads()[EVENTS] == 0
+
+
+def test_a_live_record_with_a_late_event_time_is_not_taken_for_a_bulk_load():
+    def backdate(_, sources):
+        sources[0].time_ms -= 5000
+        return sources
+
+    merger = Merger(dict.fromkeys(PARTITIONS, 0), ["labels"], backdate)
+    add(merger, EVENTS, [NOW - 2])
+    (source,) = release(merger, {EVENTS: 1}, after_ms=LIVE_HOLD_MS)
+    assert source.time_ms == NOW - 5002
