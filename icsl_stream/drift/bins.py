@@ -12,7 +12,8 @@ CATEGORY_BITS = 1024
 ROUGH, SETTLED = 0, 4  # a feature's first and last round of learning
 ROUND_VALUES = 32
 FIRST_LEVEL_VALUES, LEVEL_VALUES = 256, 8192
-FENCE_SD, FENCE_VALUES = 2.5, 768  # with fewer values they are wider, or a counter would pass them
+FENCE_SD, FENCE_VALUES = 2.5, 512  # a level of few values gets wider fences
+COUNTER_SHARE = 0.8
 
 
 class Bins(Struct, array_like=True):
@@ -65,15 +66,18 @@ class Bins(Struct, array_like=True):
             self._place(sums, learning)
         sums *= ~full
 
-    def move_fences(self, columns: np.ndarray) -> None:
+    def move_fences(self, columns: np.ndarray, shares: np.ndarray) -> None:
+        """`shares` [columns, BINS] shows counters and clocks, which leave their bins behind."""
         self.level *= LEVEL_VALUES / np.maximum(self.level[COUNT], LEVEL_VALUES)
         level = Level.of(self.level, self.centre)
-        sds = np.where(self.level[COUNT] < FENCE_VALUES, 10 * FENCE_SD, FENCE_SD)
+        sds = FENCE_SD * (1 + (FENCE_VALUES / np.maximum(self.level[COUNT], 1)) ** 2)
         far = sds * np.maximum(level.sd, self.scale) + 1e-300
+        below, above = far * np.where(shares[:, [0, -1]].T > COUNTER_SHARE, 20, 1)
         small = np.exp(level.log_mean - np.maximum(2, 2 * level.log_sd))
         columns = columns & (self.level[COUNT] >= FIRST_LEVEL_VALUES)
         columns[self.texts] = False
-        np.copyto(self.fences, [level.mean - far, level.mean + far, -small, small], where=columns)
+        fences = level.mean - below, level.mean + above, -small, small
+        np.copyto(self.fences, fences, where=columns)
         self.revision += 1
 
     def restart(self, columns: list[int], *, with_fences: bool) -> None:

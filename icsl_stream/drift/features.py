@@ -62,7 +62,7 @@ class FeatureMonitor(Monitor):
             calm |= ~is_far & self.rates.wandering(self.HOW)
         self.bins.learn(sums, met, calm & free)
         if is_level_block:
-            self.bins.move_fences(free)
+            self.bins.move_fences(free, self.rates.rate[:, :BINS])
 
     def _grow(self, width: int) -> None:
         """A new column was missing in all events so far."""

@@ -14,6 +14,7 @@ from icsl_stream.drift.evidence import (
 )
 
 LEARNING_BLOCKS = 3
+LEAP_BLOCKS = 4
 NO_LIMIT = 2  # no rate is over it
 
 
@@ -69,17 +70,18 @@ class Rates(Struct, array_like=True):
         expected = self.rate * run_trials
         pearson = (run_hits - expected) ** 2 * running / (expected - expected * self.rate + 1e-9)
         if is_review:  # a run that outgrows the history shows that the usual was never known
-            running &= run_trials <= self.usual[TRIALS] + SHORT_HISTORY
+            known = self.usual[TRIALS]
+            running &= run_trials <= np.minimum(4 * known, known + SHORT_HISTORY)
         if pearson.max(initial=0) > 1.6 * how.evidence:
             likely = pearson > how.evidence
-            strengths = self._strengths(likely, how)
+            strengths, places = self._strengths(likely, how), np.argwhere(likely)
             current = (hits > self.limit * trials)[likely] & (strengths >= 0.5)
-            running[likely] |= current | (strengths >= 1)
-            places = np.argwhere(likely)[current]
-            # As one of a subject's rates rises, others fall, and that must not pass for usual.
-            run[:, places[:, 0]] *= running[places[:, 0]]
+            running[likely] |= current & (strengths >= 1)
             if strengths[current].max(initial=0) >= 1:
-                rises = self._rises(places, strengths[current], block)
+                rises = self._rises(places[current], strengths[current], block)
+            # As one of a subject's rates leaps, others fall, and that must not pass for usual.
+            leaping = places[(strengths >= 0.5) & (run[BLOCKS][likely] <= LEAP_BLOCKS), 0]
+            run[:, leaping] *= running[leaping]
         kept = run * running
         self.usual += run - kept
         self.run = kept

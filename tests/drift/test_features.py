@@ -92,7 +92,8 @@ def test_steady_features_of_all_shapes_raise_no_alert(width, rows):
 
 def test_counters_and_timestamps_raise_no_alert_until_one_sticks():
     rows = np.arange(40_000.0)
-    times = 1.8e12 + np.random.default_rng(0).exponential(500, len(rows)).cumsum()
+    traffic = 1.1 + np.sin(rows / 1200)
+    times = 1.8e12 + np.random.default_rng(0).exponential(500 / traffic).cumsum()
     x, rig = np.column_stack([rows, times, -rows]), Rig(["counter", "time", "left"])
     assert rig.events(x) == []
     x = x[-1] + np.column_stack([rows, 0 * rows, -rows])[:500]

@@ -31,13 +31,14 @@ def test_a_rise_from_10_to_30_percent_is_told_once_within_a_median_of_150_labels
     assert median(delays) <= 150
 
 
-def test_a_fall_in_the_recall_of_a_rare_class_shows_at_high_accuracy():
-    fraud, wrong, at = detection.recall_fall(1)
+@pytest.mark.parametrize("seed", [1, 7])  # 7 starts with a row of misses
+def test_a_fall_in_the_recall_of_a_rare_class_shows_at_high_accuracy(seed):
+    fraud, wrong, at = detection.recall_fall(seed)
     alert = label_alerts(fraud, wrong)[0]
-    assert 1 - wrong[at:].mean() == pytest.approx(0.998, abs=0.0005)
+    assert 1 - wrong[at:].mean() == pytest.approx(0.998, abs=0.0006)
     assert (alert.kind, alert.figures["class"]) == ("error_rise", "True")
     assert 0 < fraud[at : alert.id].sum() < 30
-    assert alert.message.startswith("The recall of 'True' fell from 8")
+    assert alert.message.startswith("The recall of 'True' fell from ")
 
 
 def test_an_open_alert_of_one_class_does_not_hide_a_general_rise():

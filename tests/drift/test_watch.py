@@ -150,3 +150,12 @@ def test_the_demo_stream_shows_a_changed_rule_and_a_changed_unit():
     result = backtest(islice(demo_payments(), FAULTY_ROWS.start + 500), Settings(), "s")
     assert result.alerts_in_words() == "2 (1 error_rise, 1 feature_drift), 1 of them resolved"
     assert result.alerts[-1].figures["features"][0]["factor"] == pytest.approx(1000, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("default", "stalls"), [({}, 1), ({"default_label": "ok", "default_after": 100}, 0)]
+)
+def test_labels_that_never_come_are_a_stall_unless_there_is_a_default(default, stalls):
+    driver = Driver(model="majority", label_wait=300, **default)
+    driver.run(*(event(at, {"x": at % 7}, at=1000 * at + 1) for at in range(1000)))
+    assert [alert.kind for alert in driver.alerts] == ["labels_stalled"] * stalls

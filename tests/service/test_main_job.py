@@ -62,8 +62,8 @@ def test_elec_with_a_kill_halfway(deployment):
     print(f"killed at {at_the_kill}; {accuracy:.4f} right, {len(alerts)} alerts")
     assert accuracy >= 0.94
     assert score["accuracy"] == pytest.approx(accuracy)
-    assert 0 < len(alerts) <= ELEC_ROWS / 2000
-    assert all("episode" in alert["figures"] for alert in alerts)  # of drift, not of a fault
+    # Only drift alerts have an episode. The kill may have repeated some.
+    assert 0 < len({(a["figures"]["episode"], a["state"]) for a in alerts}) <= ELEC_ROWS / 2000
     assert_valid("alert", alerts)
     for schema, topic in [
         ("event", "features"),
