@@ -62,7 +62,7 @@ RECIPES = {
     ),
     # Minutes on a GPU. Without the easy stages, the loss stalls at guessing the commonest class.
     "short": Recipe(
-        steps=16_000,
+        steps=14_000,
         stages=(
             Stage(0.04, 72, 120, 4, 3),
             Stage(0.12, 144, 120, 12, 6),
