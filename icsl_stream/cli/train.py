@@ -41,6 +41,9 @@ def train(
         Option(help="Minutes on a CPU, minutes on a GPU, or days on one."),
     ] = "short",
     steps: Annotated[int | None, _number("Batches.  [default: the recipe's]", 1, 10**9)] = None,
+    stop_at: Annotated[
+        int | None, _number("Write the weights at this step; the run can resume.", 1, 10**9)
+    ] = None,
     device: options.Device = None,
     precision: Annotated[
         Literal["auto", "float32", "bfloat16"], Option(help="auto is bfloat16 on CUDA.")
@@ -73,7 +76,8 @@ def train(
 
     prior = prior or ("static" if arch == "tabpfn" or recipe == "paper" else "drift")
     job = Job(arch, size, prior, recipe, steps, seed)
-    _train_network(Run(job, out, precision, compiles, workers, save_every), device, as_json)
+    run = Run(job, out, precision, compiles, workers, save_every, stop_at)
+    _train_network(run, device, as_json)
 
 
 def _refuse_strays(context: Context, arch: str) -> None:

@@ -25,13 +25,13 @@ JOB = Job("jamba", "tiny", "drift", "tiny", steps=12)
 WORDS = JOB.command.split()[1:]
 
 
-def train(run, stop_at=None):
-    """Gives the steps that were made. At `stop_at`, the user presses Ctrl-C."""
+def train(run, interrupt_at=None):
+    """Gives the steps that were made. At `interrupt_at`, the user presses Ctrl-C."""
     made = []
 
     def note(doing, step, steps):
         made.append(step)
-        if step == stop_at:
+        if step == interrupt_at:
             raise KeyboardInterrupt
 
     try:
@@ -80,9 +80,10 @@ def test_accumulated_updates_with_adamw_resume_too(tmp_path, monkeypatch):
     stages = Stage(0.25, 60, 2, 9, 4), Stage(1, 60, 2, 9, 4, batches=4)
     monkeypatch.setitem(RECIPES, "paper", replace(RECIPES["paper"], stages=stages, peak_rate=0.01))
     job = Job("neox", "tiny", "static", "paper", steps=12)
-    whole, broken = (Run(job, tmp_path / name, save_every_s=0) for name in ("whole", "broken"))
+    whole, broken = (Run(job, tmp_path / name) for name in ("whole", "broken"))
     train(whole)
-    train(broken, stop_at=5)
+    assert train(replace(broken, stop_at=5)) == [1, 2, 3, 4, 5, 6, 7]  # whole updates
+    assert b"--stop-at 7" in broken.out.read_bytes()
     assert train(broken) == [8, 9, 10, 11, 12]
     assert broken.out.read_bytes() == whole.out.read_bytes()
     assert losses(whole).max() < 2  # means over an update's batches, not sums
@@ -130,7 +131,7 @@ def test_tabpfn_is_trained_into_a_file_that_its_loader_takes(tmp_path):
 
 def test_a_saved_run_that_cannot_be_resumed_is_refused_and_kept(out):
     run = Run(JOB, out, save_every_s=0)
-    train(run, stop_at=1)
+    train(run, interrupt_at=1)
     saved = run.state_file.read_bytes()
     with pytest.raises(IcslError, match=f"unfinished `{JOB.command}`"):
         train(Run(replace(JOB, seed=1), out))
@@ -146,7 +147,7 @@ def test_a_saved_run_that_cannot_be_resumed_is_refused_and_kept(out):
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_spares_the_last_save(out, monkeypatch):
     run, loss = Run(replace(JOB, steps=3), out, save_every_s=0), SequenceStudent.forward
-    train(run, stop_at=2)
+    train(run, interrupt_at=2)
     with monkeypatch.context() as patch:
         patch.setattr(SequenceStudent, "forward", lambda *given: loss(*given) * torch.nan)
         with pytest.raises(IcslError, match="no longer finite at step 3"):
@@ -161,6 +162,6 @@ def test_bad_requests_are_refused_before_training(tmp_path):
     with pytest.raises(IcslError, match="no size '5m': use 6m, 42m, small, tiny"):
         replace(JOB, arch="mamba", size="5m")
     with pytest.raises(IcslError, match="cannot write"):
-        train(Run(JOB, tmp_path / "absent/model.safetensors"), stop_at=1)
+        train(Run(JOB, tmp_path / "absent/model.safetensors"), interrupt_at=1)
     with pytest.raises(IcslError, match="among 3 processes"):
         Run(JOB, tmp_path / "model").train(Team(torch.device("cpu"), size=3), print)

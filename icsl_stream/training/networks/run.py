@@ -1,7 +1,8 @@
-"""Trains a network to the end, from the start or from where a killed run left off."""
+"""Trains a network, from the start or from where an earlier run left off."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from math import isfinite
 from pathlib import Path
 from time import monotonic
@@ -28,6 +29,7 @@ class Run:
     compiles: bool = False
     workers: int = 0
     save_every_s: float = 30
+    stop_at: int | None = None
 
     @property
     def state_file(self) -> Path:
@@ -47,21 +49,29 @@ class Run:
         doing, saved = f"resumed at step {state.step:,}" if state.step else "starting", monotonic()
         if team.leads:
             self._save(state)  # so a folder that cannot be written shows at once
+        last = min(recipe.steps, self.stop_at or recipe.steps)
+        due = takewhile(lambda steps: steps.start < last, recipe.updates(state.step))
         losses = descend(state.optimisers, self._updates(state, team))
-        for steps, loss in zip(recipe.updates(state.step), losses, strict=True):
+        for steps, loss in zip(due, losses, strict=False):
             state.advance(steps, team.mean(loss))
             if not team.leads:
                 continue
-            if monotonic() - saved >= self.save_every_s or state.step == recipe.steps:
+            if monotonic() - saved >= self.save_every_s or state.step >= last:
                 self._save(state)
                 doing, saved = f"log loss {state.curve()[-1][1]:.4f}", monotonic()
             for step in steps:
                 on_progress(doing, step + 1, recipe.steps)
         if team.leads:
-            with output_file(self.out) as file:
-                file.buffer.write(state.student.checkpoint())
-            self.state_file.unlink()
+            self._write_weights(state)
         return state.curve()[-1][1]
+
+    def _write_weights(self, state: State) -> None:
+        is_done = state.step == self.job.recipe.steps
+        command = self.job.command + ("" if is_done else f" --stop-at {state.step}")
+        with output_file(self.out) as file:
+            file.buffer.write(state.student.checkpoint(command))
+        if is_done:
+            self.state_file.unlink()
 
     def _updates(self, state: State, team: Team) -> Iterator[Iterator[Tensor]]:
         recipe, kind = self.job.recipe, team.device.type
@@ -72,14 +82,14 @@ class Run:
         student = team.shared(state.student)
         batches = Feed(self.job, team).batches(state.step, self.workers)
 
-        def next_loss() -> Tensor:
+        def share_of_loss(steps: range) -> Tensor:
             batch = next(batches)
             with torch.autocast(kind, torch.bfloat16, enabled=is_mixed):
-                return student(batch)
+                return student(batch) / len(steps)
 
         for steps in recipe.updates(state.step):
             set_rate(state.optimisers, recipe.rate(steps.start))
-            yield (next_loss() / count for count in [len(steps)] * len(steps))
+            yield map(share_of_loss, [steps] * len(steps))
 
     def _save(self, state: State) -> None:
         curve, recipe = state.curve(), self.job.recipe

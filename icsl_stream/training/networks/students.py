@@ -21,7 +21,7 @@ TOKEN_SCALE = 0.3
 class SequenceStudent(nn.Module):
     def __init__(self, job: Job) -> None:
         super().__init__()
-        self._job = job
+        self._unscored_rows = job.recipe.unscored_rows
         learned = {
             "shuffles_rows": job.prior == "static",
             "trained_rows": job.recipe.stages[-1].rows,
@@ -38,11 +38,11 @@ class SequenceStudent(nn.Module):
         return self.network.backbone.get_submodule("layers")
 
     def forward(self, batch: Batch) -> Tensor:
-        first = self._job.recipe.unscored_rows
+        first = self._unscored_rows
         return _loss(self.network(batch.x, batch.y)[:, first:], batch.y[:, first:], batch.classes)
 
-    def checkpoint(self) -> bytes:
-        return to_bytes(self.network, self._job.command)
+    def checkpoint(self, command: str) -> bytes:
+        return to_bytes(self.network, command)
 
 
 class TabPFNStudent(nn.Module):
@@ -68,10 +68,12 @@ class TabPFNStudent(nn.Module):
         logits = self.network(x.transpose(0, 1), y[:, :known].T.float())
         return _loss(logits.transpose(0, 1), y[:, known:], present.sum(1))
 
-    def checkpoint(self) -> bytes:
+    def checkpoint(self, command: str) -> bytes:
         """In TabPFN's own format."""
         file, weights = BytesIO(), {name: w.cpu() for name, w in self.network.state_dict().items()}
-        torch.save({"state_dict": weights, "config": asdict(self._config)}, file)
+        torch.save(
+            {"state_dict": weights, "config": asdict(self._config), "command": command}, file
+        )
         return file.getvalue()
 
 
