@@ -11,8 +11,8 @@ from icsl_stream.evaluation.export_file import is_export, read_export
 from icsl_stream.evaluation.files.sample_file import SampleFile
 from icsl_stream.messages.columns import Columns
 from icsl_stream.messages.commands import PastRow, checked_row
-from icsl_stream.messages.inputs import MAX_RECORD_BYTES
 from icsl_stream.messages.labels import Classes, LabelValue
+from icsl_stream.messages.parsing import MAX_RECORD_BYTES
 from icsl_stream.messages.selection import Selection
 from icsl_stream.settings.topics import TopicSettings
 

@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from icsl_stream.errors import BadRecordError
 from icsl_stream.messages.features import flatten
-from icsl_stream.messages.inputs import Source, _id, is_stream_name, label_of, parse_object
+from icsl_stream.messages.inputs import Source, id_of, is_stream_name, label_of
+from icsl_stream.messages.parsing import parse_object
 
 Action = Literal["show", "export", "import", "forget", "reset"]
 
@@ -45,4 +46,4 @@ def decode_command(source: Source) -> Command:
 
 def checked_row(row: PastRow) -> PastRow:
     body = {"id": row.id, "label": row.label}
-    return PastRow(_id(body), label_of(body), flatten(row.features))
+    return PastRow(id_of(body), label_of(body), flatten(row.features))

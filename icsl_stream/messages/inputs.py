@@ -9,7 +9,6 @@ from icsl_stream.errors import BadRecordError
 from icsl_stream.messages.features import Features, flatten
 from icsl_stream.messages.headers import Headers, asks_for_reasons, size_of_headers
 from icsl_stream.messages.labels import LabelValue
-from icsl_stream.messages.parsing import MAX_RECORD_BYTES as MAX_RECORD_BYTES
 from icsl_stream.messages.parsing import parse_object, write_object
 
 DEFAULT_STREAM = "default"
@@ -76,14 +75,14 @@ class Tick(Struct):
 
 def decode_event(source: Source) -> Event:
     body = parse_object(source.value)
-    stream, event_id = _stream(body), _id(body)
+    stream, event_id = _stream(body), id_of(body)
     explain = body.get("explain") is True or asks_for_reasons(source.headers)
     return Event(stream, event_id, flatten(_features(body)), source.time_ms, source, explain)
 
 
 def decode_label(source: Source) -> Label:
     body = parse_object(source.value)
-    stream, event_id = _stream(body), _id(body)
+    stream, event_id = _stream(body), id_of(body)
     return Label(stream, event_id, label_of(body), source.time_ms, source)
 
 
@@ -98,7 +97,7 @@ def decode_translated(source: Source, found: Translation) -> Event | Label:
 
 
 def translate_own(body: dict[str, Any], *, is_label: bool) -> Translation:
-    stream, event_id = _stream(body), _id(body)
+    stream, event_id = _stream(body), id_of(body)
     if is_label:
         return Translation(stream, event_id, label_of(body))
     features = write_object(_features(body))
@@ -154,7 +153,7 @@ def is_stream_name(name: Any) -> bool:
     return _is_short_text(name) and name.isprintable()
 
 
-def _id(body: dict[str, Any]) -> str | int:
+def id_of(body: dict[str, Any]) -> str | int:
     if (event_id := as_id(body.get("id"))) is None:
         raise _wrong_field(body, "id", AN_ID)
     return event_id

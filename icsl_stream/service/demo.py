@@ -25,7 +25,14 @@ from icsl_stream.settings import Settings
 # The mock cluster keeps 5 MB of a partition and drops the oldest, so the feed must not run ahead.
 AHEAD_BYTES = 2 << 20
 AHEAD_RECORDS = 12_000
-RECORD_COUNTS = ("events", "labels_seen", "early_labels", "expired_labels", "late_labels")
+RECORD_COUNTS = (
+    "events",
+    "labels_seen",
+    "early_labels",
+    "held_labels",
+    "expired_labels",
+    "late_labels",
+)
 
 
 class _Tally:

@@ -42,7 +42,9 @@ class Router(Duty):
         super().__init__(cluster, cluster.topics.own_inputs)
         self._topics, settings = cluster.topics, cluster.settings
         self._partitions = len(cluster.partitions(self._topics.ordered))
-        shortest_wait = min(own.label_wait for own in settings.of_all_streams())
+        shortest_wait = min(
+            own.default_after or own.label_wait for own in settings.of_all_streams()
+        )
         self._tick_s = min(LONGEST_TICK_S, max(0.25, shortest_wait.total_seconds() / 4))
         self._merger = Merger({}, ())
         self._users_partitions: list[Partition] = []
