@@ -1,5 +1,7 @@
 """What lies between a stream and a network that appends fresh rows to its cache."""
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from icsl_stream import StreamClassifier
@@ -105,6 +107,15 @@ def test_the_network_scales_to_the_short_term_rows_if_there_are_others(settings,
     runner, records = Runner("sequence", AppendingNeighbours()), prequential(*threshold_task(1300))
     driver_of(runner, **settings).run(*records[::2], *records[1::2], event("next", {}))
     assert [t.fair_rows for t in runner.contexts.peek("default").plan.tables] == fair_rows
+
+
+def test_the_balanced_memory_neither_inflates_nor_hides_a_rare_class_in_the_shipped_model():
+    rows, rare = threshold_task(20_100)[0], (np.arange(20_100) % 200 == 0).tolist()
+    model = StreamClassifier("sequence")
+    for row, value in zip(rows[:20_000], rare, strict=False):
+        model.learn_one(row, value)
+    predicted = model.predict_proba_many(pd.DataFrame(rows[20_000:]))[True].mean()
+    assert 0.005 / 2 < predicted < 0.005 * 2
 
 
 def test_the_estimator_gives_the_engines_answers_and_keeps_them_when_saved(tmp_path):
