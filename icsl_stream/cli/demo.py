@@ -19,13 +19,16 @@ def demo(
     decimal: options.Decimal = None,
     delay: options.Delay = 0,
     limit: options.Limit = None,
+    model: options.Model = None,
+    checkpoint: options.Checkpoint = None,
+    device: options.Device = None,
     config: options.Config = None,
     as_json: options.Json = False,
 ) -> None:
     """Run the whole pipeline on an embedded broker.
 
     A real worker, with RocksDB, reads events and labels from a Kafka mock inside this process.
-    Nothing is kept afterwards.
+    A network gets a model worker there too. Nothing is kept afterwards.
     """
     import logging
 
@@ -35,10 +38,11 @@ def demo(
     from icsl_stream.evaluation.generator import drifting_payments
     from icsl_stream.evaluation.samples import Sample
     from icsl_stream.service.demo import run_demo
+    from icsl_stream.serving.embedded import own_model_worker
     from icsl_stream.settings import load_settings
 
     log_to_stderr(logging.WARNING, logging.CRITICAL)
-    settings = load_settings(config)
+    settings = load_settings(config, model=model, checkpoint=checkpoint, device=device)
     samples: Iterable[Sample]
     if file:
         samples = table = SampleFile(file, label, id_column, decimal, limit, settings=settings)
@@ -46,6 +50,9 @@ def demo(
     else:
         rows = limit or GENERATED_ROWS
         samples = islice(drifting_payments(), rows)
-    with live_result(rows, chatty=not as_json) as show:
+    with (
+        own_model_worker(settings, options.DEFAULT_STREAM) as settings,
+        live_result(rows, chatty=not as_json) as show,
+    ):
         result = run_demo(samples, rows, settings, options.DEFAULT_STREAM, delay, show)
     print_result(result, as_json=as_json)

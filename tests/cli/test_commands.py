@@ -3,6 +3,7 @@ import socket
 
 import pytest
 
+from tests.support.checkpoint import save_random_sequence_checkpoint
 from tests.support.driver import real_stream
 from tests.support.processes import error_of, icsl
 
@@ -50,6 +51,13 @@ def test_the_demo_agrees_with_evaluate(delay):
     )
     assert demo["accuracy"] == pytest.approx(backtest["accuracy"], abs=0.005)
     assert min(demo["events_per_cpu_second"], backtest["events_per_cpu_second"]) > 0
+
+
+def test_the_demo_runs_a_network_in_a_model_worker_of_its_own(rows, tmp_path):
+    weights = save_random_sequence_checkpoint(tmp_path, "neox")
+    done = icsl("demo", rows, "--model", "sequence", "--checkpoint", weights, "--json")
+    result = json.loads(done.stdout)
+    assert (result["predictions"], result["fallbacks"]) == (200, 0)
 
 
 def test_evaluate_runs_tabpfn_in_its_own_process(rows, checkpoint):
