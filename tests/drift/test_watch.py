@@ -4,6 +4,7 @@ import struct
 from dataclasses import asdict
 from functools import cache
 from itertools import islice, pairwise
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -13,18 +14,12 @@ from hypothesis import strategies as st
 from icsl_stream.engine.store import Section
 from icsl_stream.evaluation.backtest import backtest
 from icsl_stream.evaluation.generator import FAULTY_ROWS, demo_payments
+from icsl_stream.messages.alerts import AlertKind
 from icsl_stream.settings import Settings
 from tests.service.test_main_job import assert_valid
 from tests.support.driver import Driver, command, event, history, label, prequential, threshold_task
 
-KINDS = {
-    "error_rise",
-    "feature_drift",
-    "class_shift",
-    "new_class",
-    "schema_change",
-    "labels_stalled",
-}
+KINDS = get_args(AlertKind)[:6]  # the others are operational
 
 
 def quick_driver():
