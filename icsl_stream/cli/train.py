@@ -30,16 +30,20 @@ def train(
     streams: Annotated[int, _number("Gate: synthetic streams to learn from.", 1, 20_000)] = 1800,
     epochs: Annotated[int, _number("Gate: passes over them.", 1, 1000)] = 8,
     size: Annotated[
-        str, Option(metavar="NAME", help="tiny, small, or one of the paper's, such as 5m.")
-    ] = "small",
+        str | None,
+        Option(
+            metavar="NAME",
+            help="tiny, small, or one of the paper's, such as 5m.  [default: small; tiny on a CPU]",
+        ),
+    ] = None,
     prior: Annotated[
         Literal["drift", "static"] | None,
         Option(help="[default: drift, but static for tabpfn and the paper's recipe]"),
     ] = None,
     recipe: Annotated[
-        Literal["tiny", "short", "paper"],
-        Option(help="Minutes on a CPU, minutes on a GPU, or days on one."),
-    ] = "short",
+        Literal["tiny", "short", "paper"] | None,
+        Option(help="How long, and on what sizes of table.  [default: short; tiny on a CPU]"),
+    ] = None,
     steps: Annotated[int | None, _number("Batches.  [default: the recipe's]", 1, 10**9)] = None,
     stop_at: Annotated[
         int | None, _number("Write the weights at this step; the run can resume.", 1, 10**9)
@@ -71,11 +75,15 @@ def train(
         return
     device = checked_settings({"device": device or "auto"}).device
 
+    from icsl_stream.models.devices import choose_device
     from icsl_stream.training.networks.job import Job
     from icsl_stream.training.networks.run import Run
 
     prior = prior or ("static" if arch == "tabpfn" or recipe == "paper" else "drift")
-    job = Job(arch, size, prior, recipe, steps, seed)
+    usual_size, usual_recipe = (
+        ("tiny", "tiny") if choose_device(device) == "cpu" else ("small", "short")
+    )
+    job = Job(arch, size or usual_size, prior, recipe or usual_recipe, steps, seed)
     run = Run(job, out, precision, compiles, workers, save_every, stop_at)
     _train_network(run, device, as_json)
 

@@ -1,5 +1,7 @@
 """The static prior: tables from random structural causal models, in the manner of TabPFN's."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.random import Generator
 from scipy.special import softmax
@@ -7,7 +9,8 @@ from scipy.special import softmax
 from icsl_stream.training.prior import SyntheticStream, blemished
 from icsl_stream.training.processes import log_uniform
 
-BENDS = [np.tanh, np.tanh, np.positive, np.positive, np.abs, np.sin, lambda x: np.maximum(x, 0)]
+BENDS: list[Callable[[np.ndarray], np.ndarray]] = [np.tanh, np.tanh, np.positive, np.positive]
+BENDS += [np.abs, np.sin, lambda x: np.maximum(x, 0)]
 
 
 def causal_table(random: Generator, rows: int, width: int, bias: np.ndarray) -> SyntheticStream:

@@ -41,7 +41,8 @@ def make_backbone(config: SequenceConfig) -> nn.Module:
     )
     backbone.set_input_embeddings(nn.Identity())
     for mixer in mixers(backbone):
-        mixer.__class__ = quickened(type(mixer))
+        library: type = type(mixer)
+        mixer.__class__ = quickened(library)
     return backbone
 
 

@@ -28,7 +28,10 @@ def load_network(path: Path | None = None) -> SequenceNetwork:
     """The named one or the shipped one: on the CPU, in float32, and not for training."""
     path = path or SHIPPED
     config = read_config(path)
-    weights = load_file(path)
+    try:
+        weights = load_file(path)
+    except (SafetensorError, RuntimeError):
+        raise _corrupt(path, "its weights cannot be read") from None
     with torch.device("meta"):  # so that no config takes more memory than its file's size warrants
         expected = {name: w.shape for name, w in SequenceNetwork(config).state_dict().items()}
     found = {name: w.shape for name, w in weights.items() if _is_usable(w)}

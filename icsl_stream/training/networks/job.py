@@ -38,6 +38,9 @@ class Job:
         recipe = RECIPES[self.recipe_name]
         return replace(recipe, steps=self.steps or recipe.steps)
 
+    def command_until(self, step: int) -> str:
+        return self.command + (f" --stop-at {step}" if step < self.recipe.steps else "")
+
     @property
     def command(self) -> str:
         return (

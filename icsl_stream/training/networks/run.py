@@ -66,11 +66,9 @@ class Run:
         return state.curve()[-1][1]
 
     def _write_weights(self, state: State) -> None:
-        is_done = state.step == self.job.recipe.steps
-        command = self.job.command + ("" if is_done else f" --stop-at {state.step}")
         with output_file(self.out) as file:
-            file.buffer.write(state.student.checkpoint(command))
-        if is_done:
+            file.buffer.write(state.student.checkpoint(state.step))
+        if state.step == self.job.recipe.steps:
             self.state_file.unlink()
 
     def _updates(self, state: State, team: Team) -> Iterator[Iterator[Tensor]]:

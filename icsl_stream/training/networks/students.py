@@ -21,12 +21,8 @@ TOKEN_SCALE = 0.3
 class SequenceStudent(nn.Module):
     def __init__(self, job: Job) -> None:
         super().__init__()
-        self._unscored_rows = job.recipe.unscored_rows
-        learned = {
-            "shuffles_rows": job.prior == "static",
-            "trained_rows": job.recipe.stages[-1].rows,
-        }
-        self.network = network = SequenceNetwork(PRESETS[job.preset].model_copy(update=learned))
+        self._job = job
+        self.network = network = SequenceNetwork(PRESETS[job.preset])
         for weight in (*network.embed_features.parameters(), network.embed_labels.weight):
             nn.init.normal_(weight, std=TOKEN_SCALE)
         for mixer in mixers(network.backbone):
@@ -38,11 +34,15 @@ class SequenceStudent(nn.Module):
         return self.network.backbone.get_submodule("layers")
 
     def forward(self, batch: Batch) -> Tensor:
-        first = self._unscored_rows
+        first = self._job.recipe.unscored_rows
         return _loss(self.network(batch.x, batch.y)[:, first:], batch.y[:, first:], batch.classes)
 
-    def checkpoint(self, command: str) -> bytes:
-        return to_bytes(self.network, command)
+    def checkpoint(self, step: int) -> bytes:
+        job, network = self._job, self.network
+        rows = job.recipe.stage(step - 1).rows
+        learned = {"shuffles_rows": job.prior == "static", "trained_rows": rows}
+        network.config = network.config.model_copy(update=learned)
+        return to_bytes(network, job.command_until(step))
 
 
 class TabPFNStudent(nn.Module):
@@ -52,6 +52,7 @@ class TabPFNStudent(nn.Module):
         from tabpfn.architectures.tabpfn_v2 import TabPFNV2Config, get_architecture
 
         super().__init__()
+        self._job = job
         self._config = TabPFNV2Config(max_num_classes=MAX_CLASSES, **TABPFN_PRESETS[job.preset])
         self.network = get_architecture(self._config)
         self.network.use_multiclass_target_encoding = False  # done below, for all tables at once
@@ -68,12 +69,11 @@ class TabPFNStudent(nn.Module):
         logits = self.network(x.transpose(0, 1), y[:, :known].T.float())
         return _loss(logits.transpose(0, 1), y[:, known:], present.sum(1))
 
-    def checkpoint(self, command: str) -> bytes:
+    def checkpoint(self, step: int) -> bytes:
         """In TabPFN's own format."""
         file, weights = BytesIO(), {name: w.cpu() for name, w in self.network.state_dict().items()}
-        torch.save(
-            {"state_dict": weights, "config": asdict(self._config), "command": command}, file
-        )
+        notes = {"config": asdict(self._config), "command": self._job.command_until(step)}
+        torch.save({"state_dict": weights, **notes}, file)
         return file.getvalue()
 
 
