@@ -35,7 +35,7 @@ def demo(
     from icsl_stream.cli.display import live_result, print_result
     from icsl_stream.cli.logs import log_to_stderr
     from icsl_stream.evaluation.files.sample_file import SampleFile
-    from icsl_stream.evaluation.generator import drifting_payments
+    from icsl_stream.evaluation.generator import demo_payments
     from icsl_stream.evaluation.samples import Sample
     from icsl_stream.service.demo import run_demo
     from icsl_stream.serving.embedded import own_model_worker
@@ -49,7 +49,7 @@ def demo(
         rows = table.count_rows()
     else:
         rows = limit or GENERATED_ROWS
-        samples = islice(drifting_payments(), rows)
+        samples = islice(demo_payments(), rows)
     with (
         own_model_worker(settings, options.DEFAULT_STREAM) as settings,
         live_result(rows, chatty=not as_json) as show,

@@ -24,7 +24,9 @@ class Alerts:
         raised, self._raised = self._raised, []
         return [alert for _, alert in sorted(raised, key=itemgetter(0))]
 
-    def drift(self, event_id: str | int, notice: Notice, moment: Moment | None = None) -> None:
+    def drift(
+        self, event_id: str | int | None, notice: Notice, moment: Moment | None = None
+    ) -> None:
         """`moment` is for a record other than the one that is being handled."""
         kind, message, figures, state = notice
         self._add(Alert(self._head.stream, kind, event_id, message, figures, state), moment)

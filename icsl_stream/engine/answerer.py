@@ -79,6 +79,9 @@ class Answerer:
     def forget(self) -> None:
         self._explainer = None
 
+    def size_bytes(self) -> int:
+        return self._explainer.points.nbytes if self._explainer else 0
+
     def _ask(self, queries: Queries) -> tuple[str, Answers, str]:
         """The name of the model that answered, its answers, and why the stream's own did not."""
         learner = self._learner

@@ -36,7 +36,7 @@ class Cache:
         return held.stream
 
     def keep(self, name: str, stream: Stream) -> None:
-        size = stream.learner.size_bytes()
+        size = stream.size_bytes()
         self.make_room(size)
         self._held[name] = _Held(stream, size, monotonic())
         self._size += size

@@ -21,7 +21,7 @@ class FeatureWatch:
 
     def __init__(self, shelf: Shelf, columns: Columns, alerts: Alerts) -> None:
         self._shelf, self._columns, self._alerts = shelf, columns, alerts
-        self._monitor = shelf.get(FeatureMonitor, MONITOR) or FeatureMonitor()
+        self.monitor = shelf.get(FeatureMonitor, MONITOR) or FeatureMonitor()
         self._block = shelf.get(Block, BLOCK) or Block()
         self._vectors: list[bytes] = []
         self._unsaved: dict[str, object] = {}
@@ -42,9 +42,9 @@ class FeatureWatch:
 
     def forget(self, event_id: str) -> None:
         self._count()
-        self._monitor.forget(event_id)
+        self.monitor.forget(event_id)
         self._block.forget(event_id)
-        self._unsaved = {MONITOR: self._monitor, BLOCK: self._block}
+        self._unsaved = {MONITOR: self.monitor, BLOCK: self._block}
 
     def save(self) -> None:
         self._count()
@@ -54,7 +54,7 @@ class FeatureWatch:
     def _count(self) -> None:
         if not self._vectors:
             return
-        block, bins = self._block, self._monitor.bins
+        block, bins = self._block, self.monitor.bins
         x, self._vectors = widened(as_matrix(self._vectors), len(block.last)), []
         if (width := x.shape[1]) > len(bins.round):
             block.grow(width)
@@ -62,13 +62,13 @@ class FeatureWatch:
         block.add(x, self._current_plan())
 
     def _current_plan(self) -> Plan:
-        if not self._plan or self._plan.revision != self._monitor.bins.revision:
-            self._plan = Plan(self._monitor.bins)
+        if not self._plan or self._plan.revision != self.monitor.bins.revision:
+            self._plan = Plan(self.monitor.bins)
         return self._plan
 
     def _close(self, event_id: str | int, entry: Entry, now_ms: int) -> None:
         self._count()
-        block, monitor = self._block, self._monitor
+        block, monitor = self._block, self.monitor
         for notice in monitor.read(block, self._current_plan(), self._columns.known, now_ms):
             self._alerts.drift(event_id, notice, (entry.born, entry.position))
         self._unsaved[MONITOR] = monitor

@@ -47,6 +47,7 @@ class Keeper:
         if not self._ledger.drop_all(allowance):
             return False
         self._learner.model.forget()
+        self._predictor.watch.close()
         outputs.replies.append(Reply(command.request, {}))
         outputs.has_erased = True
         return True

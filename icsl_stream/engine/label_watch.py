@@ -40,7 +40,7 @@ class LabelWatch:
             outcome = RIGHT + (predicted != label) if is_scored else UNSCORED
             block.codes.append(OUTCOMES * label + outcome)
             if len(block.codes) == LabelMonitor.BLOCK:
-                for notice in self._monitor.read(block, names, now_ms):
+                for notice in self.monitor.read(block, names, now_ms):
                     self._alerts.drift(event_id, notice, (entry.row, inf))
                 block = head.label_block = LabelBlock()
                 self._is_saved = False
@@ -52,7 +52,7 @@ class LabelWatch:
             head.new_classes.meet(entry.label, head.counts.labels_seen, Mark(came.id, came.ms))
 
     def forget(self, event_id: str) -> None:
-        self._monitor.forget(event_id)
+        self.monitor.forget(event_id)
         self._head.label_block.first.forget(event_id)
         for arrival in self._head.new_classes.arrivals:
             arrival.since.forget(event_id)
@@ -60,9 +60,9 @@ class LabelWatch:
 
     def save(self) -> None:
         if not self._is_saved:
-            self._shelf.put(self._monitor, MONITOR)
+            self._shelf.put(self.monitor, MONITOR)
             self._is_saved = True
 
     @cached_property
-    def _monitor(self) -> LabelMonitor:
+    def monitor(self) -> LabelMonitor:
         return self._shelf.get(LabelMonitor, MONITOR) or LabelMonitor()

@@ -121,6 +121,10 @@ class Predictor:
         predictions, self._predictions = self._predictions, []
         return predictions
 
+    def size_bytes(self) -> int:
+        """A generous figure for RAM."""
+        return self.learner.size_bytes() + self.watch.size_bytes() + self._answerer.size_bytes()
+
     def save(self) -> None:
         self.flush()
         for observer in self.observers:

@@ -34,7 +34,7 @@ class Explainer:
         kept = strongest(telling, MAX_INPUTS)
         self._inputs, self._scaling = inputs.only(kept), scaling.only(kept)
         self._weights = np.sqrt(telling[kept] / telling[kept].sum(), dtype=np.float32)
-        self._points = self._place(context.rows.x)
+        self.points = self._place(context.rows.x)
         # Text first, since a column of many rare categories can tell much and have no input.
         self._promise = np.where(context.is_text, np.median(telling) if len(telling) else 0, 0.0)
         np.maximum.at(self._promise, inputs.column, telling)
@@ -48,7 +48,7 @@ class Explainer:
 
     def _neighbours(self, learner: Learner, x: np.ndarray) -> list[Neighbour]:
         old, fresh, point = self.context.rows, Rows.of(learner.fresh), self._place(x[None])
-        squares = [np.square(p - point).sum(1) for p in (self._points, self._place(fresh.x))]
+        squares = [np.square(p - point).sum(1) for p in (self.points, self._place(fresh.x))]
         apart, y = np.sqrt(np.concatenate(squares)), np.append(old.y, fresh.y)
         nearest = len(apart) - 1 - apart[::-1].argsort(kind="stable")[:LISTED]  # ties: the newest
         origins = learner.origins(np.append(old.index, fresh.index)[nearest].tolist())

@@ -17,8 +17,8 @@ from icsl_stream.settings import StreamSettings
 class Stream:
     def __init__(self, draft: Draft, name: str, settings: StreamSettings, model: Model) -> None:
         self._predictor = predictor = Predictor(draft, name, settings, model)
-        self.head, self.learner = predictor.head, predictor.learner
-        predictor.observers.append(Scoreboard(draft, self.head, self.learner))
+        self.head = predictor.head
+        predictor.observers.append(Scoreboard(draft, self.head, predictor.learner))
         self._max_ids = settings.max_ids
         self._ledger = Ledger(draft, self.head, settings.label_wait_ms)
         self._join = Join(predictor, self._ledger, settings)
@@ -56,6 +56,9 @@ class Stream:
         if is_done := self._join.ripen(now_ms, allowance, outputs):
             self._ledger.clear_expired(now_ms, allowance)
         return is_done
+
+    def size_bytes(self) -> int:
+        return self._predictor.size_bytes()
 
     def finish(self, outputs: Outputs) -> None:
         """Answer what is still open, and write the state."""

@@ -1,5 +1,7 @@
 """Watches a stream for drift."""
 
+from icsl_stream.drift.episode import episode_figures
+from icsl_stream.drift.notice import Notice
 from icsl_stream.engine.alerts import Alerts
 from icsl_stream.engine.feature_watch import FeatureWatch
 from icsl_stream.engine.head import Head
@@ -18,7 +20,8 @@ class Watch:
         shelf = Shelf(draft, Section.WATCH, head.stream)
         self._features = FeatureWatch(shelf, learner.columns, alerts)
         self._labels = LabelWatch(shelf, head, learner, alerts)
-        self._flow, self._alerts = head.label_flow, alerts
+        self._flow, self._new_classes = head.label_flow, head.new_classes
+        self._columns, self._alerts = learner.columns, alerts
         # With a default label, no real one need ever come.
         self._wait_ms = None if settings.default_after else settings.label_wait_ms
         head.errors = b""
@@ -48,6 +51,20 @@ class Watch:
         self._labels.forget(event_id)
         if self._flow.last:
             self._flow.last.forget(event_id)
+
+    def close(self) -> None:
+        """The stream is being reset, so its open alerts get their follow-ups now."""
+        monitors, flow = (self._features.monitor, self._labels.monitor), self._flow
+        firing = [(e.kind, e.number, e.since) for monitor in monitors for e in monitor.episodes]
+        firing += [("new_class", each.number, each.since) for each in self._new_classes.told]
+        if flow.is_stalled and flow.last:
+            firing.append(("labels_stalled", flow.stalls, flow.last))
+        for kind, number, since in firing:
+            figures = episode_figures(kind, number, since) | {"outcome": "reset"}
+            self._alerts.drift(None, Notice(kind, "The stream was reset.", figures, "resolved"))
+
+    def size_bytes(self) -> int:
+        return 10_000 + 1300 * len(self._columns.known)
 
     def save(self) -> None:
         self._features.save()

@@ -57,6 +57,19 @@ def test_each_kind_fires_and_is_resolved_in_the_documented_form():
     assert_valid("alert", [asdict(alert) for alert in alerts])
 
 
+def test_a_reset_follows_up_the_alerts_that_are_firing():
+    driver = quick_driver()
+    driver.run(*troubled_records()[:4500], command("reset"))
+    firing, resolved = (
+        sorted(alert.figures["episode"] for alert in driver.alerts if alert.state == state)
+        for state in ("firing", "resolved")
+    )
+    assert firing == resolved
+    closed = {alert.kind for alert in driver.alerts if alert.figures.get("outcome") == "reset"}
+    assert closed >= {"new_class", "schema_change", "labels_stalled"}
+    assert_valid("alert", [asdict(alert) for alert in driver.alerts])
+
+
 @settings(max_examples=8)
 @given(st.lists(st.tuples(st.integers(0, 5000), st.integers(1, 40), st.booleans()), max_size=12))
 def test_alerts_are_the_same_across_batches_and_restarts(runs):

@@ -16,7 +16,7 @@ def test_a_stream_takes_no_more_ram_than_the_cache_counts(labels, features):
     driver.run(*prequential(rows, classes), event("next", rows[0]))
     gc.collect()
     held = tracemalloc.get_traced_memory()[0]
-    counted = driver.engine.cache.take("default").learner.size_bytes()
+    counted = driver.engine.cache.take("default").size_bytes()
     gc.collect()
     freed = held - tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()

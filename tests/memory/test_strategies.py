@@ -79,7 +79,7 @@ def test_the_retrieval_pool_counts_against_the_cache():
     def size(name):
         driver = Driver(model="majority", memory=name, short_term_rows=10, long_term_rows=400)
         driver.run(*prequential(*threshold_task(2100)))
-        return driver.engine.cache.take("default").learner.size_bytes()
+        return driver.engine.cache.take("default").size_bytes()
 
     assert size("retrieval") > size("dual") + 1500 * 3 * 8
 
