@@ -107,7 +107,7 @@ def run(bench):
     for size in (1, 1000):
         (own, whole), *state = scoring(samples, size)
         rows.append(
-            [f"Scoring, at {size:,} events a step", f"{own:.1f} of {whole:.0f} µs an event"]
+            [f"Scoring, in batches of {size:,}", f"{own:.1f} of {whole:.0f} µs an event"]
         )
     cost, score, history, size = publishing(*state)
     rows.append(["Making a score", f"{cost:.0f} µs, {size} + {len(history):,} bytes"])

@@ -67,5 +67,6 @@ class Alerts(Feed):
 
 
 def predates(alert: Raised, score: Score) -> bool:
-    """Whether its stream has been reset since, so that no follow-up will come."""
-    return score.get("events") == 0 or alert.time_ms < (score.get("first_event_ms") or 0)
+    """Whether it is of an episode that a reset has cut short, so that no follow-up will come."""
+    is_before = score.get("events") == 0 or alert.time_ms < (score.get("first_event_ms") or 0)
+    return is_before and alert.figures.episode is not None

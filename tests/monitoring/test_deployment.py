@@ -13,8 +13,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from icsl_stream.messages.binary import pack
 from icsl_stream.service.cluster import Cluster
+from icsl_stream.service.duty import Shift
 from icsl_stream.service.envelope import FORMAT_VERSION, Envelope, Run
 from icsl_stream.service.lag import read_lag
+from icsl_stream.service.learning import Learning
 from icsl_stream.service.publisher import Message, Publisher
 from icsl_stream.settings import Settings
 from tests.support.browser import browser, program
@@ -180,6 +182,18 @@ def test_a_second_worker_shows_the_same_and_a_crash_leaves_a_traceback(site):
     assert second.wait() == -signal.SIGSEGV
     assert re.search(r"Segmentation fault.*duty\.py", second.log, re.DOTALL)
     wait_for(lambda: scrape(site.url)[1]["icsl_streams",] == 1 + SMALL_STREAMS)
+
+
+def test_each_batch_of_a_recovery_is_a_sign_of_life(site, tmp_path):
+    deployment, beats = site.deployment, []
+    names = {"brokers": deployment.env["ICSL_BROKERS"], "prefix": deployment.prefix}
+    cluster = Cluster(Settings(**names, data_dir=tmp_path))
+    batches = len(deployment.read("state-changelog"))
+    with closing(Learning(cluster)) as learning:
+        learning.pulse.beat = lambda: beats.append(1)
+        shift = Shift(cluster.partitions(cluster.topics.ordered), None)
+        learning._prepare(shift, SimpleNamespace(send=list))
+    assert len(beats) >= batches > 1
 
 
 def test_a_large_lag_is_estimated_from_its_start(deployment):

@@ -69,12 +69,13 @@ def test_an_alert_fires_until_its_follow_up_a_reset_or_half_an_hour_without_a_re
         ("a", "error_rise", "1", "resolved", 6),
         ("just-reset", "error_rise", "1", "firing", 5),
         (None, "input_lost", None, "firing", 1),
+        ("no-events", "waiting_cap", None, "firing", 0.4),
         ("a", "labels_late", None, "firing", 0.3),
         ("a", "labels_late", None, "firing", 0.1),
         ("a", None, None, "not an alert", 0),
     )
-    firing = alerts.firing({"a": score(), "b": score(), "just-reset": score(events=0)})
-    assert [(alert.stream, alert.message) for alert in firing] == [("a", "0.1 h"), ("b", "7 h")]
+    scores = {"a": score(), "b": score(), "just-reset": score(0), "no-events": score(0)}
+    assert [alert.message for alert in alerts.firing(scores)] == ["0.1 h", "0.4 h", "7 h"]
 
 
 def test_series_are_bounded_and_go_to_named_streams_and_the_largest():
