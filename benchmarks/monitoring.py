@@ -106,9 +106,7 @@ def run(bench):
     samples, rows = bench.samples()[:ROWS], []
     for size in (1, 1000):
         (own, whole), *state = scoring(samples, size)
-        rows.append(
-            [f"Scoring, in batches of {size:,}", f"{own:.1f} of {whole:.0f} µs an event"]
-        )
+        rows.append([f"Scoring, in batches of {size:,}", f"{own:.1f} of {whole:.0f} µs an event"])
     cost, score, history, size = publishing(*state)
     rows.append(["Making a score", f"{cost:.0f} µs, {size} + {len(history):,} bytes"])
     print_table("Scores, with the built-in model", ["", ""], rows)

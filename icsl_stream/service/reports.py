@@ -5,6 +5,7 @@ from time import time
 
 from msgspec.json import encode
 
+from icsl_stream.scores.counts import Counts
 from icsl_stream.service.cluster import Cluster
 from icsl_stream.service.monitor.streams import StreamMetrics
 from icsl_stream.service.processor import Processor
@@ -38,7 +39,7 @@ class Reports:
     def start_over(self) -> None:
         """All scores are due, since a crash may have lost some, or a woken worker have published
         older ones."""
-        counts = {}
+        counts: dict[str, Counts] = {}
         for processor in self._processors:
             processor.reporter.unpublished = processor.engine.counts()
             counts |= processor.reporter.unpublished
