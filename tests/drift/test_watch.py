@@ -59,7 +59,7 @@ def test_each_kind_fires_and_is_resolved_in_the_documented_form():
 
 def test_a_reset_follows_up_the_alerts_that_are_firing():
     driver = quick_driver()
-    driver.run(*troubled_records()[:4500], command("reset"))
+    driver.run(*troubled_records()[:4270], command("reset"))
     firing, resolved = (
         sorted(alert.figures["episode"] for alert in driver.alerts if alert.state == state)
         for state in ("firing", "resolved")
