@@ -6,10 +6,11 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from icsl_stream.errors import IcslError, StoredFormatError
+from icsl_stream.errors import BadRecordError, IcslError, StoredFormatError
 from icsl_stream.evaluation.files.lines import open_lines
 from icsl_stream.messages.commands import PastRow
 from icsl_stream.messages.labels import LabelValue
+from icsl_stream.messages.parsing import parse_object
 
 FORMAT_VERSION = 1
 
@@ -48,10 +49,11 @@ def read_export(path: Path) -> Iterator[PastRow]:
             if not text.strip():
                 continue
             try:
-                version = msgspec.json.decode(text, type=_Marked).icsl_export
+                body = parse_object(text.encode())
+                version = msgspec.convert(body, _Marked, strict=False).icsl_export
                 if version != FORMAT_VERSION:
                     raise StoredFormatError(str(path), version, FORMAT_VERSION)
-                line = msgspec.json.decode(text, type=_Line)
-            except msgspec.DecodeError as error:
+                line = msgspec.convert(body | {"icsl_export": version}, _Line)
+            except (BadRecordError, msgspec.ValidationError) as error:
                 raise IcslError(f"{path}, line {number}: {error}") from None
             yield PastRow(line.id, line.label, line.features)
