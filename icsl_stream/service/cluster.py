@@ -4,10 +4,11 @@ import logging
 from collections import deque
 from collections.abc import Iterable
 from concurrent.futures import Future
+from contextlib import closing
 from typing import Any, NamedTuple
 
 from confluent_kafka import (
-    ConsumerGroupTopicPartitions,
+    Consumer,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -57,18 +58,15 @@ class Cluster:
         self.settings = settings
         self.topics = Topics(settings)
         self._errors: deque[KafkaError] = deque(maxlen=100)
-        reporting: dict[str, Any] = {"error_cb": self._errors.append, "log_level": 0}
-        self.admin = self._first_admin = AdminClient(client_config(settings) | reporting)
+        self.admin = self._connect()
         self._retired: deque[AdminClient] = deque(maxlen=8)
         self.metadata = self.fetch_metadata()
 
     def reconnect(self) -> None:
         """After a broker's restart or a change of leader, librdkafka's admin client can go on
         failing for ever."""
-        # A client that is collected never gives its outstanding answers. The first, which has a
-        # callback, is kept for good, and the others until long after their last use.
-        self._retired.append(self.admin)
-        self.admin = AdminClient(client_config(self.settings))
+        self._retired.append(self.admin)  # once collected, it would not give the answers it owes
+        self.admin = self._connect()
 
     def fetch_metadata(self) -> ClusterMetadata:
         try:
@@ -98,7 +96,8 @@ class Cluster:
 
     def topics_ever_read(self) -> set[str]:
         """Those for which the workers' group has an offset."""
-        return {found.topic for found in self._offsets(None)}
+        found = self._offsets((topic, 0) for topic in self.metadata.topics)
+        return {each.topic for each in found if each.offset >= 0}
 
     def first_offsets(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
         return {p: found.offset for p, found in self._list(partitions, OffsetSpec.earliest())}
@@ -114,7 +113,7 @@ class Cluster:
         if not partitions:
             return {}
         commits = {}
-        for found in self._offsets([TopicPartition(*partition) for partition in partitions]):
+        for found in self._offsets(partitions):
             if found.error:
                 raise KafkaException(found.error)
             commits[found.topic, found.partition] = Commit(
@@ -132,10 +131,17 @@ class Cluster:
         for answer in self.admin.delete_records([TopicPartition(*partition, offset)]).values():
             answer.add_done_callback(report)
 
-    def _offsets(self, partitions: Any) -> list[TopicPartition]:
-        group = ConsumerGroupTopicPartitions(self.topics.group, partitions)
-        answers = self.admin.list_consumer_group_offsets([group], request_timeout=REQUEST_TIMEOUT_S)
-        return answers[self.topics.group].result().topic_partitions
+    def _connect(self) -> AdminClient:
+        reporting: dict[str, Any] = {"error_cb": self._errors.append, "log_level": 0}
+        return AdminClient(client_config(self.settings) | reporting)
+
+    def _offsets(self, partitions: Iterable[Partition]) -> list[TopicPartition]:
+        """Through a consumer that joins nothing. The admin client's way crashes the process if
+        the group's coordinator is moving or loading (librdkafka issue 5040)."""
+        group = {"group.id": self.topics.group, "enable.auto.commit": False}
+        wanted = [TopicPartition(*partition) for partition in partitions]
+        with closing(Consumer(client_config(self.settings) | group)) as consumer:
+            return consumer.committed(wanted, REQUEST_TIMEOUT_S)
 
     def _describe(self, topics: list[str]) -> list[Any]:
         if not topics:

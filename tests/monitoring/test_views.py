@@ -61,7 +61,8 @@ def listed(text):
     return list(map(unescape, re.findall("<bdi>(.*?)</bdi>", table)))
 
 
-def test_an_alert_fires_until_its_follow_up_a_reset_or_half_an_hour_without_a_repeat():
+def test_an_alert_fires_until_its_follow_up_a_reset_or_half_an_hour_without_a_repeat(monkeypatch):
+    monkeypatch.setattr("icsl_stream.service.alert_feed.time", lambda: NOW_MS / 1000)
     alerts = feed(
         ("a", "class_shift", "before-the-reset", "firing", 10),
         ("a", "error_rise", "1", "firing", 8),

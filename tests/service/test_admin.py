@@ -1,6 +1,12 @@
+import os
+import subprocess
+import sys
+
+import pytest
 from confluent_kafka.admin import ConfigResource, NewPartitions
 
-from tests.support.processes import error_of, icsl, wait_for
+from tests.support.broker import apache_kafka
+from tests.support.processes import error_of, free_port, icsl, wait_for
 
 
 def test_create_is_repeatable_and_check_finds_an_unsafe_change(deployment):
@@ -64,3 +70,15 @@ def test_commands_name_a_missing_topic(deployment, tmp_path):
 
 def test_more_replicas_than_brokers_is_refused(deployment):
     assert "cannot create" in error_of("topics", "create", "--replicas", 3, env=deployment.env)
+
+
+@pytest.mark.usefixtures("brokers")  # skips where no Kafka can be started
+def test_commits_can_be_read_while_the_coordinator_is_loading(tmp_path):
+    """As it is on a new broker, and on one that has just restarted."""
+    script = "from icsl_stream.service.cluster import *\nfrom icsl_stream.settings import *\n"
+    script += "cluster = Cluster(load_settings())\n"
+    script += "print({cluster.commits([('t', 0)])['t', 0] for _ in range(30)})"
+    with apache_kafka(tmp_path, free_port()) as address:
+        env = os.environ | {"ICSL_BROKERS": address}
+        printed = subprocess.check_output([sys.executable, "-c", script], env=env, text=True)
+    assert printed.strip() == "{Commit(offset=0, note='')}"
