@@ -5,7 +5,6 @@ from icsl_stream.memory.dual import DualMemory
 from icsl_stream.memory.prototypes import PrototypeMemory
 from icsl_stream.memory.reservoir import ReservoirMemory
 from icsl_stream.memory.retrieval import RetrievalMemory
-from icsl_stream.memory.shrinking import ShrinkingMemory
 from icsl_stream.memory.space import Space
 from icsl_stream.memory.uncertainty import UncertaintyMemory
 from icsl_stream.memory.window import WindowMemory
@@ -28,4 +27,6 @@ def make_memory(name: MemoryName, short_size: int, long_size: int, columns: Colu
         case "retrieval":
             return RetrievalMemory(short_size, long_size, Space(columns))
         case "shrinking":
+            from icsl_stream.memory.shrinking import ShrinkingMemory  # River takes a second
+
             return ShrinkingMemory(short_size, long_size, Space(columns))
