@@ -107,8 +107,10 @@ class Keeper:
         return {"imported": len(history), "skipped": len(rows) - len(history)}
 
     def _forget(self, ids: list[str]) -> Answer:
-        stages = {key: self._ledger.erase(key) for key in dict.fromkeys(ids)}
-        remembered = self._predictor.forget(set(stages), Stage.LEARNED in stages.values())
-        found = [key in remembered or stages[key] is not None for key in ids]
-        self._counts.forgotten += len(remembered.union(k for k in stages if stages[k] is not None))
-        return {"found": found}
+        entries = {key: entry for key in ids if (entry := self._ledger.erase(key))}
+        learned = {entry.row for entry in entries.values() if entry.stage is Stage.LEARNED}
+        remembered = self._learner.find(set(ids))
+        self._predictor.forget(ids, sorted(learned.union(remembered)))
+        held = {*entries, *remembered.values()}
+        self._counts.forgotten += len(held)
+        return {"found": [key in held for key in ids]}

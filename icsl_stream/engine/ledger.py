@@ -100,13 +100,11 @@ class Ledger:
     def pop_unripe(self) -> tuple[str, Entry | None]:
         return self._redeem(self._tickets.pop_unripe())
 
-    def erase(self, key: str) -> Stage | None:
-        """Returns the stage that the id was at."""
-        if not (entry := self._get(key)):
-            return None
-        self._remove(key, entry)
-        self._tickets.blank(key, entry.page)
-        return entry.stage
+    def erase(self, key: str) -> Entry | None:
+        if entry := self._get(key):
+            self._remove(key, entry)
+            self._tickets.blank(key, entry.page)
+        return entry
 
     def save(self) -> None:
         self._entries.update(self._open)

@@ -105,15 +105,14 @@ class Predictor:
         self.observers = observers
         counts.imported += len(rows)
 
-    def forget(self, keys: set[str], were_learned: bool) -> set[str]:
-        """Returns those that the memory held. A model's fits can outlast a row that has left."""
+    def forget(self, keys: list[str], rows: list[int]) -> None:
+        """`rows` may have left the memory already, since a model's fits can outlast them."""
         self.flush()
         for key in keys:
             self.watch.forget(key)
-        if (rows := self.learner.find(keys)) or were_learned:
+        if rows:
             self._answerer.forget()
-            self.learner.forget(list(rows), self._revision)
-        return set(rows.values())
+            self.learner.forget(rows, self._revision)
 
     def take_predictions(self) -> list[Prediction]:
         """Answer what is still open. Predictions come in the order of their events."""

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from icsl_stream.messages.binary import unpack
+from tests.support.driver import command
 from tests.support.log import Logs, new_table
 from tests.support.stored import memories
 
@@ -22,3 +23,6 @@ def test_stored_state_opens_and_carries_on(tmp_path, name):
     assert (counts.events, counts.labels_seen, counts.pending) == (112, 112, 0)
     assert (last["id"], last["status"], last["label"]) == ("early", "ok", "down")
     assert len(memories(processor.journal.table)["default"]) == 112
+    logs.add_input([command("forget", ids=["5"])], topic_id="later")
+    logs.run(processor)
+    assert 5 not in [row.index for row in memories(processor.journal.table)["default"]]
