@@ -18,6 +18,7 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, ClusterMetadata, OffsetSpec
 
 from icsl_stream.errors import IcslError, SetbackError
+from icsl_stream.service.coordinator import patiently
 from icsl_stream.service.diagnosis import explain_failure
 from icsl_stream.service.security import check_security, librdkafka_security
 from icsl_stream.service.topics import Topics
@@ -25,6 +26,7 @@ from icsl_stream.settings import Settings
 
 CONNECT_TIMEOUT_S = 5
 REQUEST_TIMEOUT_S = 30
+PATIENCE_S = 30  # with a coordinator
 
 Partition = tuple[str, int]
 
@@ -121,6 +123,16 @@ class Cluster:
             )
         return commits
 
+    def members(self) -> list[Any]:
+        """Of the workers' group."""
+
+        def ask() -> list[Any]:
+            group = self.topics.group
+            found = self.admin.describe_consumer_groups([group], request_timeout=REQUEST_TIMEOUT_S)
+            return found[group].result().members
+
+        return patiently(ask, PATIENCE_S)
+
     def trim(self, partition: Partition, offset: int) -> None:
         """Delete all before `offset`, in the background. A failure only costs disk."""
 
@@ -141,7 +153,7 @@ class Cluster:
         group = {"group.id": self.topics.group, "enable.auto.commit": False}
         wanted = [TopicPartition(*partition) for partition in partitions]
         with closing(Consumer(client_config(self.settings) | group)) as consumer:
-            return consumer.committed(wanted, REQUEST_TIMEOUT_S)
+            return patiently(lambda: consumer.committed(wanted, REQUEST_TIMEOUT_S), PATIENCE_S)
 
     def _describe(self, topics: list[str]) -> list[Any]:
         if not topics:

@@ -38,8 +38,7 @@ class Commander:
         self._topic, self._stream, self._timeout_s = topics.commands, stream, timeout_s
         replies = cluster.end_offsets(cluster.partitions(topics.replies))
         taken_ms = cluster.latest_timestamps(cluster.partitions(*topics.inputs))
-        group = cluster.admin.describe_consumer_groups([topics.group])[topics.group].result()
-        if not group.members:
+        if not cluster.members():
             raise IcslError("no worker is running: start `icsl worker`")
         self._earliest_ms = first_timestamp(0, taken_ms)
         self._publisher = Publisher(cluster.settings, REQUEST_TIMEOUT_S)

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from icsl_stream.service.alert_feed import Alerts
-from icsl_stream.service.cluster import REQUEST_TIMEOUT_S, Cluster
+from icsl_stream.service.cluster import Cluster
 from icsl_stream.service.feeds import Scores
 from icsl_stream.service.lag import Lag, read_lag
 
@@ -40,10 +40,7 @@ def read_status(cluster: Cluster) -> dict[str, Any]:
 
 def read_members(cluster: Cluster, lag: Lag) -> list[Member]:
     topics, members = cluster.topics, []
-    answers = cluster.admin.describe_consumer_groups(
-        [topics.group], request_timeout=REQUEST_TIMEOUT_S
-    )
-    for member in answers[topics.group].result().members:
+    for member in cluster.members():
         own = member.assignment.topic_partitions
         numbers = sorted(at.partition for at in own if at.topic == topics.ordered)
         routes = any(at.topic in topics.inputs for at in own)

@@ -1,10 +1,10 @@
-import os
-import subprocess
-import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from confluent_kafka.admin import ConfigResource, NewPartitions
 
+from icsl_stream.service.cluster import Cluster
+from icsl_stream.settings import Settings
 from tests.support.broker import apache_kafka
 from tests.support.processes import error_of, free_port, icsl, wait_for
 
@@ -73,12 +73,13 @@ def test_more_replicas_than_brokers_is_refused(deployment):
 
 
 @pytest.mark.usefixtures("brokers")  # skips where no Kafka can be started
-def test_commits_can_be_read_while_the_coordinator_is_loading(tmp_path):
+def test_a_group_can_be_asked_about_while_its_coordinator_is_loading(tmp_path):
     """As it is on a new broker, and on one that has just restarted."""
-    script = "from icsl_stream.service.cluster import *\nfrom icsl_stream.settings import *\n"
-    script += "cluster = Cluster(load_settings())\n"
-    script += "print({cluster.commits([('t', 0)])['t', 0] for _ in range(30)})"
-    with apache_kafka(tmp_path, free_port()) as address:
-        env = os.environ | {"ICSL_BROKERS": address}
-        printed = subprocess.check_output([sys.executable, "-c", script], env=env, text=True)
-    assert printed.strip() == "{Commit(offset=0, note='')}"
+
+    def ask(number):
+        cluster = Cluster(Settings(brokers=address, prefix=f"p{number}"))
+        return cluster.commits([("t", 0)])["t", 0].offset if number % 2 else len(cluster.members())
+
+    with apache_kafka(tmp_path, free_port()) as address, ThreadPoolExecutor(16) as threads:
+        Cluster(Settings(brokers=address))  # waits for the broker
+        assert set(threads.map(ask, range(200))) == {0}

@@ -8,12 +8,12 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 
 from icsl_stream.errors import IcslError, StoredFormatError
-from icsl_stream.models.builtin import gate
 from icsl_stream.models.sequence.config import SequenceConfig
 from icsl_stream.models.sequence.network import SequenceNetwork
+from icsl_stream.settings.weights import GATE_KEY, SEQUENCE_KEY
 
 FORMAT_VERSION = 1  # also covers the encoding, which the weights depend on
-METADATA_KEY = "icsl-sequence"
+METADATA_KEY = SEQUENCE_KEY
 SHIPPED = Path(__file__).with_name("default.safetensors")
 
 
@@ -52,7 +52,7 @@ def read_config(path: Path) -> SequenceConfig:
         raise IcslError(f"cannot read the checkpoint {path}: {error}") from None
     except SafetensorError:
         raise _corrupt(path, "it is cut short, or not a safetensors file") from None
-    if gate.METADATA_KEY in metadata:
+    if GATE_KEY in metadata:
         raise IcslError(
             f"{path} is a gate for --model builtin, not a sequence model: "
             "train one with `icsl train --arch neox`"
