@@ -2,7 +2,7 @@
 FROM python:3.11-slim
 
 RUN --mount=type=bind,target=/source \
-    pip install --no-cache-dir /source \
+    pip install --no-cache-dir '/source[sequence]' \
     && useradd --uid 10001 --create-home icsl \
     && install -d -o icsl /data
 
