@@ -5,13 +5,14 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks.alerts import cost, detection, quiet, real
+from benchmarks.alerts import cost, detection, quiet, real, share
 
 PARTS = {
     "detection": detection.run,
     "quiet": quiet.run,
     "real": lambda: real.run(arguments.streams),
     "cost": cost.run,
+    "share": lambda: share.run(arguments.streams),
 }
 
 parser = ArgumentParser(description=__doc__)
