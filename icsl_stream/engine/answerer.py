@@ -33,10 +33,11 @@ class Answerer:
         if not learner.context_classes:
             return [self._guess(seen) for seen in asked]
         ids, entries, times = zip(*asked, strict=True)
+        settled = learner.settled
         queries = Queries(
             as_matrix([entry.vector for entry in entries]),
-            np.array([entry.born - learner.settled for entry in entries]),
-            np.array([-1 if entry.row < 0 else entry.row - learner.settled for entry in entries]),
+            np.array([entry.born - settled for entry in entries]),
+            np.array([-1 if entry.row < 0 else entry.row - settled for entry in entries]),
         )
         model, answers, failure = self._ask(queries)
         status: Status = "fallback" if failure else "ok"

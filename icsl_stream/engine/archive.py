@@ -28,9 +28,8 @@ class Archive:
         runs = self._runs.stored(list[Row])
         self._run_starts = [run[0].index for run in runs]
         self._end += sum(map(len, runs))
-        return Rows.joined([Rows.of([]), *self._pages.stored(Rows)]), [
-            row for run in runs for row in run
-        ]
+        pages = [Rows.of([]), *self._pages.stored(Rows)]  # all rows may have been forgotten
+        return Rows.joined(pages), [row for run in runs for row in run]
 
     def touch(self, indexes: Iterable[int]) -> None:
         """These rows have changed, or left."""

@@ -1,21 +1,18 @@
 """Carries out the commands that manage a stream's memory."""
 
 from collections import Counter
-from typing import Any
 
 from msgspec.json import encode
 
 from icsl_stream.engine.ledger import Allowance, Entry, Ledger, Stage, digest
 from icsl_stream.engine.predictor import Predictor
 from icsl_stream.errors import BadRecordError
-from icsl_stream.messages.commands import Command, PastRow
+from icsl_stream.messages.commands import Answer, Command, PastRow
 from icsl_stream.messages.labels import LabelValue
 from icsl_stream.messages.outputs import Outputs, Reply
 from icsl_stream.settings import StreamSettings
 
 PAGE_BYTES = 2 << 20  # of an export
-
-Answer = dict[str, Any]
 
 
 class Keeper:

@@ -33,7 +33,6 @@ class Predictor:
         self.watch = Watch(draft, self.head, self.learner, settings, self.alerts)
         self.observers: list[Observer] = [self.watch]
         self._counts, self._settings = self.head.counts, settings
-        self._explains_all = settings.reasons
         self._asked: list[Seen] = []
         self._labelled: list[Seen] = []
         self._new_rows: list[Row] = []
@@ -48,7 +47,7 @@ class Predictor:
         counts.events += 1
         counts.pending += 1
         self._asked.append((event_id, entry, now_ms))
-        if explain or self._explains_all:
+        if explain or self._settings.reasons:
             self.flush()
             self._predictions[-1].reasons = self._answerer.explain(entry.vector, entry.predicted)
         elif len(self._asked) >= MAX_QUERIES:

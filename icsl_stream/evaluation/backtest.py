@@ -71,16 +71,15 @@ def backtest(
         _run(predictor, batch, waiting)
         predictions = predictor.take_predictions()
         truths, ids = feed.take(len(predictions))
+        labels = [record for record in batch if isinstance(record, Label)]
         # The feed gives all labels as text, and so they come back.
-        arrived: list[Any] = [
-            r.label for r in batch if isinstance(r, Label) and type(r) is not Correction
-        ]
+        arrived: list[Any] = [each.label for each in labels if type(each) is not Correction]
         answers: list[Any] = [p.label for p in predictions]
         scorer.add(truths, answers, [p.probabilities for p in predictions])
         scorer.add_baselines(truths, [p.labels_seen for p in predictions], arrived)
         if on_predictions:
             on_predictions(predictions, truths, ids)
-        result.events += len(predictions)
+        result.events += len(batch) - len(labels)
         result.labels_seen += len(arrived)
         result.predictions += len(predictions)
         result.fallbacks += [p.status for p in predictions].count("fallback")

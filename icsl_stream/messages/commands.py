@@ -11,6 +11,7 @@ from icsl_stream.messages.inputs import Source, id_of, is_stream_name, label_of
 from icsl_stream.messages.parsing import parse_object
 
 Action = Literal["show", "export", "import", "forget", "reset"]
+Answer = dict[str, Any]
 
 
 class PastRow(Struct, array_like=True, gc=False):

@@ -77,9 +77,7 @@ def require_usable_topics(cluster: Cluster) -> None:
     topics = cluster.topics
     topics.codecs  # noqa: B018  (refuses the registry's files, if they are bad)
     for name in sorted(cluster.topics_ever_read() - {*topics.inputs, *topics.declared}):
-        if name in cluster.metadata.topics and (
-            unread := count_unrouted(cluster, cluster.partitions(name))
-        ):
+        if unread := count_unrouted(cluster, cluster.partitions(name)):
             log.warning("%s is no longer in the settings, and has %d unread records", name, unread)
 
 

@@ -14,7 +14,7 @@ from msgspec.json import encode
 
 from icsl_stream.errors import IcslError
 from icsl_stream.messages.columns import Columns
-from icsl_stream.messages.commands import Action, Command, PastRow
+from icsl_stream.messages.commands import Action, Answer, Command, PastRow
 from icsl_stream.messages.labels import Classes
 from icsl_stream.service.cluster import REQUEST_TIMEOUT_S, Cluster
 from icsl_stream.service.publisher import Message, Publisher
@@ -22,8 +22,6 @@ from icsl_stream.service.reader import Reader
 from icsl_stream.service.replay import first_timestamp
 
 AHEAD = 4  # commands that may be unanswered at once
-
-Answer = dict[str, Any]
 
 
 class RefusedError(IcslError):

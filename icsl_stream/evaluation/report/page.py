@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from icsl_stream.evaluation.result import Evaluation
 from icsl_stream.scores.counts import WARM_UP
 from icsl_stream.scores.curve import Curve
 from icsl_stream.scores.tally import Tally
+from icsl_stream.templating import templates_of
 
 MAX_CLASSES = 50  # in the confusion matrix; the rarer ones share a row and a column
 MAX_ALERTS = 200
@@ -16,13 +16,7 @@ MAX_ALERTS = 200
 
 def render_report(result: Evaluation, title: str, setup: dict[str, str]) -> str:
     """`setup` describes the run, such as {"Model": "builtin"}."""
-    templates = Environment(
-        loader=PackageLoader(__package__, "templates"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    templates = templates_of(__package__)
     tally, baselines = result.scorer.tally, result.scorer.baselines
     tallies = {"majority": baselines.majority, "last": baselines.last_label, "model": tally}
     curves = {name: _points(each.curve, result.events) for name, each in tallies.items()}

@@ -8,13 +8,14 @@ from importlib.resources import files
 from time import time
 
 from aiohttp import web
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from jinja2 import Template
 
 from icsl_stream.service.cluster import Cluster
 from icsl_stream.service.monitor.cached import Cached
 from icsl_stream.service.page.survey import Findings, Survey
 from icsl_stream.service.page.view import choose, classes_of
 from icsl_stream.service.wording import ago, percent, spans
+from icsl_stream.templating import templates_of
 
 FRESH_S = 3
 PATIENCE_S = 2
@@ -73,13 +74,7 @@ async def _asset(request: web.Request) -> web.Response:
 
 @cache
 def _template() -> Template:
-    templates = Environment(
-        loader=PackageLoader(__package__, "templates"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    templates = templates_of(__package__)
     templates.filters |= {
         "ago": ago,
         "classes": classes_of,
