@@ -147,7 +147,7 @@ class Driver:
             step.outputs.dead_letters += refused
             for message in output_messages(step.outputs, self._topics):
                 self._publish(message)
-            if not (self._engine.is_expiring or self._engine.is_behind):
+            if not self._engine.is_expiring:
                 return
             records, refused = [], []
 

@@ -1,6 +1,6 @@
 """The step function over many streams."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from math import inf
@@ -17,7 +17,7 @@ from icsl_stream.engine.stream import Stream
 from icsl_stream.errors import StoredFormatError
 from icsl_stream.messages.binary import unpack
 from icsl_stream.messages.commands import Command
-from icsl_stream.messages.inputs import Tick
+from icsl_stream.messages.inputs import Arrival, Tick
 from icsl_stream.messages.outputs import DeadLetter, Outputs, Reply
 from icsl_stream.models.factory import ModelFactory
 from icsl_stream.models.guarded import Guarded
@@ -40,6 +40,7 @@ class Step:
     changes: Changes
     outputs: Outputs
     counts: dict[str, Counts]  # of the streams that changed
+    removed: Collection[str] = ()  # empty streams that have given up their places
 
 
 class Engine:
@@ -76,17 +77,17 @@ class Engine:
     @property
     def is_expiring(self) -> bool:
         """Whether more has come due than the last step could do."""
-        return bool(self._agenda.expiry.passed or self._agenda.ripening.passed or self.is_behind)
+        return bool(self._agenda.expiry.passed or self._agenda.ripening.passed or self.held_up)
 
     @property
-    def is_behind(self) -> bool:
-        """Whether records wait behind a long job. Further ones would only join them."""
-        return bool(self._backlog.streams)
+    def held_up(self) -> Collection[str]:
+        """The streams whose records wait behind a long job. Further ones would only join them."""
+        return self._backlog.streams
 
     def counts(self) -> dict[str, Counts]:
         return {head.stream: head.counts for head in self._heads()}
 
-    def step(self, records: Iterable[Record | Tick]) -> Step:
+    def step(self, records: Iterable[Record | Tick | Arrival]) -> Step:
         outputs, allowance, heads = Outputs(), Allowance(EXPIRIES_PER_STEP), []
         groups, ripening = self._by_stream(records, outputs), self._agenda.ripening.passed
         names = dict.fromkeys([*self._backlog.streams, *groups, *islice(ripening, WOKEN_PER_STEP)])
@@ -110,17 +111,19 @@ class Engine:
             self.cache.take(name)
 
     def _by_stream(
-        self, records: Iterable[Record | Tick], outputs: Outputs
+        self, records: Iterable[Record | Tick | Arrival], outputs: Outputs
     ) -> dict[str, list[Record]]:
         """Streams are independent, so each runs in one go and few need be in RAM."""
         groups: dict[str, list[Record]] = {}
-        tick_ms = self._preamble.tick_ms
+        tick_ms, own_tick_ms = self._preamble.tick_ms, 0
         for record in records:
+            if isinstance(record, Arrival):
+                own_tick_ms = record.tick_ms
+                continue
             if isinstance(record, Tick):
                 tick_ms = max(tick_ms, record.time_ms)
                 continue
-            if record.time_ms < tick_ms:
-                record.time_ms = tick_ms
+            record.time_ms = max(record.time_ms, tick_ms, own_tick_ms)
             if record.stream in groups:
                 groups[record.stream].append(record)
             elif record.stream in self._streams or self._admit(record, outputs):

@@ -36,6 +36,7 @@ class Entry(Struct, array_like=True, gc=False):
     texts: tuple[str, ...] = ()  # while waiting
     page: int = 0  # of its ticket
     has_whole_id: bool = False
+    time_ms: int = 0  # the event's own time; 0 where it has none
 
     def id(self, key: str) -> str | int:
         """As the event had it."""

@@ -43,7 +43,7 @@ class Predictor:
     ) -> None:
         counts = self._counts
         entry.position, entry.born = counts.events, counts.labels_seen
-        entry.last_label = self.head.last_label
+        entry.last_label, entry.time_ms = self.head.last_label, now_ms
         counts.events += 1
         counts.pending += 1
         self._asked.append((event_id, entry, now_ms))

@@ -12,8 +12,11 @@ AlertKind = Literal[
     "labels_stalled",
     "labels_late",
     "waiting_cap",
+    "feature_cap",
+    "ids_reused",
     "model_unavailable",
     "input_lost",
+    "settings_differ",
 ]
 AlertState = Literal["firing", "resolved"]
 

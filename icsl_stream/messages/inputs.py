@@ -73,6 +73,13 @@ class Tick(Struct):
     time_ms: int
 
 
+class Arrival(Struct):
+    """Says of the records that follow it when they were routed, and which tick came before them."""
+
+    arrived_ms: int
+    tick_ms: int
+
+
 def decode_event(source: Source) -> Event:
     body = parse_object(source.value)
     stream, event_id = _stream(body), id_of(body)

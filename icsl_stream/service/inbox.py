@@ -5,7 +5,7 @@ brings all its rows at once.
 """
 
 from collections import OrderedDict, deque
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
 from msgspec import Struct, field
@@ -41,6 +41,7 @@ class Waiting:
     cursor: Cursor  # just before its envelope
     repeats: dict[tuple[str, int], int]  # input offsets up to these were routed before
     labels_topic: str
+    arrived_ms: int
 
     @property
     def size(self) -> int:
@@ -64,7 +65,8 @@ class Inbox:
     def __bool__(self) -> bool:
         return bool(self._queues)
 
-    def add(self, offset: int, envelope: Envelope) -> None:
+    def add(self, offset: int, envelope: Envelope, arrived_ms: int) -> None:
+        """`arrived_ms` is the envelope's own timestamp, which says when it was routed."""
         before = Cursor(offset, self.cursor.tick_ms, self.cursor.routed)
         routed, repeats = dict(before.routed), {}
         for span in envelope.spans:
@@ -74,19 +76,21 @@ class Inbox:
             routed[origin] = max(last, span.last)
         for run in envelope.runs:
             if offset >= self._behind.get(run.stream, self._end):
-                waiting = Waiting(run, before, repeats, envelope.labels_topic)
+                waiting = Waiting(run, before, repeats, envelope.labels_topic, arrived_ms)
                 self._queues.setdefault(run.stream, deque()).append(waiting)
                 self._behind.setdefault(run.stream, offset)
                 self.size += waiting.size
         self.cursor = Cursor(offset + 1, max(before.tick_ms, envelope.tick_ms), routed)
         self._end = max(self._end, offset + 1)
 
-    def take(self) -> Iterator[Waiting]:
-        """One batch. With many streams waiting it is larger, since `progress` names them all."""
+    def take(self, held_up: Container[str]) -> Iterator[Waiting]:
+        """One batch, of the streams that are not `held_up`. With many streams waiting it is
+        larger, since `progress` names them all."""
         records, room = max(BATCH_RECORDS, len(self._queues)), BATCH_BYTES
-        while self._queues and records > 0 and room > 0:
-            stream, queue = self._queues.popitem(last=False)
-            share = BATCH_RECORDS
+        for stream in [stream for stream in self._queues if stream not in held_up]:
+            if records <= 0 or room <= 0:
+                return
+            queue, share = self._queues.pop(stream), BATCH_RECORDS
             while queue and share > 0 and room > 0:
                 waiting = queue.popleft()
                 self._behind[stream] = waiting.cursor.offset + 1

@@ -66,7 +66,7 @@ class Learning(Duty):
         for fetched in fetcher.fetch(self._loads(), waits=is_idle):
             processor = self._open[fetched.partition[1]]
             for source in fetched.sources:
-                processor.inbox.add(source.offset, read_envelope(source.value))
+                processor.inbox.add(source.offset, read_envelope(source.value), source.time_ms)
                 processor.reporter.came(source.offset, source.time_ms)
         self.reports.note_lag()
         began = monotonic()

@@ -8,7 +8,7 @@ from icsl_stream.engine.engine import Engine
 from icsl_stream.errors import IcslError
 from icsl_stream.messages.binary import pack, unpack
 from icsl_stream.messages.commands import Command
-from icsl_stream.messages.inputs import Event, Label, Tick
+from icsl_stream.messages.inputs import Arrival, Event, Label, Tick
 from icsl_stream.messages.outputs import DeadLetter
 from icsl_stream.models.large.together import together
 from icsl_stream.service.inbox import Inbox, Progress
@@ -57,7 +57,7 @@ class Processor:
     def step(self) -> tuple[list[Message], list[Message]]:
         """Work through one batch. Returns its journal parts, and its outputs."""
         refused: list[DeadLetter] = []
-        records = [] if self.engine.is_behind else list(self._take(refused))
+        records = list(self._take(refused))
         self.progress = self.inbox.progress()
         step = self.engine.step([*records, Tick(self.progress.start.tick_ms)])
         step.outputs.dead_letters += refused
@@ -71,13 +71,10 @@ class Processor:
         ]
         return parts, outputs
 
-    def _take(self, refused: list[DeadLetter]) -> Iterator[Event | Label | Command]:
-        for waiting in self.inbox.take():
-            sources, tick_ms = waiting.sources(), waiting.cursor.tick_ms
-            for source in sources:
-                if source.time_ms < tick_ms:  # the engine hears of a tick once no stream is behind
-                    source.time_ms = tick_ms
-            yield from self._topics.codecs.decode(sources, waiting.labels_topic, refused)
+    def _take(self, refused: list[DeadLetter]) -> Iterator[Arrival | Event | Label | Command]:
+        for waiting in self.inbox.take(self.engine.held_up):
+            yield Arrival(waiting.arrived_ms, waiting.cursor.tick_ms)
+            yield from self._topics.codecs.decode(waiting.sources(), waiting.labels_topic, refused)
 
 
 def run_round(processors: Iterable[Processor], publisher: Publisher) -> None:

@@ -131,7 +131,7 @@ def test_after_a_reset_of_many_steps_a_stream_is_as_new_and_others_are_untouched
     driver.run(*prequential(ROWS[:30], LABELS[:30], stream="other"))
     driver.predictions.clear()
     driver.run(command("reset"), *again)
-    assert driver.engine.is_behind
+    assert driver.engine.held_up
     driver.restart()
     driver.settle()
     assert_same_answers(driver.predictions, Driver().run(*again))

@@ -77,7 +77,7 @@ class Logs:
         ordered, inbox = self.values[TOPICS.ordered], processor.inbox
         while inbox.cursor.offset < len(ordered) or processor.has_work:
             for at in range(inbox.cursor.offset, len(ordered))[:envelopes_per_round]:
-                inbox.add(at, read_envelope(ordered[at]))
+                inbox.add(at, read_envelope(ordered[at]), arrived_ms=0)
             run_round([processor], self)
             self.first = processor.journal.mark.snapshots.base
         return processor
