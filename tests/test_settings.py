@@ -42,3 +42,9 @@ def test_a_bad_setting_is_named(tmp_path, text, message):
     (tmp_path / "icsl.toml").write_text(text)
     with pytest.raises(IcslError, match=message):
         load_settings(tmp_path / "icsl.toml")
+
+
+def test_repeats_are_refused_by_default_and_their_setting_needs_no_topic(monkeypatch):
+    assert load_settings().events.repeats == "refuse"
+    monkeypatch.setenv("ICSL_EVENTS_REPEATS", "replace")
+    assert load_settings().events.repeats == "replace"

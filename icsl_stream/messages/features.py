@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from math import hypot
 from typing import Any
+from unicodedata import normalize
 
 from icsl_stream.errors import BadRecordError
 
@@ -12,6 +13,7 @@ MAX_DEPTH = 16
 MAX_NAME_CHARS = 256
 # Larger values are sentinels or overflows, and their squares would not fit a model's floats.
 LARGEST_NUMBER = 1e30
+MAX_CATEGORY_CHARS = 100  # longer text is prose, whose spellings are not worth comparing
 
 _WORDS: dict[str, float | None] = {
     "true": 1.0,
@@ -34,6 +36,23 @@ def read_text(text: str) -> float | str | None:
     if "_" in text:
         return text.strip()
     return number if abs(number) < LARGEST_NUMBER else None
+
+
+def category_key(text: str) -> str:
+    """The text by which categories compare. It ignores letter case, Unicode form and a final
+    period, but a single letter keeps its case: `m` and `M` are often different codes.
+
+    >>> [category_key(text) for text in ("Fraud", "FRAUD.", "\\uff26raud", "m", "M")]
+    ['fraud', 'fraud', 'fraud', 'm', 'M']
+    """
+    if len(text) > MAX_CATEGORY_CHARS:
+        return text
+    key = normalize("NFKC", text).rstrip("\0")  # the padding of fixed-width exports
+    if key[-1:] == "." and key[-2:-1] not in ".\0":  # an ellipsis stays whole
+        key = key[:-1]
+    if len(key) < 2:
+        return key
+    return key.lower() if key.isascii() else normalize("NFKC", key.casefold())
 
 
 def flatten(features: dict[str, Any]) -> Features:

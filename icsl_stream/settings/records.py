@@ -32,6 +32,8 @@ class EventSettings(InputSettings, frozen=True):
     features: Name | None = None  # the field that holds them, if they are not the whole value
     ignore: Names = ()
     categories: Names = ()
+    # What an id that comes again with other features is: a mistake, or a new version of its event.
+    repeats: Literal["refuse", "replace"] = "refuse"
 
 
 class LabelSettings(InputSettings, frozen=True):

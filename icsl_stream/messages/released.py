@@ -1,0 +1,70 @@
+"""The first release's reading of an event's features.
+
+That release remembered an event by the digest of its encoded features. An event that comes again
+can only be recognised by reading it the same way, so this module must not follow later changes.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from icsl_stream.messages.features import Features
+from icsl_stream.messages.inputs import Event, Source
+from icsl_stream.messages.names import find, name_matcher
+from icsl_stream.messages.parsing import FRAMED, parse_object
+from icsl_stream.messages.selection import ignored_fields
+from icsl_stream.settings.topics import TopicSettings
+
+_LARGEST_NUMBER = 1e30
+_WORDS: dict[str, float | None] = {
+    "true": 1.0,
+    "false": 0.0,
+    **dict.fromkeys(["", "n/a", "#n/a", "na", "null", "none", "?", "-"]),
+}
+
+
+def released_features(event: Event, settings: TopicSettings) -> Features:
+    """What the first release would have made of the event's record.
+
+    It is exact but for Debezium's dates, times and variable decimals in Avro, which cannot be
+    read again without the registry.
+    """
+    if event.source is None:
+        return event.features
+    is_ignored = name_matcher(ignored_fields(settings))
+    is_category = name_matcher(settings.events.categories)
+    features: Features = {}
+    for name, sent in _leaves(_as_sent(event.source, settings), ""):
+        if is_ignored(name) or (value := _read(sent)) is None:
+            continue
+        if is_category(name) and not isinstance(value, str):
+            value = f"#{value + 0.0}".removesuffix(".0")
+        features[name] = value
+    return features
+
+
+def _as_sent(source: Source, settings: TopicSettings) -> Any:
+    if source.translation is None:
+        return parse_object(source.value).get("features")
+    if source.topic not in settings.events.topic or (source.value or FRAMED).startswith(FRAMED):
+        return parse_object(source.translation.features)
+    body = parse_object(source.value)
+    return find(body, settings.events.features) if settings.events.features else body
+
+
+def _leaves(values: Any, prefix: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(values, dict | list):
+        for key, value in values.items() if isinstance(values, dict) else enumerate(values):
+            yield from _leaves(value, f"{prefix}{key}.")
+    elif values is not None:
+        yield prefix[:-1], values
+
+
+def _read(value: str | float) -> float | str | None:
+    try:
+        number = float(value)
+    except ValueError:
+        text = str(value).strip()
+        return _WORDS.get(text.lower(), text)
+    if isinstance(value, str) and "_" in value:
+        return value.strip()
+    return number if abs(number) < _LARGEST_NUMBER else None
