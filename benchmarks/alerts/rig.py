@@ -9,7 +9,7 @@ from icsl_stream.engine.head import Head
 from icsl_stream.engine.ledger import Entry, Stage
 from icsl_stream.engine.store import Draft, MemoryStore
 from icsl_stream.engine.watch import Watch
-from icsl_stream.messages.columns import Columns
+from icsl_stream.messages.binary import pack, unpack
 from icsl_stream.settings import StreamSettings
 
 
@@ -17,45 +17,94 @@ class Rig:
     """Ids are row numbers. A column whose name starts with "text" holds hashes of categories."""
 
     def __init__(self, names=(), classes=("a", "b")):
-        columns = Columns([(name, name.startswith("text")) for name in names], limit=10_000)
         self.learner = SimpleNamespace(
-            columns=columns, classes=SimpleNamespace(names=classes), context_classes=0
+            columns=SimpleNamespace(known=[]),
+            classes=SimpleNamespace(names=list(classes)),
+            context_classes=0,
         )
-        head = Head("s")
-        self._alerts, self._events, self._labels = Alerts(head), 0, 0
-        self.watch = Watch(Draft(MemoryStore()), head, self.learner, StreamSettings(), self._alerts)
+        self.add_columns(names)
         self.alerts = []
+        self._events = 0
+        self._labels = 0
+        self._last_label = -1
+        self._store = MemoryStore()
+        self._start(Head("s"))
+
+    def add_columns(self, names):
+        self.learner.columns.known += [(name, name.startswith("text")) for name in names]
 
     def events(self, x, every_ms=0):
         """`x` is [rows, columns], with NaN for gaps."""
-        self.watch.answered(
-            [
-                (
-                    at,
-                    Entry(Stage.WAITING, position=at, born=at, vector=row.tobytes()),
-                    at * every_ms,
-                )
-                for at, row in enumerate(np.asarray(x, float), self._events)
-            ]
-        )
+        seen = []
+        for at, row in enumerate(np.asarray(x, float), self._events):
+            now_ms = at * every_ms
+            entry = Entry(Stage.WAITING, position=at, born=at, vector=row.tobytes(), time_ms=now_ms)
+            seen.append((at, entry, now_ms))
+        self.watch.answered(seen)
         self._events += len(x)
         return self._collect()
 
     def labels(self, labels, wrong):
-        """Classes must be numbered in the order in which they first come, as the engine does."""
+        """A wrong prediction is of the next class."""
+        labels = np.asarray(labels, int)
+        return self.predictions(labels, (labels + wrong) % len(self.learner.classes.names))
+
+    def predictions(self, labels, predicted, delay=0):
+        """Classes must be numbered in the order in which they first come, as the engine does.
+
+        Each label is taken to come `delay` events after its own.
+        """
+        labels = np.asarray(labels, int).tolist()
+        history = [self._last_label] * (delay + 1) + labels
+        rows = zip(labels, np.asarray(predicted, int).tolist(), history, strict=False)
         seen = []
-        for at, (label, is_wrong) in enumerate(zip(labels, wrong, strict=True), self._labels):
-            label = int(label)
-            predicted = label + bool(is_wrong)
-            entry = Entry(Stage.LEARNED, born=at, row=at, label=label, predicted=predicted)
+        for at, (label, guess, last_label) in enumerate(rows, self._labels):
+            entry = Entry(
+                Stage.LEARNED,
+                position=at,
+                born=max(0, at - delay),
+                row=at,
+                label=label,
+                predicted=guess,
+                last_label=last_label,
+            )
             seen.append((at, entry, 0))
             if label >= self.learner.context_classes:
                 self.watch.labelled(seen)
-                seen, self.learner.context_classes = [], label + 1
+                seen = []
+                self.learner.context_classes = label + 1
         self.watch.labelled(seen)
         self._labels += len(labels)
+        self._last_label = history[-1]
         return self._collect()
 
+    def keep_columns(self, kept):
+        self.watch.keep_columns(kept)
+        known = self.learner.columns.known
+        known[:] = [known[column] for column in kept]
+        return self._collect()
+
+    def keep_classes(self, kept):
+        self.watch.keep_classes(kept)
+        learner = self.learner
+        learner.classes = SimpleNamespace(names=[learner.classes.names[label] for label in kept])
+        learner.context_classes = sum(label < learner.context_classes for label in kept)
+        return self._collect()
+
+    def restart(self):
+        """Store the state and go on from that. Returns all that is stored."""
+        self.watch.save()
+        self._store.apply(self._draft.take_changes())
+        head = pack(self._head)
+        self._start(unpack(head, Head))
+        return head + b"".join(self._store.entries.values())
+
+    def _start(self, head):
+        self._head = head
+        self._draft = Draft(self._store)
+        self._alerts = Alerts(head)
+        self.watch = Watch(self._draft, head, self.learner, StreamSettings(), self._alerts)
+
     def _collect(self):
-        self.alerts = sorted(self.alerts + self._alerts.take(), key=lambda alert: alert.id)
+        self.alerts = self.alerts + self._alerts.take()
         return self.alerts

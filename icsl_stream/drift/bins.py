@@ -46,6 +46,18 @@ class Bins(Struct, array_like=True):
         self.known = np.pad(self.known, (0, len(self.texts) * CATEGORY_BITS // 8 - len(self.known)))
         self.revision += 1
 
+    def keep(self, columns: list[int]) -> None:
+        """Drop all other columns."""
+        pages = self.known.reshape(-1, CATEGORY_BITS // 8)
+        self.known = pages[np.isin(self.texts, columns)].ravel()
+        self.texts = np.flatnonzero(np.isin(columns, self.texts))
+        self.round = self.round[columns]
+        self.centre = self.centre[columns]
+        self.scale = self.scale[columns]
+        self.level = self.level.take(columns, 1)
+        self.fences = self.fences.take(columns, 1)
+        self.revision += 1
+
     def edges(self) -> np.ndarray:
         """[BINS + FENCES, columns]"""
         edges = self.centre + EDGES[:, None] * np.maximum(self.scale, 1e-300)

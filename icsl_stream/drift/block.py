@@ -72,6 +72,18 @@ class Block(Struct, array_like=True):
         self.counts = np.pad(self.counts, ((0, 0), room))
         self.last = np.pad(self.last, room, constant_values=_GAP_HASH)
 
+    def keep(self, columns: list[int], texts: np.ndarray) -> None:
+        """Drop all other columns. `texts` has the text columns, by their old numbers."""
+        text_stays = np.isin(texts, columns)
+        page, bit = np.divmod(self.met, CATEGORY_BITS)
+        new_page = text_stays.cumsum() - 1
+        self.met = (new_page[page] * CATEGORY_BITS + bit)[text_stays[page]]
+        sum_stays = np.isin(self.summed, columns)
+        self.summed = np.searchsorted(columns, self.summed[sum_stays])
+        self.sums = self.sums.compress(sum_stays, 1)
+        self.counts = self.counts.take(columns, 1)
+        self.last = self.last[columns]
+
     def all_sums(self) -> np.ndarray:
         sums = np.zeros((moments.SUMS, len(self.last)))
         sums[:, self.summed] = self.sums

@@ -1,5 +1,6 @@
 """A change, from its alert to its follow-up."""
 
+from itertools import compress
 from math import sqrt
 from typing import Any, Literal
 
@@ -14,12 +15,19 @@ from icsl_stream.messages.alerts import AlertKind
 WINDOW = 512  # records
 WINDOW_TRIALS = 20
 WINDOWS_TO_NORMAL = 6
+CLASSES_DROPPED = "The stream no longer has the classes of this alert."
 
 Outcome = Literal["ended", "new_normal"]
 
 
 def episode_figures(kind: AlertKind, number: int, since: Mark) -> dict[str, Any]:
     return {"episode": f"{kind}-{number}", **since.figures()}
+
+
+def cut_short(kind: AlertKind, number: int, since: Mark, outcome: str, message: str) -> Notice:
+    """The follow-up of an alert whose subject is no longer there to be watched."""
+    figures = episode_figures(kind, number, since) | {"outcome": outcome}
+    return Notice(kind, message, figures, "resolved")
 
 
 def window_trials(rise: Rise) -> float:
@@ -57,6 +65,15 @@ class Episode(Struct, array_like=True):
         if length >= WINDOW and (has_trials or length >= how.memory):
             self._close_window(how)
             self.window_start, self.tally = position, []
+
+    def renumber(self, numbers: dict[int, int]) -> None:
+        """`numbers` has the new number of each subject that stays."""
+        stays = [rise.subject in numbers for rise in self.rises]
+        self.tally = list(compress(self.tally, stays))
+        self.rises = list(compress(self.rises, stays))
+        for rise in self.rises:
+            rise.subject = numbers[rise.subject]
+        self.holds = [numbers[subject] for subject in self.holds if subject in numbers]
 
     def notice(self, message: str, **figures: Any) -> Notice:
         figures = self.figures | figures | episode_figures(self.kind, self.number, self.since)

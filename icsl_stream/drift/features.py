@@ -53,6 +53,23 @@ class FeatureMonitor(Monitor):
         block.clear(sums, running | (self.bins.level[COUNT] < least))
         return notices
 
+    def keep(self, kept: list[int], columns: list[Column]) -> list[Notice]:
+        """Drop all but the `kept` of the `columns`, and number those from 0."""
+        notices = self._keep(kept, "The stream no longer has the features of this alert.")
+        self.bins.keep([column for column in kept if column < len(self.bins.round)])
+        for episode in self.episodes:
+            names = {columns[kept[rise.subject]][0] for rise in episode.rises}
+            features = [each for each in episode.figures["features"] if each["name"] in names]
+            episode.figures = {"features": features, "feature_count": len(episode.rises)}
+        numbers = {str(old): new for new, old in enumerate(kept)}
+        habits = [(name.split(" "), habit) for name, habit in self.habits.items()]
+        self.habits = {
+            f"{change} {numbers[column]}": habit
+            for (change, column), habit in habits
+            if column in numbers
+        }
+        return notices
+
     def _learn(self, sums: np.ndarray, met: np.ndarray, running: np.ndarray) -> None:
         free, calm = np.ones_like(running), ~running
         free[self.held] = False

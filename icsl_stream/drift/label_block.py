@@ -17,6 +17,10 @@ def class_of(subject: int) -> int:
     return (subject - 1) // 2
 
 
+def subjects_of(label: int) -> tuple[int, int]:
+    return 1 + 2 * label, 2 + 2 * label
+
+
 def is_error(subject: int) -> bool:
     return subject == ERROR or subject % 2 == 1
 
@@ -28,6 +32,14 @@ class LabelBlock(Struct, array_like=True):
     @property
     def classes(self) -> int:
         return max(self.codes) // OUTCOMES + 1
+
+    def keep(self, kept: list[int]) -> None:
+        """Drop the labels of all but the `kept` classes, and number those from 0."""
+        numbers = {old: new for new, old in enumerate(kept)}
+        labels = [divmod(code, OUTCOMES) for code in self.codes]
+        self.codes = [
+            OUTCOMES * numbers[label] + outcome for label, outcome in labels if label in numbers
+        ]
 
     def hits(self, classes: int, told: dict[int, float]) -> np.ndarray:
         """[subjects, signals]. In the whole error, the classes in `told` count at that rate."""

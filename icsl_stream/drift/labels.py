@@ -4,7 +4,7 @@ import numpy as np
 from msgspec import field
 
 from icsl_stream.drift import label_words as words
-from icsl_stream.drift.episode import Episode
+from icsl_stream.drift.episode import CLASSES_DROPPED, Episode
 from icsl_stream.drift.evidence import Sensitivity
 from icsl_stream.drift.label_block import (
     CLASS_ERRORS,
@@ -15,6 +15,7 @@ from icsl_stream.drift.label_block import (
     LabelBlock,
     class_of,
     is_error,
+    subjects_of,
 )
 from icsl_stream.drift.monitor import Monitor
 from icsl_stream.drift.notice import Notice
@@ -46,6 +47,11 @@ class LabelMonitor(Monitor):
             notices += self._errors([r for r in errors if r.signal == UP], of_mix, names, ms)
             notices += self._shares([rise for rise in rises if rise not in errors], names, ms)
         return notices
+
+    def keep(self, kept: list[int]) -> list[Notice]:
+        """Drop all but the `kept` classes, and number those from 0."""
+        subjects = [ERROR, *(subject for label in kept for subject in subjects_of(label))]
+        return self._keep(subjects, CLASSES_DROPPED)
 
     def _subjects(self, which: slice) -> list[int]:
         return list(range(len(self.rates.start))[which])

@@ -5,9 +5,9 @@ from typing import ClassVar
 import numpy as np
 from msgspec import Struct
 
-from icsl_stream.drift.episode import Episode, window_trials
+from icsl_stream.drift.episode import Episode, cut_short, window_trials
 from icsl_stream.drift.evidence import TRIALS, Sensitivity
-from icsl_stream.drift.notice import Mark
+from icsl_stream.drift.notice import Mark, Notice
 from icsl_stream.drift.pace import Bucket, Habit, Pace
 from icsl_stream.drift.rates import Rates, Rise
 from icsl_stream.messages.alerts import AlertKind
@@ -43,6 +43,17 @@ class Monitor(Struct, array_like=True):
     def forget(self, event_id: str) -> None:
         for mark in [*self.marks.values(), *(episode.since for episode in self.episodes)]:
             mark.forget(event_id)
+
+    def _keep(self, subjects: list[int], message: str) -> list[Notice]:
+        """Drop all other subjects. An alert that was only about those ends with the `message`."""
+        subjects = [subject for subject in subjects if subject < len(self.rates.start)]
+        self.rates.keep(subjects)
+        numbers = {old: new for new, old in enumerate(subjects)}
+        for episode in self.episodes:
+            episode.renumber(numbers)
+        over = [episode for episode in self.episodes if not episode.rises]
+        self.episodes = [episode for episode in self.episodes if episode.rises]
+        return [cut_short(e.kind, e.number, e.since, "dropped", message) for e in over]
 
     def _read(
         self, hits: np.ndarray, trials: np.ndarray, first: Mark

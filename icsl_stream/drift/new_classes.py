@@ -2,7 +2,13 @@
 
 from msgspec import Struct, field
 
-from icsl_stream.drift.episode import WINDOW, WINDOWS_TO_NORMAL, episode_figures
+from icsl_stream.drift.episode import (
+    CLASSES_DROPPED,
+    WINDOW,
+    WINDOWS_TO_NORMAL,
+    cut_short,
+    episode_figures,
+)
 from icsl_stream.drift.notice import NAMED_IN_FIGURES, Mark, Notice, listed, percent
 from icsl_stream.drift.pace import Bucket, Pace
 
@@ -41,6 +47,18 @@ class NewClasses(Struct, array_like=True):
                 return
         self.last_row, self.waiting = None, self.waiting or Arrival(mark, row)
         self.waiting.labels[label] = 0
+
+    def keep(self, kept: list[int]) -> list[Notice]:
+        """Drop all but the `kept` classes, and number those from 0."""
+        numbers = {old: new for new, old in enumerate(kept)}
+        for arrival in self.arrivals:
+            counts = arrival.labels.items()
+            arrival.labels = {numbers[label]: count for label, count in counts if label in numbers}
+        if self.waiting and not self.waiting.labels:
+            self.waiting = None
+        over = [arrival for arrival in self.told if not arrival.labels]
+        self.told = [arrival for arrival in self.told if arrival.labels]
+        return [cut_short("new_class", a.number, a.since, "dropped", CLASSES_DROPPED) for a in over]
 
     def count(self, label: int, row: int, names: list[str]) -> list[Notice]:
         """Only needed while there are arrivals."""

@@ -57,6 +57,14 @@ class Rates(Struct, array_like=True):
         self.start, self.rate = np.pad(self.start, room[1:]), np.pad(self.rate, room[1:])
         self.limit = np.pad(self.limit, room[1:], constant_values=NO_LIMIT)
 
+    def keep(self, subjects: list[int]) -> None:
+        """Drop all other subjects."""
+        self.usual = self.usual.take(subjects, 1)
+        self.run = self.run.take(subjects, 1)
+        self.start = self.start[subjects]
+        self.rate = self.rate[subjects]
+        self.limit = self.limit[subjects]
+
     def add(self, hits: np.ndarray, trials: np.ndarray, block: int, how: Sensitivity) -> list[Rise]:
         """If one rise is sure, all that have half the evidence, the strongest first."""
         run, rises = self.run, []

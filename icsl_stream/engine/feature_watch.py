@@ -46,6 +46,14 @@ class FeatureWatch:
         self._block.forget(event_id)
         self._unsaved = {MONITOR: self.monitor, BLOCK: self._block}
 
+    def keep(self, kept: list[int]) -> None:
+        self._count()
+        block, monitor = self._block, self.monitor
+        block.keep([column for column in kept if column < len(block.last)], monitor.bins.texts)
+        for notice in monitor.keep(kept, self._columns.known):
+            self._alerts.drift(None, notice)
+        self._unsaved = {MONITOR: monitor, BLOCK: block}
+
     def save(self) -> None:
         self._count()
         self._shelf.update(self._unsaved)

@@ -15,6 +15,7 @@ from icsl_stream.engine.store import Shelf
 from icsl_stream.scores.counts import WARM_UP
 
 MONITOR = "labels.1"  # the name ends in its format's version
+NO_PREDICTION = -1  # other negative numbers stand for a class that has gone, which was wrong
 
 
 class LabelWatch:
@@ -36,7 +37,7 @@ class LabelWatch:
                     self._alerts.drift(event_id, notice, (entry.row, inf))
             if not block.codes:
                 block.first = Mark(event_id, entry.since_ms or now_ms)
-            is_scored = entry.born >= WARM_UP and predicted >= 0
+            is_scored = entry.born >= WARM_UP and predicted != NO_PREDICTION
             outcome = RIGHT + (predicted != label) if is_scored else UNSCORED
             block.codes.append(OUTCOMES * label + outcome)
             if len(block.codes) == LabelMonitor.BLOCK:
@@ -56,6 +57,12 @@ class LabelWatch:
         self._head.label_block.first.forget(event_id)
         for arrival in self._head.new_classes.arrivals:
             arrival.since.forget(event_id)
+        self._is_saved = False
+
+    def keep(self, kept: list[int]) -> None:
+        self._head.label_block.keep(kept)
+        for notice in self.monitor.keep(kept) + self._head.new_classes.keep(kept):
+            self._alerts.drift(None, notice)
         self._is_saved = False
 
     def save(self) -> None:

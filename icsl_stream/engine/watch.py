@@ -1,7 +1,6 @@
 """Watches a stream for drift."""
 
-from icsl_stream.drift.episode import episode_figures
-from icsl_stream.drift.notice import Notice
+from icsl_stream.drift.episode import cut_short
 from icsl_stream.engine.alerts import Alerts
 from icsl_stream.engine.feature_watch import FeatureWatch
 from icsl_stream.engine.head import Head
@@ -52,6 +51,17 @@ class Watch:
         if self._flow.last:
             self._flow.last.forget(event_id)
 
+    def keep_columns(self, kept: list[int]) -> None:
+        """All other columns are about to go, and these to be numbered from 0 in their order.
+
+        Open events must have been flushed, and the learner must still have the old columns.
+        """
+        self._features.keep(kept)
+
+    def keep_classes(self, kept: list[int]) -> None:
+        """As `keep_columns`, for classes."""
+        self._labels.keep(kept)
+
     def close(self) -> None:
         """The stream is being reset, so its open alerts get their follow-ups now."""
         monitors, flow = (self._features.monitor, self._labels.monitor), self._flow
@@ -60,8 +70,8 @@ class Watch:
         if flow.is_stalled and flow.last:
             firing.append(("labels_stalled", flow.stalls, flow.last))
         for kind, number, since in firing:
-            figures = episode_figures(kind, number, since) | {"outcome": "reset"}
-            self._alerts.drift(None, Notice(kind, "The stream was reset.", figures, "resolved"))
+            notice = cut_short(kind, number, since, "reset", "The stream was reset.")
+            self._alerts.drift(None, notice)
 
     def size_bytes(self) -> int:
         return 10_000 + 1300 * len(self._columns.known)
