@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from icsl_stream.messages.labels import class_name
+from icsl_stream.messages.labels import Classes
 
 
 class Thresholds:
@@ -17,12 +17,24 @@ class Thresholds:
     """
 
     def __init__(self, by_class: Mapping[str, float]) -> None:
-        self._by_class = {class_name(name): least for name, least in by_class.items()}
+        self._by_class = by_class
+        self._names: list[str] = []
+        self._least = np.empty(0)  # for each of `_names`; NaN without a threshold
 
     def choose(self, shares: np.ndarray, names: list[str]) -> np.ndarray:
         if not self._by_class:
             return shares.argmax(1)
-        least = np.array([self._by_class.get(name, np.nan) for name in names[: shares.shape[1]]])
+        if names != self._names:
+            self._match(names)
+        least = self._least[: shares.shape[1]]
         times = shares / least
         ranks = np.where(times >= 1, times + 1, times - 1)  # above, or below, any probability
         return np.where(np.isnan(least), shares, ranks).argmax(1)
+
+    def _match(self, names: list[str]) -> None:
+        """A threshold finds its class as a label does, in any spelling."""
+        classes = Classes(list(names), len(names))
+        self._names, self._least = list(names), np.full(len(names), np.nan)
+        for name, least in self._by_class.items():
+            if (number := classes.find(name)) is not None:
+                self._least[number] = least

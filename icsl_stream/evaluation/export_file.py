@@ -9,6 +9,7 @@ import msgspec
 from icsl_stream.errors import BadRecordError, IcslError, StoredFormatError
 from icsl_stream.evaluation.files.lines import open_lines
 from icsl_stream.messages.commands import PastRow
+from icsl_stream.messages.features import FeatureReader, verbatim_names
 from icsl_stream.messages.labels import LabelValue
 from icsl_stream.messages.parsing import parse_object
 
@@ -19,17 +20,18 @@ class _Marked(msgspec.Struct):
     icsl_export: int
 
 
-class _Line(_Marked):
+class _Line(_Marked, omit_defaults=True):
     id: str | int | None
     features: dict[str, Any]
     label: LabelValue
+    verbatim: list[str] = []  # as in an event
 
 
 def write_export(rows: Iterable[PastRow], file: BinaryIO) -> int:
     """Returns the number of rows."""
     count = 0
     for row in rows:
-        line = _Line(FORMAT_VERSION, row.id, row.features, row.label)
+        line = _Line(FORMAT_VERSION, row.id, row.features, row.label, verbatim_names(row.features))
         file.write(msgspec.json.encode(line) + b"\n")
         count += 1
     return count
@@ -42,7 +44,7 @@ def is_export(path: Path) -> bool:
         return f'"{_Marked.__struct_fields__[0]}"' in next(filter(str.strip, lines), "")
 
 
-def read_export(path: Path) -> Iterator[PastRow]:
+def read_export(path: Path, reader: FeatureReader) -> Iterator[PastRow]:
     """Unlike a file of samples, it keeps the JSON types of ids and labels."""
     with open_lines(path) as lines:
         for number, text in enumerate(lines, 1):
@@ -54,6 +56,7 @@ def read_export(path: Path) -> Iterator[PastRow]:
                 if version != FORMAT_VERSION:
                     raise StoredFormatError(str(path), version, FORMAT_VERSION)
                 line = msgspec.convert(body | {"icsl_export": version}, _Line)
+                features = reader.read(line.features, set(line.verbatim))
             except (BadRecordError, msgspec.ValidationError) as error:
                 raise IcslError(f"{path}, line {number}: {error}") from None
-            yield PastRow(line.id, line.label, line.features)
+            yield PastRow(line.id, line.label, features)

@@ -22,7 +22,8 @@ class Feed:
         """A row without a label is of the class `default_label`, and so is one that loses it."""
         self._default = default_label
         self._samples, self._missing_labels, self._seed = samples, missing_labels, seed
-        self._classes = Classes([], max_classes)
+        # As on a worker, the default label is the first class, and gives that its spelling.
+        self._classes = Classes([] if default_label is None else [default_label], max_classes)
         self._truths: list[str | None] = []
         self._ids: list[str | None] = []
 
@@ -46,5 +47,5 @@ class Feed:
         return taken
 
     def _name_of(self, label: str | None) -> str | None:
-        label = self._default if label is None else label
+        label = self._default if self._classes.is_missing(label) else label
         return None if label is None else self._classes.names[self._classes.number(label)]

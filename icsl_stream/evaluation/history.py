@@ -13,7 +13,7 @@ from icsl_stream.messages.columns import Columns
 from icsl_stream.messages.commands import PastRow, checked_row
 from icsl_stream.messages.labels import Classes, LabelValue
 from icsl_stream.messages.parsing import MAX_RECORD_BYTES
-from icsl_stream.messages.selection import Selection
+from icsl_stream.messages.selection import feature_reader
 from icsl_stream.settings.topics import TopicSettings
 
 CHUNK_ROWS = 1000
@@ -48,6 +48,7 @@ class History:
             for chunk in in_chunks(rows):
                 count += len(chunk)
                 for row in map(checked_row, chunk):
+                    classes.admit([row.label])
                     classes.number(row.label)
                     columns.discover(row.features)
         except BadRecordError as error:
@@ -59,9 +60,8 @@ class History:
     def _rows(self) -> Iterator[PastRow]:
         table = self._table
         if is_export(table.path):
-            select = Selection(table.settings or TopicSettings())
-            rows = islice(read_export(table.path), table.limit)
-            return (PastRow(row.id, row.label, select(row.features)) for row in rows)
+            reader = feature_reader(table.settings or TopicSettings())
+            return islice(read_export(table.path, reader), table.limit)
         return (PastRow(sample.id, sample.label, sample.features) for sample in table)
 
 

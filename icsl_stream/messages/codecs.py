@@ -28,7 +28,7 @@ from icsl_stream.messages.letters import ORIGIN
 from icsl_stream.messages.mapping import Mapping, read_object
 from icsl_stream.messages.outputs import DeadLetter, Prediction
 from icsl_stream.messages.parsing import FRAMED
-from icsl_stream.messages.selection import Selection
+from icsl_stream.messages.selection import feature_reader
 from icsl_stream.settings.topics import TopicSettings
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ class Codecs:
     def __init__(self, settings: TopicSettings, registry_client: Any = None) -> None:
         """A `registry_client` stands in for the one that the settings describe."""
         self.passed_headers = header_filter(settings.predictions.headers)
-        self._settings, self._select = settings, Selection(settings) or None
+        self._settings, self._reader = settings, feature_reader(settings)
         self._commands, self._resent = settings.own_topic("commands"), settings.own_topic("resent")
         self._users = {*settings.events.topic, *settings.labels.topic}
         self.registry: Registry | None = None
@@ -49,7 +49,7 @@ class Codecs:
 
             self.registry = client.Registry(settings.registry, registry_client)
             self.unframe = reader.Reader(self.registry).read
-        self._translators: dict[str, Callable[[Source], Translation]] = {}
+        self._translators: dict[str, Callable[[Source], Translation | None]] = {}
         for name, own, is_label in (
             ("features", settings.events, False),
             ("labels", settings.labels, True),
@@ -68,7 +68,7 @@ class Codecs:
         return prediction_writer(self.registry, self._settings)
 
     def translate(self, topic: str, sources: list[Source]) -> list[Source]:
-        """Tombstones in a user's topic are no events or labels, and are left out."""
+        """Tombstones and deletes in a user's topic are no events or labels, and are left out."""
         if topic in self._users:
             foreign = sources = [source for source in sources if source.value is not None]
         elif topic == self._resent:
@@ -84,34 +84,33 @@ class Codecs:
             except BadRecordError as error:
                 problem = str(error).encode(errors="replace").decode()  # it may quote a schema
                 source.translation = Translation(DEFAULT_STREAM, "", problem=problem)
-        return sources
+        return [each for each in sources if each.translation] if foreign is sources else sources
 
     def decode(
         self, sources: Iterable[Source], labels_topic: str, refused: list[DeadLetter]
     ) -> Iterator[Event | Label | Command]:
         """`labels_topic` is our own, as the router knew it."""
-        decoders: dict[str, Callable[[Source], Event | Label | Command]] = {
-            labels_topic: decode_label,
-            self._commands: decode_command,
-        }
+        reader = self._reader
         for source in sources:
+            record: Event | Label | Command
             try:
-                record = (
-                    decode_translated(source, source.translation)
-                    if source.translation
-                    else decoders.get(source.topic, decode_event)(source)
-                )
+                if source.translation:
+                    record = decode_translated(source, source.translation, reader)
+                elif source.topic == labels_topic:
+                    record = decode_label(source)
+                elif source.topic == self._commands:
+                    record = decode_command(source, reader)
+                else:
+                    record = decode_event(source, reader)
             except BadRecordError as error:
                 refused.append(DeadLetter(source, str(error)))
                 continue
-            if self._select is not None and type(record) is Event:
-                self._select(record.features)
             yield record
 
     def _from_own_format(self, is_label: bool, source: Source) -> Translation:
         return translate_own(read_object(source.value, self.unframe), is_label=is_label)
 
-    def _from_origin(self, source: Source) -> Translation:
+    def _from_origin(self, source: Source) -> Translation | None:
         origin = (last_header(source.headers, ORIGIN) or b"").decode(errors="replace")
         if origin not in self._translators:
             raise BadRecordError(f"it came from {origin[:249]!r}, which the settings do not name")

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from icsl_stream.errors import BadRecordError
-from icsl_stream.messages.features import flatten
+from icsl_stream.messages.features import DEFAULT_READER, FeatureReader
 from icsl_stream.messages.inputs import Source, id_of, is_stream_name, label_of
 from icsl_stream.messages.parsing import parse_object
 
@@ -33,18 +33,19 @@ class Command(Struct, omit_defaults=True):
     source: Source | None = None
 
 
-def decode_command(source: Source) -> Command:
+def decode_command(source: Source, reader: FeatureReader = DEFAULT_READER) -> Command:
     try:
         command = msgspec.convert(parse_object(source.value), Command)
     except msgspec.ValidationError as error:
         raise BadRecordError(f"the value is not a command: {error}") from None
     if not is_stream_name(command.stream):
         raise BadRecordError("the command's stream is not a stream's name")
-    command.rows = [checked_row(row) for row in command.rows]
+    command.rows = [checked_row(row, reader) for row in command.rows]
     command.time_ms, command.source = source.time_ms, source
     return command
 
 
-def checked_row(row: PastRow) -> PastRow:
+def checked_row(row: PastRow, reader: FeatureReader = DEFAULT_READER) -> PastRow:
+    """Its text was read from its file already, and is not read again."""
     body = {"id": row.id, "label": row.label}
-    return PastRow(id_of(body), label_of(body), flatten(row.features))
+    return PastRow(id_of(body), label_of(body), reader.read(row.features, verbatim=row.features))

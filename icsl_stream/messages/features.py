@@ -1,41 +1,119 @@
 """Feature values, from JSON as sent to flat numbers and categories."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from math import hypot
 from typing import Any
 from unicodedata import normalize
 
 from icsl_stream.errors import BadRecordError
+from icsl_stream.messages.names import name_matcher
+from icsl_stream.messages.values import LARGEST_NUMBER, read_code, read_text
+from icsl_stream.settings.values import DecimalMark
 
 Features = dict[str, float | str]
 
 MAX_DEPTH = 16
 MAX_NAME_CHARS = 256
-# Larger values are sentinels or overflows, and their squares would not fit a model's floats.
-LARGEST_NUMBER = 1e30
 MAX_CATEGORY_CHARS = 100  # longer text is prose, whose spellings are not worth comparing
-
-_WORDS: dict[str, float | None] = {
-    "true": 1.0,
-    "false": 0.0,
-    **dict.fromkeys(["", "n/a", "#n/a", "na", "null", "none", "?", "-"]),
-}
+_NUMBER_TYPES = (float, int)
 
 
-def read_text(text: str) -> float | str | None:
-    """A number if the text spells one, None if it spells a gap, else a category.
+class FeatureReader:
+    """Reads an event's features, wherever it comes from. Nested values get dotted names, and
+    gaps are left out.
 
-    >>> [read_text(text) for text in ("12.5", "N/A", "TRUE", " 4011AB ", "1_2", "inf")]
-    [12.5, None, 1.0, '4011AB', '1_2', None]
+    >>> FeatureReader().read({"card": {"present": True, "age": None}, "sums": [1, "$2"]})
+    {'card.present': 1.0, 'sums.0': 1.0, 'sums.1': 2.0}
     """
-    try:
-        number = float(text)
-    except ValueError:
-        text = text.strip()
-        return _WORDS.get(text.lower(), text)
-    if "_" in text:
-        return text.strip()
-    return number if abs(number) < LARGEST_NUMBER else None
+
+    def __init__(
+        self,
+        ignored: Collection[str] = (),
+        categories: Collection[str] = (),
+        decimal: DecimalMark = ".",
+    ) -> None:
+        """`ignored` and `categories` are names, as the settings give them."""
+        self.decimal = decimal
+        self._ignored, self._categories = ignored, categories
+        self._names_any = bool(ignored or categories)
+        self.is_ignored = name_matcher(ignored)
+        self.is_named = name_matcher([*ignored, *categories])
+
+    def with_decimal(self, decimal: DecimalMark) -> "FeatureReader":
+        return FeatureReader(self._ignored, self._categories, decimal)
+
+    def read(self, features: dict[str, Any], verbatim: Collection[str] = ()) -> Features:
+        """The text of the features in `verbatim` has been read before, and stays as it is.
+        `features` may be changed."""
+        if are_plain(features.values()) and max(map(len, features), default=0) <= MAX_NAME_CHARS:
+            if self._names_any:
+                self._apply_names(features)
+            return features
+        flat: Features = {}
+        self._collect(features, "", 1, verbatim, flat)
+        return flat
+
+    def _apply_names(self, numbers: dict[str, Any]) -> None:
+        for name in list(filter(self.is_named, numbers)):
+            if self.is_ignored(name):
+                del numbers[name]
+            else:
+                numbers[name] = read_code(numbers[name])
+
+    def _collect(
+        self,
+        values: dict[str, Any],
+        prefix: str,
+        depth: int,
+        verbatim: Collection[str],
+        flat: Features,
+    ) -> None:
+        if depth > MAX_DEPTH:
+            raise BadRecordError(f"features are nested deeper than the limit of {MAX_DEPTH} levels")
+        names_any, decimal = self._names_any, self.decimal
+        for key, value in values.items():
+            name = prefix + key
+            if len(name) > MAX_NAME_CHARS:
+                raise BadRecordError(
+                    f"a feature name is over the limit of {MAX_NAME_CHARS} characters"
+                )
+            is_named = names_any and self.is_named(name)
+            if is_named and self.is_ignored(name):
+                continue
+            if isinstance(value, str):
+                if name not in verbatim:
+                    value = read_code(value, decimal) if is_named else read_text(value, decimal)
+            elif isinstance(value, _NUMBER_TYPES):
+                if is_named:
+                    value = read_code(value)
+                else:
+                    value = float(value) if abs(value) < LARGEST_NUMBER else None
+            elif value is not None:
+                if not isinstance(value, dict):
+                    value = {str(at): item for at, item in enumerate(value)}
+                self._collect(value, name + ".", depth + 1, verbatim, flat)
+                continue
+            if value is not None:
+                if name in flat:
+                    raise BadRecordError(f"two features flatten to the same name, {name!r}")
+                flat[name] = value
+
+
+DEFAULT_READER = FeatureReader()
+flatten = DEFAULT_READER.read
+
+
+def verbatim_names(features: Features) -> list[str]:
+    """Of features that have been read, those that a reader with other settings would change.
+
+    >>> verbatim_names({"sum": 1.5, "city": "Faro", "land": "NA", "size": "1,5"})
+    ['land', 'size']
+    """
+    return [
+        name
+        for name, value in features.items()
+        if isinstance(value, str) and not value == read_text(value, ".") == read_text(value, ",")
+    ]
 
 
 def category_key(text: str) -> str:
@@ -55,43 +133,9 @@ def category_key(text: str) -> str:
     return key.lower() if key.isascii() else normalize("NFKC", key.casefold())
 
 
-def flatten(features: dict[str, Any]) -> Features:
-    """Give nested values dotted names, and leave gaps out.
-
-    >>> flatten({"card": {"present": True, "age": None}, "scores": [1, "2"]})
-    {'card.present': 1.0, 'scores.0': 1.0, 'scores.1': 2.0}
-    """
-    if are_plain(features.values()) and max(map(len, features), default=0) <= MAX_NAME_CHARS:
-        return features
-    flat: Features = {}
-    _collect(features, "", 1, flat)
-    return flat
-
-
 def are_plain(values: Iterable[Any]) -> bool:
     """Whether all are usable numbers already, which is quicker to see than to convert each."""
     try:
         return hypot(*values) < LARGEST_NUMBER
     except (TypeError, OverflowError):
         return False
-
-
-def _collect(values: dict[str, Any], prefix: str, depth: int, flat: Features) -> None:
-    if depth > MAX_DEPTH:
-        raise BadRecordError(f"features are nested deeper than the limit of {MAX_DEPTH} levels")
-    for key, value in values.items():
-        name = prefix + key
-        if len(name) > MAX_NAME_CHARS:
-            raise BadRecordError(f"a feature name is over the limit of {MAX_NAME_CHARS} characters")
-        if isinstance(value, float | int):
-            value = float(value) if abs(value) < LARGEST_NUMBER else None
-        elif isinstance(value, str):
-            value = read_text(value)
-        elif value is not None:
-            items = value if isinstance(value, dict) else {str(i): v for i, v in enumerate(value)}
-            _collect(items, name + ".", depth + 1, flat)
-            continue
-        if value is not None:
-            if name in flat:
-                raise BadRecordError(f"two features flatten to the same name, {name!r}")
-            flat[name] = value

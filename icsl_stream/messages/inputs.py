@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from icsl_stream.errors import BadRecordError
-from icsl_stream.messages.features import Features, flatten
+from icsl_stream.messages.features import DEFAULT_READER, FeatureReader, Features
 from icsl_stream.messages.headers import Headers, asks_for_reasons, size_of_headers
 from icsl_stream.messages.labels import LabelValue
 from icsl_stream.messages.parsing import parse_object, write_object
@@ -29,6 +29,7 @@ class Translation(Struct, array_like=True, omit_defaults=True, gc=False):
     features: bytes = b""  # a JSON object
     explain: bool = False
     problem: str = ""  # why it could not be read
+    verbatim: tuple[str, ...] = ()  # an event's field of that name
 
 
 class Source(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -80,11 +81,12 @@ class Arrival(Struct):
     tick_ms: int
 
 
-def decode_event(source: Source) -> Event:
+def decode_event(source: Source, reader: FeatureReader = DEFAULT_READER) -> Event:
     body = parse_object(source.value)
     stream, event_id = _stream(body), id_of(body)
     explain = body.get("explain") is True or asks_for_reasons(source.headers)
-    return Event(stream, event_id, flatten(_features(body)), source.time_ms, source, explain)
+    features = reader.read(_features(body), verbatim_of(body) if "verbatim" in body else ())
+    return Event(stream, event_id, features, source.time_ms, source, explain)
 
 
 def decode_label(source: Source) -> Label:
@@ -93,12 +95,12 @@ def decode_label(source: Source) -> Label:
     return Label(stream, event_id, label_of(body), source.time_ms, source)
 
 
-def decode_translated(source: Source, found: Translation) -> Event | Label:
+def decode_translated(source: Source, found: Translation, reader: FeatureReader) -> Event | Label:
     if found.problem:
         raise BadRecordError(found.problem)
     if found.label is not None:
         return Label(found.stream, found.id, found.label, source.time_ms, source)
-    features = flatten(parse_object(found.features))
+    features = reader.read(parse_object(found.features), frozenset(found.verbatim))
     explain = found.explain or asks_for_reasons(source.headers)
     return Event(found.stream, found.id, features, source.time_ms, source, explain)
 
@@ -108,7 +110,17 @@ def translate_own(body: dict[str, Any], *, is_label: bool) -> Translation:
     if is_label:
         return Translation(stream, event_id, label_of(body))
     features = write_object(_features(body))
-    return Translation(stream, event_id, None, features, body.get("explain") is True)
+    explain, verbatim = body.get("explain") is True, tuple(sorted(verbatim_of(body)))
+    return Translation(stream, event_id, None, features, explain, verbatim=verbatim)
+
+
+def verbatim_of(body: dict[str, Any]) -> set[str]:
+    """The features of an event whose text is to stay as it is."""
+    if (names := body.get("verbatim")) is None:
+        return set()
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise _wrong_field(body, "verbatim", "a list of feature names")
+    return set(names)
 
 
 def _features(body: dict[str, Any]) -> dict[str, Any]:

@@ -18,7 +18,8 @@ def parse_object(value: bytes | None) -> dict[str, Any]:
     if len(value) > MAX_RECORD_BYTES:
         raise BadRecordError(TOO_LARGE)
     if not isinstance(body := parse_json(value), dict):
-        raise BadRecordError("the value is not a JSON object")
+        hint = " but an array: send each item on its own" if isinstance(body, list) else ""
+        raise BadRecordError(f"the value is not a JSON object{hint}")
     return body
 
 
@@ -40,11 +41,12 @@ def write_object(body: dict[str, Any]) -> bytes:
 
 
 def _parse_python_json(value: bytes) -> Any:
-    """Python's json module writes NaN and Infinity, which orjson refuses. They become null."""
+    """For what orjson refuses: the byte order mark that .NET writes, and the NaN and Infinity of
+    Python's json module, which become null."""
     if value.startswith(FRAMED):
         raise BadRecordError("the value is not JSON: if it has a schema, set registry.url")
     try:
-        body = json.loads(value.decode(), parse_int=_integer)
+        body = json.loads(value.decode("utf-8-sig"), parse_int=_integer)
         return orjson.loads(orjson.dumps(body))
     except UnicodeDecodeError:
         raise BadRecordError("the value is not UTF-8") from None

@@ -15,6 +15,7 @@ from icsl_stream.messages.selection import ignored_fields
 from icsl_stream.settings.topics import TopicSettings
 
 _LARGEST_NUMBER = 1e30
+_MAX_DEPTH = 16  # what lies deeper was ignored, or else refused
 _WORDS: dict[str, float | None] = {
     "true": 1.0,
     "false": 0.0,
@@ -25,15 +26,15 @@ _WORDS: dict[str, float | None] = {
 def released_features(event: Event, settings: TopicSettings) -> Features:
     """What the first release would have made of the event's record.
 
-    It is exact but for Debezium's dates, times and variable decimals in Avro, which cannot be
-    read again without the registry.
+    It is exact but for Debezium's dates, times and decimals in the registry's wire format, which
+    cannot be read again without the registry.
     """
     if event.source is None:
         return event.features
     is_ignored = name_matcher(ignored_fields(settings))
     is_category = name_matcher(settings.events.categories)
     features: Features = {}
-    for name, sent in _leaves(_as_sent(event.source, settings), ""):
+    for name, sent in _leaves(_as_sent(event.source, settings), "", 1):
         if is_ignored(name) or (value := _read(sent)) is None:
             continue
         if is_category(name) and not isinstance(value, str):
@@ -51,12 +52,12 @@ def _as_sent(source: Source, settings: TopicSettings) -> Any:
     return find(body, settings.events.features) if settings.events.features else body
 
 
-def _leaves(values: Any, prefix: str) -> Iterator[tuple[str, Any]]:
-    if isinstance(values, dict | list):
-        for key, value in values.items() if isinstance(values, dict) else enumerate(values):
-            yield from _leaves(value, f"{prefix}{key}.")
-    elif values is not None:
+def _leaves(values: Any, prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
+    if isinstance(values, str | float | int):
         yield prefix[:-1], values
+    elif values is not None and depth <= _MAX_DEPTH:
+        for key, value in values.items() if isinstance(values, dict) else enumerate(values):
+            yield from _leaves(value, f"{prefix}{key}.", depth + 1)
 
 
 def _read(value: str | float) -> float | str | None:

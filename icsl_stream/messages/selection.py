@@ -1,37 +1,18 @@
-"""Which of an event's fields are features, and which of those are categories."""
+"""The settings' say in how features are read: which are left out, and which are categories."""
 
-from icsl_stream.messages.features import Features
-from icsl_stream.messages.names import name_matcher
+from icsl_stream.messages.features import FeatureReader
 from icsl_stream.settings.places import place_of
 from icsl_stream.settings.topics import TopicSettings
 
 
-class Selection:
-    """Applies the settings to flat features, from Kafka or a file. Twice is as once.
-
-    >>> select = Selection(TopicSettings(events={"ignore": "card", "categories": "*_code"}))
-    >>> select({"card.number": 4111.0, "amount": 12.5, "zip_code": 4011.0, "area_code": "N1"})
-    {'amount': 12.5, 'zip_code': '#4011', 'area_code': 'N1'}
+def feature_reader(settings: TopicSettings) -> FeatureReader:
     """
-
-    def __init__(self, settings: TopicSettings) -> None:
-        events, ignored = settings.events, ignored_fields(settings)
-        self._is_empty = not ignored and not events.categories
-        self._is_ignored = name_matcher(ignored)
-        self._is_named = name_matcher([*ignored, *events.categories])
-
-    def __bool__(self) -> bool:
-        return not self._is_empty
-
-    def __call__(self, features: Features) -> Features:
-        """Changes them in place."""
-        for name in list(filter(self._is_named, features)):
-            if self._is_ignored(name):
-                del features[name]
-            elif not isinstance(value := features[name], str):
-                # Marked, or the text would be read as a number again.
-                features[name] = f"#{value + 0.0}".removesuffix(".0")
-        return features
+    >>> reader = feature_reader(TopicSettings(events={"ignore": "card", "categories": "*_code"}))
+    >>> reader.read({"card": {"number": 4111}, "sum": "12.5", "zip_code": 4011, "land_code": "NA"})
+    {'sum': 12.5, 'zip_code': '#4011', 'land_code': 'NA'}
+    """
+    events = settings.events
+    return FeatureReader(ignored_fields(settings), events.categories, events.decimal)
 
 
 def ignored_fields(settings: TopicSettings) -> set[str]:

@@ -9,16 +9,16 @@ from icsl_stream.errors import BadRecordError
 from icsl_stream.messages.headers import bounded, headers_of
 from icsl_stream.messages.inputs import Event, Label, Source
 from icsl_stream.messages.outputs import DeadLetter
-from icsl_stream.messages.parsing import FRAMED
+from icsl_stream.messages.parsing import FRAMED, parse_json
 from icsl_stream.service.topics import Topics
 
 
 def line_of(message: Any, topics: Topics) -> str:
     value = message.value() or b""
     if message.topic() != topics.dead_letters:
-        with suppress(orjson.JSONDecodeError, orjson.JSONEncodeError, BadRecordError):
+        with suppress(orjson.JSONEncodeError, BadRecordError):
             unframe = value.startswith(FRAMED) and topics.codecs.unframe
-            return _line((unframe or orjson.loads)(value))
+            return _line((unframe or parse_json)(value))
     return _line(dict(headers_of(message) or ()) | {"value": message.value()})
 
 
@@ -40,9 +40,9 @@ def line_as_read(message: Any, topics: Topics) -> str:
             )
         case [Label(stream, event_id, label, time_ms)]:
             return _line({"stream": stream, "id": event_id, "time_ms": time_ms, "label": label})
-    return _line(
-        where | ({"refused": refused[0].reason} if refused else {"skipped": "a tombstone"})
-    )
+    if refused:
+        return _line(where | {"refused": refused[0].reason})
+    return _line(where | {"skipped": "a tombstone" if source.value is None else "a delete"})
 
 
 def _line(body: Any) -> str:

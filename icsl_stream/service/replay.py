@@ -6,6 +6,7 @@ from itertools import count, islice
 
 import orjson
 
+from icsl_stream.messages.features import verbatim_names
 from icsl_stream.messages.inputs import Event, Label
 from icsl_stream.service.cluster import REQUEST_TIMEOUT_S, Cluster
 from icsl_stream.service.merge import LIVE_MS, WRONG_CLOCK_MS
@@ -47,6 +48,8 @@ def _message(cluster: Cluster, record: Event | Label, time_ms: int) -> Message:
     body: dict[str, object] = {"stream": record.stream, "id": record.id}
     if isinstance(record, Event):
         topic, body["features"] = cluster.topics.features, record.features
+        if names := verbatim_names(record.features):
+            body["verbatim"] = names
     else:
         topic, body["label"] = cluster.topics.labels, record.label
     return Message(topic, record.stream.encode(), orjson.dumps(body), time_ms=time_ms)

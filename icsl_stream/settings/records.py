@@ -6,7 +6,7 @@ from pydantic import BaseModel, BeforeValidator, Field, model_validator
 from pydantic_settings import NoDecode
 
 from icsl_stream.settings.places import AnyPlace, VaryingPlace
-from icsl_stream.settings.values import listed
+from icsl_stream.settings.values import DecimalMark, listed
 
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 Name = Annotated[str, Field(min_length=1, max_length=256)]
@@ -32,6 +32,7 @@ class EventSettings(InputSettings, frozen=True):
     features: Name | None = None  # the field that holds them, if they are not the whole value
     ignore: Names = ()
     categories: Names = ()
+    decimal: DecimalMark = "."  # of numbers that come as text
     # What an id that comes again with other features is: a mistake, or a new version of its event.
     repeats: Literal["refuse", "replace"] = "refuse"
 

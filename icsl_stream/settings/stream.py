@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, HttpUrl, model_validator
 from pydantic_settings import NoDecode
 
-from icsl_stream.settings.values import Duration, listed
+from icsl_stream.settings.values import UNKNOWN_LABELS, Duration, listed
 
 ENTRY_POINTS = "icsl_stream.models"
 LabelValue = str | int | float | bool
@@ -28,6 +28,8 @@ def _one_of(*ours: str) -> AfterValidator:
 def _check_label(label: LabelValue) -> LabelValue:
     if not 0 < len(str(label).strip()) <= 256:
         raise ValueError("expected a class, of 1 to 256 characters")
+    if str(label).strip().lower() in UNKNOWN_LABELS:
+        raise ValueError("expected a class, and this label means that the class is unknown")
     return label
 
 

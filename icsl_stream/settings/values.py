@@ -2,9 +2,13 @@
 
 import re
 from datetime import timedelta
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
+
+DecimalMark = Literal[".", ","]
+# Labels that are no class. Fewer than a feature's gaps: "none" and "-" are common names of classes.
+UNKNOWN_LABELS = ("", "n/a", "#n/a", "nan", "null", "?")
 
 _UNIT_SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 

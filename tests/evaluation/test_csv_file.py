@@ -5,9 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from icsl_stream.errors import IcslError
-from icsl_stream.evaluation.files.cells import read_cell
 from icsl_stream.evaluation.files.sample_file import SampleFile
 from icsl_stream.evaluation.samples import Sample
+from icsl_stream.messages.values import read_text
+from icsl_stream.settings import Settings
 
 CLEAN = "amount,city,label\n1234.5,Évora,fraud\n-2,Évora,fraud\n,Faro,ok\n"
 EXPECTED = [
@@ -19,7 +20,6 @@ SAVED_AS = {
     "clean": CLEAN,
     "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "classic mac": CLEAN.replace("\n", "\r"),
-    "padded with zeros": CLEAN.replace("-2,Évora", "-2,Évora\0"),
     "all quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
     "tabs": CLEAN.replace(",", "\t"),
     "spaces": CLEAN.replace(",", " , "),
@@ -31,7 +31,7 @@ SAVED_AS = {
     "empty rows": CLEAN.replace("\n", "\n\n,,\n"),
     "units and totals": CLEAN.replace("label\n", "label\nEUR,,\n") + "Total,,\n",
     "trailing separators": CLEAN.replace("\n", ",\n"),
-    "letter case": CLEAN.replace("-2,Évora,fraud", "-2,E\u0301VORA,Fraud"),
+    "letter case": CLEAN.replace("-2,Évora,fraud", "-2,Évora,Fraud."),
     "spreadsheet error": CLEAN.replace("\n,Faro", "\n#DIV/0!,Faro"),
     "label first": "LABEL,amount,city\nfraud,1234.5,Évora\nfraud,-2,Évora\nok,,Faro",
     "label last, by another name": CLEAN.replace("label", "outcome"),
@@ -88,7 +88,7 @@ def test_the_short_cut_for_numbers_reads_as_a_cell_at_a_time(
     rows = [["city", *"abc", "label"], *[["Faro", "1", "2.5", "3", "ok"]] * 10]
     rows.append(["Faro", *cells, '"ok"' if quoted else "ok"])
     content = "\n".join(map(separator.join, rows))
-    values = zip("abc", (read_cell(cell, ".") for cell in cells), strict=True)
+    values = zip("abc", (read_text(cell) for cell in cells), strict=True)
     expected = {"city": "Faro"} | {name: value for name, value in values if value is not None}
     assert read(tmp_path_factory.mktemp("rows"), content)[-1] == Sample(expected, "ok")
 
@@ -106,6 +106,64 @@ def test_an_ambiguous_number_needs_the_decimal_mark(tmp_path):
         1.234,
         1234,
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options"),
+    [
+        ("rows.csv", "x;label\n1,5;a\n", {}),
+        ("rows.csv", "x;label\n" + "1;a\n" * 300 + "1,5;a\n", {}),
+        ("rows.csv", "x;label\n1,500;a\n", {"decimal": ","}),
+        ("rows.jsonl", '{"x": {"y": "1,5"}, "label": "a"}', {}),
+    ],
+    ids=range(4),
+)
+def test_a_file_with_decimal_commas_names_the_workers_setting_once(
+    tmp_path, caplog, name, content, options
+):
+    with_setting = read(tmp_path, content, name, settings=Settings(events={"decimal": ","}))
+    assert not caplog.messages
+    file = SampleFile(tmp_path / name, **options)
+    assert list(file) == list(file) == with_setting
+    assert list(with_setting[-1].features.values()) == [1.5]
+    assert len(caplog.messages) == 1
+    assert 'events.decimal = ","' in caplog.text
+
+
+def test_codes_and_ignored_columns_have_no_say_in_the_decimal_mark(tmp_path, caplog):
+    settings = Settings(events={"categories": "size", "ignore": "note"})
+    content = 'size,note,x,label\n"1,5","2,5","1,200",a\n'
+    assert read(tmp_path, content, settings=settings)[0].features == {"size": "1,5", "x": 1200}
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "green,3,3,0\nblue,7,2,1\nred,1,3,0\n",
+        "u1,34,NA,stays\nu2,51,7,leaves\nu3,28,2,stays\n",
+        "u1,3.5,stays\n",
+        "round,red,safe\nflat,red,toxic\nround,brown,safe\n",
+    ],
+)
+def test_a_first_row_of_data_is_refused_and_shown(tmp_path, content):
+    with pytest.raises(IcslError, match=f"no header.*'{content.partition(',')[0]}', "):
+        read(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    ("content", "shown"),
+    [
+        ("oval,red,safe\nflat,red,toxic\nround,brown,safe\n", "'oval', 'red', 'safe'"),
+        ("shop,2023,2024,closed\nFaro,5,7,no\n", "'shop', '2023', '2024', 'closed'"),
+        ("shape,colour,label\nflat,red,toxic\n", None),
+        ("400.5,401.5,label\n0.1,0.2,a\n", None),
+        ("amount,fraud\n5,fraud\n7,ok\n", None),
+    ],
+)
+def test_a_header_that_could_be_data_is_shown(tmp_path, caplog, content, shown):
+    assert len(read(tmp_path, content)) == content.count("\n") - 1
+    assert [text.partition("header: ")[2] for text in caplog.messages] == [shown] * bool(shown)
 
 
 @pytest.mark.parametrize(

@@ -124,7 +124,7 @@ def test_json_lines_with_nesting_gaps_and_the_last_key_as_label(tmp_path):
     assert read(tmp_path / "rows.jsonl", content) == [
         Sample({}, "1"),
         Sample({"card.on": 1, "card.tags.0": "Red", "card.tags.1": 2}, "true"),
-        Sample({"card.tags.0": "Red"}, None),
+        Sample({"card.tags.0": "RED"}, None),
     ]
 
 
@@ -183,6 +183,25 @@ def test_parquet_s_column_types(tmp_path):
     ]
 
 
+def test_a_parquet_time_out_of_range_is_a_gap_at_any_depth(tmp_path):
+    times, far = pa.timestamp("ms"), 2**63 - 1
+    columns = {
+        "at": pa.array([far, 0], times),
+        "zoned": pa.array([-far, None], pa.timestamp("us", "Asia/Tokyo")),
+        "day": pa.array([2**31 - 1, None], pa.date32()),
+        "took": pa.array([far, None], pa.duration("s")),
+        "list": pa.array([[far, 0], None], pa.list_(times)),
+        "card": pa.array([{"ends": far, "n": 1}, None], pa.struct({"ends": times, "n": pa.int8()})),
+        "map": pa.array([[("a", far), ("b", 0)], None], pa.map_(pa.string(), times)),
+        "label": ["a", "b"],
+    }
+    start = "1970-01-01 00:00:00"
+    assert [sample.features for sample in read(tmp_path / "rows.parquet", columns)] == [
+        {"list.1": start, "card.n": 1, "map.b": start},
+        {"at": start},
+    ]
+
+
 @pytest.mark.parametrize("index_name", [None, "key"])
 def test_a_data_frame_s_index_is_no_feature_but_can_be_the_id(tmp_path, index_name):
     path = tmp_path / "frame.parquet"
@@ -200,7 +219,9 @@ HEADER = "@attribute x real\n@attribute y {a,b}\n@data\n"
     ("suffix", "content", "message"),
     [
         ("jsonl", RECORD + '{"x": 1,}', "line 2: .*not valid JSON.* at column"),
-        ("json", f"[{RECORD.strip()}]", "line 1: expected one JSON object a line"),
+        ("json", f"[{RECORD.strip()}]", "the file is a JSON array"),
+        ("json", "[" + f"{RECORD.strip()}," * 60_000 + "{}]", "the file is a JSON array"),
+        ("txt", f"\ufeff[\n  {RECORD}]", "the file is a JSON array"),
         ("jsonl", RECORD + '{"x": 1, "label": [1]}', "line 2: 'label' holds an object or a list"),
         ("jsonl", RECORD + '{"x":' * 20 + "1" + "}" * 20, "line 2: .*limit of 16 levels"),
         ("jsonl", RECORD + "[" * 100_000, "line 2: .*nested too deeply"),

@@ -30,6 +30,9 @@ def times(tmp_path, cells, time_format=None):
         "January 31, 2024 9:30 pm",
         "Wed, 31 Jan 2024 16:30:00 -0500",
         "20240131213000",
+        "202401312130",
+        "20240131213000000",
+        "2024-01-31T22:30+01:00[Europe/Paris]",
         "1706736600",
         "1706736600000",
         "1.7067366e+18",
@@ -50,7 +53,12 @@ def test_a_format_settles_what_the_file_leaves_open(tmp_path):
     assert times(tmp_path, ["01/02/1970"], "month-first") == [DAY_S]
     assert times(tmp_path, ["45300,5"], "d") == [45_300.5 * DAY_S]
     assert times(tmp_path, ["0", "1500"], "ms") == [0, 1.5]
-    assert times(tmp_path, ["0", "45300"]) == [0, 45_300]
+    assert times(tmp_path, ["19753"], "d") == times(tmp_path, ["20240131.0"])
+
+
+def test_a_counter_is_read_as_seconds_and_says_so(tmp_path, caplog):
+    assert times(tmp_path, ["0", "45300", "20240131"]) == [0, 45_300, 20_240_131]
+    assert "in seconds unless --time-format" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -59,6 +67,11 @@ def test_a_format_settles_what_the_file_leaves_open(tmp_path):
         (["01/02/2024"], "line 2: '01/02/2024' is ambiguous: add --time-format day-first or"),
         (["13/01/2024", "01/14/2024"], r"line 3: cannot read '01/14/2024' as a date \(day-first\)"),
         (["45300"], "seconds or a spreadsheet's days"),
+        (["19753"], "line 2: the time 19753 is no clear date"),
+        (["240131"], "no clear date"),
+        (["20240230"], "no clear date"),
+        (["1706736600", "0"], "line 3: the time 0 is no clear date"),
+        (["2024-01-31", "5"], "line 3: the time 5 is no clear date"),
         (["1", ""], "line 3: the time is empty"),
         (["9:30"], "cannot read '9:30' as a date"),
         (["soon"], "cannot read 'soon' as a date"),

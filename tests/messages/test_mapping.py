@@ -10,10 +10,8 @@ from icsl_stream.evaluation.files.sample_file import SampleFile
 from icsl_stream.messages.binary import pack, unpack
 from icsl_stream.messages.codecs import Codecs
 from icsl_stream.messages.event_time import as_time_ms
-from icsl_stream.messages.features import flatten
 from icsl_stream.messages.headers import MAX_HEADER_BYTES, bounded, size_of_headers
-from icsl_stream.messages.inputs import Event, Label, Source
-from icsl_stream.messages.selection import Selection
+from icsl_stream.messages.inputs import Event, Label, Source, stream_of
 from icsl_stream.service.topics import Topics
 from icsl_stream.settings import checked_settings, load_settings
 
@@ -84,6 +82,10 @@ def test_a_constant_label_needs_no_readable_value(place, key, headers):
         ({}, {"id": 1.5}, None, "the field 'id' (events.id) must be text"),
         ({"id": "key"}, {}, None, "the key (events.id) is missing"),
         ({"id": "key"}, {}, b"\xff", "the key is not UTF-8"),
+        ({"id": "key"}, {}, (17).to_bytes(8), "the key is a binary number of 8 bytes"),
+        ({"id": "key"}, {}, (0x01414243).to_bytes(4), "the key is a binary number of 4 bytes"),
+        ({"id": "key:n"}, {}, (17).to_bytes(4), "the key is a binary number"),
+        ({}, b'[{"id": 1}]', None, "but an array"),
         ({"id": "key:n"}, {}, b"t-1", "in the key, the value is not valid JSON"),
         ({"stream": "header:t"}, {"id": 1}, None, "the header 't' (events.stream) is missing"),
         ({"stream": "s"}, {"id": 1, "s": True}, None, "(events.stream) must be printable"),
@@ -142,12 +144,37 @@ def test_reasons_are_asked_for_by_a_field_of_our_format_or_by_a_header():
             assert read(own, topic, body, headers=[("icsl-explain", value)]).explain is expected
 
 
-@given(st.integers(10**11 + 1, 4 * 10**12), st.integers(-12, 12))
+@given(st.integers(3 * 10**11, 4 * 10**12), st.integers(-12, 12))
 def test_a_time_is_the_same_in_every_form(ms, hours):
     moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=ms)
     local = moment.astimezone(timezone(timedelta(hours=hours))).isoformat()
     forms = ms / 1000, ms, str(ms), 1000 * ms, 10**6 * ms, local, f"{local}[A/B]", str(moment)[:-6]
     assert {as_time_ms(form) for form in forms} == {ms}
+
+
+@pytest.mark.parametrize(
+    "time", [20270115, 20270115.0, "20270115", 202701150000, "20270115000000", 20270115000000000]
+)
+def test_a_dates_digits_are_that_date(time):
+    midnight = datetime(2027, 1, 15, tzinfo=UTC).timestamp()
+    assert read(codecs({"time": "at"}), "txns", {"id": 1, "at": time}).time_ms == 1000 * midnight
+
+
+@pytest.mark.parametrize(
+    "time", [0, 7, -1, 20833, "20833", 46402.5, 270115, 202701, 2027015, 15012027, 20270230120000]
+)
+def test_a_number_that_is_no_clear_time_is_refused(time):
+    reason = read(codecs({"time": "at"}), "txns", {"id": 1, "at": time})
+    assert "(events.time) must be" in reason
+    assert "days or a counter" in reason
+
+
+def test_a_byte_order_mark_is_no_part_of_a_value_or_a_key():
+    mark, own = "\ufeff".encode(), codecs({"id": "key"})
+    event = read(own, "txns", mark + b'{"a": 1}', mark + b"t-1")
+    assert (event.id, event.features) == ("t-1", {"a": 1})
+    value = mark + b'{"stream": "s", "id": 1, "features": {}}'
+    assert read(own, "icsl.features", value).stream == stream_of(value) == "s"
 
 
 def test_a_category_is_the_same_in_any_spelling_from_kafka_or_a_file(tmp_path):
@@ -161,14 +188,6 @@ def test_a_category_is_the_same_in_any_spelling_from_kafka_or_a_file(tmp_path):
     for name in ("a.jsonl", "a.csv"):
         found += [sample.features for sample in SampleFile(tmp_path / name, settings=settings)]
     assert found == [{"cards": 2, "zip": "#4011"}] * 9
-
-
-@given(JSON_VALUES)
-def test_selected_features_pass_through_our_format_unchanged(value):
-    select = Selection(checked_settings({"events": {"categories": "x", "ignore": "x.a"}}))
-    once = select(flatten({"x": value}))
-    assert select(flatten(dict(once))) == once
-    assert all(isinstance(each, str) for each in once.values())
 
 
 def test_of_too_many_headers_the_largest_go():

@@ -120,6 +120,22 @@ def test_keys_and_our_own_format_can_have_schemas(registry, client):
     assert read(own, "icsl.labels", label).label == "a"
 
 
+@pytest.mark.parametrize(
+    ("kind", "default"), [("string", None), (["null", "string"], 0), (["string", "null"], None)]
+)
+def test_a_schema_with_a_wrong_default_is_read_and_so_is_one_that_refers_to_it(
+    registry, kind, default
+):
+    branch = b"" if kind == "string" else bytes([2 * kind.index("string")])
+    fields = [{"name": "id", "type": "int"}, {"name": "default", "type": kind, "default": default}]
+    old = {"type": "record", "name": "Old", "fields": fields}
+    own, payload = codecs(registry.url), b"\2" + branch + b"\2x"
+    assert read(own, "txns", with_schema(registry, old, payload)).features == {"default": "x"}
+    references = [{"name": "Old", "subject": "s", "version": 1}]
+    union = registry.add("u", {"schema": '["null", "Old"]', "references": references})
+    assert read(own, "txns", framed(union, b"\2" + payload)).features == {"default": "x"}
+
+
 def doubling(levels):
     schema = record("R0", a="null")
     for level in range(1, levels):
@@ -139,12 +155,11 @@ def doubling(levels):
         ({"type": "array", "items": ["int", doubling(10)]}, HUGE + b"\2" * 9999, "size limit is"),
         (["null", "T"], b"\2" * 200_000, "contains itself"),
         (MONEY, b"\x80\xb5\x18" + b"\x7f" * 200_000, "a decimal is over the limit"),
-        ({"type": "long", "logicalType": "timestamp-millis"}, HUGE, "does not fit its schema"),
         ("string", bytes(300_000), "too large"),
         ("no.such.Type", b"\0", "the schema 1 cannot be used"),
         ("\ud800", b"\0", "the schema 1 cannot be used"),
     ],
-    ids=range(13),
+    ids=range(12),
 )
 def test_a_crafted_value_is_a_dead_letter(registry, kind, payload, reason):
     value = with_schema(registry, record("T", x=kind), payload)

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from icsl_stream.evaluation.files.cells import decimal_mark
 from icsl_stream.evaluation.files.lines import PREVIEW_ROWS, RowError
 from icsl_stream.evaluation.files.roles import Layout, Roles
 from icsl_stream.evaluation.files.rows import RowReader
@@ -19,7 +18,7 @@ _WEIGHT = re.compile(r"\{[\d.]+\}")
 _NEEDS_CARE = re.compile("['\"%{]")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 # What a sparse row means by leaving a cell out. For a nominal attribute, it is the first value.
-_OMITTED = {"numeric": "0", "real": "0", "integer": "0", "string": "?", "date": "?"}
+_OMITTED = {"numeric": "0", "real": "0", "integer": "0", "string": "", "date": ""}
 
 
 def read_arff(lines: Iterator[str], layout: Layout) -> Iterator[Sample]:
@@ -29,8 +28,8 @@ def read_arff(lines: Iterator[str], layout: Layout) -> Iterator[Sample]:
     roles, rows = Roles(names, layout), _rows(content, omitted)
     preview = list(islice(rows, PREVIEW_ROWS))
     examples = [row for _, row in preview]
-    decimal = layout.decimal or decimal_mark(chain.from_iterable(examples)) or "."
-    reader = RowReader(roles, len(names), decimal, examples)
+    decimal = layout.find_decimal(roles.feature_cells(examples)) or "."
+    reader = RowReader(roles, layout, len(names), decimal, examples)
     for number, row in chain(preview, rows):
         try:
             yield reader.read_cells(row)
@@ -73,7 +72,8 @@ def _rows(
 
 def _dense(line: str) -> list[str]:
     if "," in line and not _NEEDS_CARE.search(line):
-        return line.split(",")
+        cells = line.split(",")
+        return list(map(_unquote, cells)) if "?" in line else cells
     words = [word for word in _WORD.findall(line) if word[0] != "%"]
     if not any("," in word for word in words if word[0] not in "'\"") and len(words) > 1:
         return list(map(_unquote, words))  # separated by spaces or tabs
@@ -101,5 +101,5 @@ def _sparse(line: str, omitted: list[str]) -> list[str]:
 
 def _unquote(word: str) -> str:
     if not word.startswith(("'", '"')):
-        return word.strip()
+        return "" if word.strip() == "?" else word.strip()  # a gap, even among declared categories
     return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), word[1:-1])

@@ -4,8 +4,9 @@ import csv
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from icsl_stream.evaluation.files.cells import decimal_mark, has_content
+from icsl_stream.evaluation.files.cells import has_content
 from icsl_stream.evaluation.files.csv_header import (
+    check_header,
     find_header,
     find_separator,
     is_totals_row,
@@ -25,12 +26,15 @@ def read_csv(lines: Iterator[str], layout: Layout) -> Iterator[Sample]:
     separator = find_separator(preview)
     first_rows = split(preview, separator)
     header = find_header(first_rows)
-    roles = Roles(header, layout)
     above = first_rows.index(header) + 1
+    check_header(header, first_rows[above:], layout)
+    roles = Roles(header, layout)
     above += is_units_row(first_rows[above : above + 2], roles)
     examples = first_rows[above:]
-    decimal = layout.decimal or decimal_mark(chain.from_iterable(examples))
-    reader = RowReader(roles, len(header), decimal or ("." if separator == "," else None), examples)
+    decimal = layout.find_decimal(roles.feature_cells(examples))
+    if decimal is None and separator == ",":
+        decimal = "."
+    reader = RowReader(roles, layout, len(header), decimal, examples)
 
     lines, number = chain(preview, lines), 0
     dialect = csv.reader([], delimiter=separator, skipinitialspace=True, strict=True).dialect

@@ -3,8 +3,9 @@
 import csv
 from collections import Counter
 
-from icsl_stream.evaluation.files.cells import has_content, read_cell
-from icsl_stream.evaluation.files.roles import Roles
+from icsl_stream.evaluation.files.cells import has_content
+from icsl_stream.evaluation.files.roles import Layout, Roles, listed
+from icsl_stream.messages.values import read_text
 
 SEPARATORS = ",;\t|"
 
@@ -33,12 +34,34 @@ def find_header(rows: list[list[str]]) -> list[str]:
     if max(filled) < 2:
         raise ValueError("expected a header with a label column and at least one feature")
     enough = max(2, usual - 1 if usual > 3 else usual)  # an index column can lack a name
-    header = next(row for row, cells in zip(rows, filled, strict=True) if cells >= enough)
-    names = [name.strip() for name in header if name.strip()]
-    numbers = [name for name in names if _is_number(name)]
-    if len(numbers) == len(names) or any(not name.isdecimal() for name in numbers):
-        raise ValueError("the first row holds numbers: add a header that names the columns")
-    return header
+    return next(row for row, cells in zip(rows, filled, strict=True) if cells >= enough)
+
+
+def check_header(header: list[str], below: list[list[str]], layout: Layout) -> None:
+    """Refuse a header that is a row of data. Where nothing tells, show the names that it gave."""
+    names = {at: name.strip() for at, name in enumerate(header) if name.strip()}
+    rows = [row for row in below if row != header]  # joined files repeat their header
+    columns = {at: [row[at].strip() for row in rows if at < len(row)] for at in names}
+    numbers = [name for name in names.values() if _is_number(name)]
+    recurs = [name in columns[at] for at, name in names.items()]
+    has_label = (layout.label or "label").strip().casefold() in map(str.casefold, names.values())
+    if has_label and len(numbers) < len(names):
+        return
+    # Whole numbers can be names, such as years, but then the label column's is not a label.
+    has_data_numbers = any(not name.isdecimal() for name in numbers) or (numbers and recurs[-1])
+    if len(numbers) == len(names) or has_data_numbers or all(recurs):
+        raise ValueError(
+            f"the file has no header, since its first row looks like data "
+            f"({listed(names.values())}): add a header that names the columns"
+        )
+    if not any(_names_numbers(name, columns[at]) for at, name in names.items()):
+        layout.warn(f"its first row was taken for the header: {listed(names.values())}")
+
+
+def _names_numbers(name: str, cells: list[str]) -> bool:
+    """Whether it is a word above numbers, which a row of data would not have."""
+    is_word = isinstance(read_text(name), str) and not _is_number(name)
+    return is_word and 2 * sum(map(_is_number, cells[:20])) > len(cells[:20])
 
 
 def is_units_row(rows: list[list[str]], roles: Roles) -> bool:
@@ -57,4 +80,4 @@ def is_totals_row(row: list[str], roles: Roles) -> bool:
 
 
 def _is_number(cell: str) -> bool:
-    return any(isinstance(read_cell(cell, mark), float) for mark in (".", ","))
+    return any(isinstance(read_text(cell, mark), float) for mark in (".", ","))

@@ -1,6 +1,7 @@
 """The lines of a text file, plain or gzipped."""
 
 import gzip
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -27,6 +28,12 @@ class RowError(IcslError):
 def open_lines(path: Path) -> Iterator[Iterator[str]]:
     with _open(path, newline="") as file:
         yield chain.from_iterable(_blocks(file))
+
+
+def is_json_array(path: Path) -> bool:
+    """Looks at its start only, since the whole array can be one line of any length."""
+    with _open(path, newline=None) as file:
+        return bool(re.match(r"\s*\[\s*[\[{]", file.read(BLOCK_CHARS)))
 
 
 def count_lines(path: Path, enough: int | None) -> int:

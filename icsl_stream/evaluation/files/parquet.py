@@ -62,4 +62,19 @@ def _values(column: pa.Array) -> list[Any]:
         column = column.cast(pa.string()).cast(pa.float64())  # 0.1, not 0.10000000149
     if not column.null_count and (types.is_integer(column.type) or types.is_floating(column.type)):
         return column.to_numpy().tolist()  # several times faster
-    return as_json_values(column.to_pylist(maps_as_pydicts="lossy"))
+    try:
+        return as_json_values(column.to_pylist(maps_as_pydicts="lossy"))
+    except OverflowError:
+        return as_json_values([_within_calendar(value) for value in column])
+
+
+def _within_calendar(value: pa.Scalar) -> Any:
+    """A time outside the years 1 to 9999, such as a database's "never", becomes a gap."""
+    try:
+        return value.as_py(maps_as_pydicts="lossy")
+    except OverflowError:
+        if types.is_struct(value.type):
+            return {name: _within_calendar(inner) for name, inner in value.items()}
+        if types.is_map(value.type):
+            return {_within_calendar(pair[0]): _within_calendar(pair[1]) for pair in value.values}
+        return list(map(_within_calendar, value)) if types.is_nested(value.type) else None

@@ -1,21 +1,19 @@
 """Records of typed values, as JSON Lines and Parquet have them."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
 from icsl_stream.errors import BadRecordError
-from icsl_stream.evaluation.files.cells import ColumnReader, decimal_mark
 from icsl_stream.evaluation.files.lines import PREVIEW_ROWS, RowError
 from icsl_stream.evaluation.files.roles import Layout, Roles
 from icsl_stream.evaluation.samples import Sample
-from icsl_stream.messages.features import flatten
+from icsl_stream.messages.features import MAX_DEPTH
+from icsl_stream.messages.inputs import verbatim_of
 from icsl_stream.messages.labels import class_name
 
 Record = dict[str, Any]
-MAX_FEATURES = 100_000  # far past any stream's limit; it bounds the readers of columns
 
 
 def read_records(
@@ -39,7 +37,9 @@ class _RecordReader:
         self._stream = examples[0].get("stream")
         outer = _names(examples)
         names = outer
+        verbatim: set[str] = set()
         if self._has_events:
+            verbatim = verbatim.union(*map(verbatim_of, examples))
             examples = [each for e in examples if isinstance(each := e.get("features"), dict)]
             names = list(dict.fromkeys(outer + _names(examples)))
             layout = replace(layout, label=layout.label or "label")
@@ -48,9 +48,10 @@ class _RecordReader:
         self._special = [(at, names[at], names[at] in outer) for at in self._roles.special]
         used = {at for at, _ in self._roles.features}.union(self._roles.special)
         self._nameless = [name for at, name in enumerate(names) if at not in used]
-        texts = (v for record in examples for v in record.values() if isinstance(v, str))
-        decimal = layout.decimal or decimal_mark(texts) or "."
-        self._columns: dict[str, ColumnReader] = defaultdict(lambda: ColumnReader(decimal))
+        no_features = {*self._nameless, *(name for _, name, _ in self._special)}
+        features = ({n: v for n, v in each.items() if n not in no_features} for each in examples)
+        texts = (text for each in features for text in _texts(each) if text[0] not in verbatim)
+        self._reader = layout.reader.with_decimal(layout.find_decimal(texts) or ".")
 
     def read(self, record: Record) -> Sample:
         values = self._features_of(record) if self._has_events else record
@@ -62,17 +63,8 @@ class _RecordReader:
             values.pop(name, None)
         if self._label_is_guessed and "label" in values:
             raise ValueError(f"a label must show in the first {PREVIEW_ROWS} records")
-        # Text is read before `flatten` can take 1.234 for a number, and nested text after.
-        features = flatten(self._read_texts(values))
-        if features.keys() - values.keys():
-            features = flatten(self._read_texts(features))
+        features = self._reader.read(values, verbatim_of(record) if self._has_events else ())
         return self._roles.sample(features, cells)
-
-    def _read_texts(self, values: Record) -> Record:
-        texts = {n: self._columns[n][value] for n, value in values.items() if type(value) is str}
-        if len(self._columns) > MAX_FEATURES:
-            raise ValueError(f"the file is over the limit of {MAX_FEATURES:,} feature names")
-        return values | texts
 
     def _features_of(self, event: Record) -> Record:
         if not isinstance(features := event.get("features"), dict):
@@ -88,6 +80,15 @@ def _names(records: list[Record]) -> list[str]:
     """Those of the fullest record come last, so that "the last column" is its last."""
     fullest = max(records, key=len)
     return [*dict.fromkeys(n for record in records for n in record if n not in fullest), *fullest]
+
+
+def _texts(values: Any, prefix: str = "", depth: int = 0) -> Iterator[tuple[str, str]]:
+    """The text in nested values, each with its dotted name."""
+    if isinstance(values, str):
+        yield prefix[:-1], values
+    elif isinstance(values, dict | list) and depth < MAX_DEPTH:
+        for key, value in values.items() if isinstance(values, dict) else enumerate(values):
+            yield from _texts(value, f"{prefix}{key}.", depth + 1)
 
 
 def _cell(name: str, value: Any) -> str:

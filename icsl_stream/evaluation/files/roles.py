@@ -2,18 +2,20 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from math import inf
 
-from icsl_stream.evaluation.files.cells import Decimal, Spellings
+from icsl_stream.evaluation.files.cells import decimal_mark
 from icsl_stream.evaluation.samples import Sample
-from icsl_stream.messages.features import Features, read_text
+from icsl_stream.messages.features import FeatureReader, Features
 from icsl_stream.messages.inputs import MAX_TEXT_CHARS
+from icsl_stream.messages.labels import class_key, means_unknown
+from icsl_stream.messages.values import read_text
+from icsl_stream.settings.values import DecimalMark
 
-# Fewer spellings than for a feature's gap: "none" and "-" are common names for a class.
-NO_LABEL = ("", "n/a", "#n/a", "nan", "null", "?")
+_MAX_SPELLINGS = 10_000  # of labels; past any stream's limit on classes
 _NAMELESS = re.compile(r"|Unnamed: \d+")  # the second is what pandas makes of the first
 
 
@@ -25,8 +27,26 @@ class Layout:
     id: str | None
     time: str | None
     label_time: str | None
-    decimal: Decimal | None
+    decimal: DecimalMark | None
     read_time: Callable[[str], float]
+    reader: FeatureReader  # as the settings describe it
+    warn: Callable[[str], None]
+
+    def find_decimal(self, cells: Iterable[tuple[str, str]]) -> DecimalMark | None:
+        """From the names and cells of the first rows' features. None if nothing tells it."""
+        mark = self.decimal or decimal_mark(
+            cell for name, cell in cells if not self.reader.is_named(name)
+        )
+        if mark == ",":
+            self.found_comma()
+        return mark or ("," if self.reader.decimal == "," else None)
+
+    def found_comma(self) -> None:
+        if self.reader.decimal != ",":
+            self.warn(
+                "its numbers have decimal commas. If your Kafka records have them too, "
+                'set events.decimal = "," for the workers, which otherwise expect a point'
+            )
 
 
 class Roles:
@@ -53,8 +73,12 @@ class Roles:
         if not self.features:
             raise ValueError("expected a label column and at least one feature")
         self.label_name, self.width = names[self.label], max(named.values()) + 1
-        self._read_time, self._spellings = layout.read_time, Spellings()
+        self._read_time = layout.read_time
+        self._spellings: dict[str, str] = {}
         self.read_label = lru_cache(4096)(self._read_label)
+
+    def feature_cells(self, rows: list[list[str]]) -> Iterable[tuple[str, str]]:
+        return ((name, row[at]) for row in rows for at, name in self.features if at < len(row))
 
     def sample(self, features: Features, row: Sequence[str] | dict[int, str]) -> Sample:
         """`row` need hold only the `special` cells."""
@@ -73,8 +97,12 @@ class Roles:
         return Sample(features, label, event_id, time_s, label_time_s)
 
     def _read_label(self, cell: str) -> str | None:
-        label = _short(cell)
-        return None if label.lower() in NO_LABEL else self._spellings[label]
+        """Spelt as its class first was, so that samples can be scored by comparing labels."""
+        if means_unknown(label := _short(cell)):
+            return None
+        if len(self._spellings) < _MAX_SPELLINGS:
+            return self._spellings.setdefault(class_key(label), label)
+        return self._spellings.get(class_key(label), label)
 
 
 def _short(cell: str) -> str:
@@ -88,6 +116,10 @@ def _position(named: dict[str, int], wanted: str) -> int:
         return named[wanted]
     alike = [at for name, at in named.items() if name.casefold() == wanted.strip().casefold()]
     if len(alike) != 1:
-        listed = ", ".join(map(repr, list(named)[:30])) + (", ..." if len(named) > 30 else "")
-        raise ValueError(f"no column {wanted!r} among {listed}")
+        raise ValueError(f"no column {wanted!r} among {listed(named)}")
     return alike[0]
+
+
+def listed(names: Collection[str], most: int = 30) -> str:
+    shown = ", ".join(repr(name[:MAX_TEXT_CHARS]) for name in list(names)[:most])
+    return shown + (", ..." if len(names) > most else "")

@@ -1,14 +1,16 @@
 """Rows of text cells, as CSV and ARFF have them."""
 
+from functools import partial
 from itertools import groupby
 from typing import Annotated, Any
 
 from msgspec import DecodeError, Meta, json
 
-from icsl_stream.evaluation.files.cells import ColumnReader, Decimal, has_content
-from icsl_stream.evaluation.files.roles import Roles
+from icsl_stream.evaluation.files.cells import ColumnReader, has_content, read_with_either_mark
+from icsl_stream.evaluation.files.roles import Layout, Roles
 from icsl_stream.evaluation.samples import Sample
-from icsl_stream.messages.features import LARGEST_NUMBER
+from icsl_stream.messages.values import LARGEST_NUMBER, read_code, read_text
+from icsl_stream.settings.values import DecimalMark
 
 _Number = Annotated[float, Meta(gt=-LARGEST_NUMBER, lt=LARGEST_NUMBER)]
 _decode_numbers = json.Decoder(list[_Number]).decode
@@ -22,13 +24,21 @@ class RowReader:
     """
 
     def __init__(
-        self, roles: Roles, width: int, decimal: Decimal | None, examples: list[list[str]]
+        self,
+        roles: Roles,
+        layout: Layout,
+        width: int,
+        decimal: DecimalMark | None,
+        examples: list[list[str]],
     ) -> None:
         self._roles, self._width = roles, width
-        self._columns = [(at, name, ColumnReader(decimal)) for at, name in roles.features]
-        run = _numeric_run(roles, width, examples) if decimal == "." else []
+        reader = layout.reader
+        names = {at: name for at, name in roles.features if not reader.is_ignored(name)}
+        self._columns = [(at, name, _column(name, layout, decimal)) for at, name in names.items()]
+        undeclared = [at for at, name in names.items() if not reader.is_named(name)]
+        examples = [row for row in examples if len(row) >= roles.width]
+        run = _numeric_run(undeclared, width, examples) if decimal == "." else []
         self._start, self._stop = (run[0], run[-1] + 1) if run else (0, 0)
-        names = dict(roles.features)
         self._run_names, self._run_blanks = [names[at] for at in run], [""] * len(run)
         self._others = [each for each in self._columns if not self._start <= each[0] < self._stop]
         self._blank: dict[str, Any] = dict.fromkeys(names.values())  # a copy needs no resizing
@@ -72,10 +82,17 @@ class RowReader:
         return self._roles.sample(features, row)
 
 
-def _numeric_run(roles: Roles, width: int, examples: list[list[str]]) -> list[int]:
-    """Positions of the most adjacent columns whose first cells are plain numbers."""
-    examples = [row for row in examples if len(row) >= roles.width][:10]
-    numeric = {at for at, _ in roles.features if _is_plain(",".join(row[at] for row in examples))}
+def _column(name: str, layout: Layout, decimal: DecimalMark | None) -> ColumnReader:
+    if layout.reader.is_named(name):
+        return ColumnReader(partial(read_code, decimal=decimal or "."))
+    if decimal is None:
+        return ColumnReader(partial(read_with_either_mark, on_comma=layout.found_comma))
+    return ColumnReader(read_text if decimal == "." else partial(read_text, decimal=decimal))
+
+
+def _numeric_run(columns: list[int], width: int, examples: list[list[str]]) -> list[int]:
+    """Positions of the most adjacent of these columns whose first cells are plain numbers."""
+    numeric = {at for at in columns if _is_plain(",".join(row[at] for row in examples[:10]))}
     runs = (list(run) for inside, run in groupby(range(width), numeric.__contains__) if inside)
     return max(runs, key=len, default=[])
 

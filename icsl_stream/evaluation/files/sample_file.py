@@ -1,25 +1,26 @@
 """A file of samples, in the format that its name gives."""
 
 import csv
+import logging
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import islice
 from pathlib import Path
 
 from icsl_stream.errors import IcslError
 from icsl_stream.evaluation.files.arff import read_arff
-from icsl_stream.evaluation.files.cells import Decimal
 from icsl_stream.evaluation.files.csv_file import read_csv
 from icsl_stream.evaluation.files.json_lines import read_json_lines
-from icsl_stream.evaluation.files.lines import RowError, count_lines, open_lines
+from icsl_stream.evaluation.files.lines import RowError, count_lines, is_json_array, open_lines
 from icsl_stream.evaluation.files.roles import Layout
 from icsl_stream.evaluation.files.times import TimeFormat, TimeReader, date_order
 from icsl_stream.evaluation.samples import Sample
-from icsl_stream.messages.selection import Selection
+from icsl_stream.messages.selection import feature_reader
 from icsl_stream.settings.topics import TopicSettings
+from icsl_stream.settings.values import DecimalMark
 
 TEXT_READERS = {".arff": read_arff} | dict.fromkeys((".jsonl", ".ndjson", ".json"), read_json_lines)
 PARQUET = (".parquet", ".parq", ".pq")
@@ -32,19 +33,17 @@ class SampleFile:
     path: Path
     label_column: str | None = None
     id_column: str | None = None
-    decimal: Decimal | None = None
+    decimal: DecimalMark | None = None
     limit: int | None = None
     time_column: str | None = None
     label_time_column: str | None = None
     time_format: TimeFormat | None = None
-    settings: TopicSettings | None = None  # for the fields to ignore, and the categories
+    settings: TopicSettings | None = None  # for `[events]`: ignore, categories and decimal
+    _warnings: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
 
     def __iter__(self) -> Iterator[Sample]:
-        times = TimeReader(self.time_format, cache(self._find_date_order))
-        samples = islice(self._read(times.read), self.limit)
-        if self.settings and (select := Selection(self.settings)):
-            return (sample._replace(features=select(sample.features)) for sample in samples)
-        return samples
+        times = TimeReader(self.time_format, cache(self._find_date_order), self._warn)
+        return islice(self._read(times.read), self.limit)
 
     def count_rows(self) -> int:
         """Near enough for a progress bar, and quick. Checks the header and the first row."""
@@ -66,7 +65,8 @@ class SampleFile:
 
     def _read(self, read_time: Callable[[str], float]) -> Iterator[Sample]:
         columns = self.label_column, self.id_column, self.time_column, self.label_time_column
-        layout = Layout(*columns, self.decimal, read_time)
+        reader = feature_reader(self.settings or TopicSettings())
+        layout = Layout(*columns, self.decimal, read_time, reader, self._warn)
         with self._naming_errors():
             if self.path.exists() and not self.path.is_file():
                 raise ValueError("not a regular file")  # a pipe cannot be read twice
@@ -74,9 +74,20 @@ class SampleFile:
                 from icsl_stream.evaluation.files.parquet import read_parquet  # slow to import
 
                 yield from read_parquet(self.path, layout)
+            elif is_json_array(self.path):
+                raise ValueError(
+                    "the file is a JSON array, and not one JSON object a line: "
+                    "convert it with jq -c '.[]' to a file whose name ends in .jsonl"
+                )
             else:
                 with open_lines(self.path) as lines:
                     yield from TEXT_READERS.get(self._suffix, read_csv)(lines, layout)
+
+    def _warn(self, message: str) -> None:
+        """Once, however often the file is read."""
+        if message not in self._warnings:
+            self._warnings.add(message)
+            logging.getLogger("icsl").warning("%s: %s", self.path, message)
 
     def _find_date_order(self) -> TimeFormat | None:
         """Reads ahead to the first date that can be read only one way."""

@@ -10,13 +10,19 @@ from unicodedata import normalize
 
 from dateutil import parser  # type: ignore[import-untyped]
 
+from icsl_stream.messages.event_time import (
+    TICKS_PER_SECOND,
+    iso_time,
+    number_as_seconds,
+    parse_number,
+)
+
 TimeFormat = Literal["day-first", "month-first", "s", "ms", "d"]
 
-_UNIT_SECONDS = {"s": 1, "ms": 0.001, "d": 86_400}
+_UNIT_SECONDS = {unit: 1 / ticks for unit, ticks in TICKS_PER_SECOND.items()} | {"d": 86_400}
 _NUMBER = re.compile(r"-?\d+(?:[.,]\d+)?(?:[eE]\+?\d\d?)?")
-_COMPACT_DATE = re.compile(r"(?:19|20)\d\d[01]\d[0-3]\d(?:\d{4}|\d{6})?")
 _YEAR_LAST = re.compile(r"(?<![\d:./-])(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)")
-_SPREADSHEET_DAYS = range(25_000, 60_000)  # 1968 to 2064
+_LARGEST_START = 10_000  # of a counter; days since 1970 passed it in 1997, a spreadsheet's in 1927
 _MAX_CHARS = 100
 
 
@@ -33,18 +39,25 @@ def date_order(cell: str) -> TimeFormat | None:
 
 
 class TimeReader:
-    """Without a format, the first cell that needs one decides it.
+    """Reads what Kafka's event times can be, and more: only the time between rows matters here.
 
-    >>> read = TimeReader(None, find_order=lambda: "day-first").read
-    >>> [read(cell) for cell in ("1970-01-02T01:00+01:00", "02/01/1970", "2 Jan 1970", "86400")]
+    Without a format, the first cell that needs one decides it.
+
+    >>> read = TimeReader(None, find_order=lambda: "day-first", warn=print).read
+    >>> [read(cell) for cell in ("1970-01-02T01:00+01:00", "02/01/1970", "2 Jan 1970", "19700102")]
     [86400.0, 86400.0, 86400.0, 86400.0]
     """
 
     def __init__(
-        self, form: TimeFormat | None, find_order: Callable[[], TimeFormat | None]
+        self,
+        form: TimeFormat | None,
+        find_order: Callable[[], TimeFormat | None],
+        warn: Callable[[str], None],
     ) -> None:
         self._unit_s: float | None = _UNIT_SECONDS.get(form or "")
         self._order, self._find_order = None if self._unit_s else form, find_order
+        self._warn = warn
+        self._is_first = True
         self.read = lru_cache(256)(self._read)
 
     def _read(self, cell: str) -> float:
@@ -53,15 +66,29 @@ class TimeReader:
             raise ValueError("the time is empty")
         if len(text) > _MAX_CHARS:
             raise ValueError(f"a time can have at most {_MAX_CHARS} characters")
-        if _NUMBER.fullmatch(text) and (self._unit_s or not _COMPACT_DATE.fullmatch(text)):
-            number = float(text.replace(",", "."))
-            self._unit_s = self._unit_s or _guess_unit_s(number)
-            return number * self._unit_s
+        is_first, self._is_first = self._is_first, False
+        if _NUMBER.fullmatch(text):
+            return self._read_number(parse_number(text.replace(",", ".")), is_first)
         moment = _parse(_YEAR_LAST.sub(self._year_first, text, count=1))
         if moment is None:
             hint = f" ({self._order})" if self._order and _YEAR_LAST.search(text) else ""
             raise ValueError(f"cannot read {text!r} as a date{hint}: write it as 2024-01-31 09:30")
         return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+    def _read_number(self, number: int | float, is_first: bool) -> float:
+        if is_first and not self._unit_s and abs(number) < _LARGEST_START:
+            self._unit_s = 1
+            self._warn(
+                f"its times count from {number}, in seconds unless --time-format says ms or d"
+            )
+        if self._unit_s:
+            return number * self._unit_s
+        if (seconds := number_as_seconds(number)) is None:
+            raise ValueError(
+                f"the time {number} is no clear date, and could be seconds or a spreadsheet's "
+                "days: add --time-format s, ms or d, or write it as 2024-01-31 09:30"
+            )
+        return seconds
 
     def _year_first(self, date: re.Match[str]) -> str:
         self._order = self._order or self._find_order()
@@ -75,20 +102,9 @@ class TimeReader:
         return f"{century + year:04}-{month:02}-{day:02}"
 
 
-def _guess_unit_s(number: float) -> float:
-    if int(number) in _SPREADSHEET_DAYS:
-        raise ValueError(
-            f"the time {number:g} could be seconds or a spreadsheet's days: "
-            "add --time-format s or d"
-        )
-    # The finest unit in which the time is after 1973.
-    return next((unit for unit in (1e-9, 1e-6, 1e-3) if abs(number) * unit >= 1e8), 1)
-
-
 def _parse(text: str) -> datetime | None:
-    if not text.isdecimal():
-        with suppress(ValueError):
-            return datetime.fromisoformat(text)
+    if moment := iso_time(text):
+        return moment
     if re.search(r"\d{4}-(1[3-9]|[2-9]\d)-", text):
         return None  # dateutil would take that month for the day
     with suppress(ValueError, OverflowError):

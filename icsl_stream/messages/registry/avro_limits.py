@@ -1,20 +1,12 @@
 """A few bytes of Avro can stand for gigabytes, since names, nulls and records take none."""
 
-import json
 from math import inf
 from typing import Any, NamedTuple
-
-from confluent_kafka.schema_registry import Schema
-from fastavro import parse_schema
-from fastavro.read import LOGICAL_READERS
 
 from icsl_stream.errors import BadRecordError
 
 MAX_DECODED_BYTES = 32 << 20
-MAX_DECIMAL_BYTES = 64
 ITEM_BYTES = 64  # about what a value takes in RAM
-
-_read_decimal = LOGICAL_READERS["bytes-decimal"]
 
 
 class _Cost(NamedTuple):
@@ -23,32 +15,12 @@ class _Cost(NamedTuple):
     growth: float = 1  # at most, in decoded bytes for each encoded one
 
 
-def largest_value(schema: Schema, registry: Any) -> int:
-    """The size up to which every value of this schema is sure to fit in `MAX_DECODED_BYTES`."""
-    named: dict[str, Any] = {}
-    cost = _cost(_parse(schema, registry, named, set()), named, {})
+def largest_value(schema: Any, named: dict[str, Any]) -> int:
+    """The size up to which every value of a parsed schema is sure to fit in `MAX_DECODED_BYTES`."""
+    cost = _cost(schema, named, {})
     if cost.decoded > MAX_DECODED_BYTES / 8 or cost.growth == inf:
         raise BadRecordError("a small value could fill the RAM, as one with an array of nulls can")
     return int(MAX_DECODED_BYTES / cost.growth)
-
-
-def bound_decimals() -> None:
-    """Reading one takes time by the square of its length."""
-
-    def read(data: bytes, *schemas: Any) -> Any:
-        if len(data) > MAX_DECIMAL_BYTES:
-            raise BadRecordError(f"a decimal is over the limit of {MAX_DECIMAL_BYTES} bytes")
-        return _read_decimal(data, *schemas)
-
-    LOGICAL_READERS.update({"bytes-decimal": read, "fixed-decimal": read})
-
-
-def _parse(schema: Any, registry: Any, named: dict[str, Any], seen: set[Any]) -> Any:
-    for reference in schema.references or ():
-        if (version := (reference.subject, reference.version)) not in seen:
-            seen.add(version)
-            _parse(registry.get_version(*version, True).schema, registry, named, seen)
-    return parse_schema(json.loads(schema.schema_str), named)
 
 
 def _cost(schema: Any, named: dict[str, Any], known: dict[str, _Cost | None]) -> _Cost:

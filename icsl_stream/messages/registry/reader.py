@@ -5,13 +5,11 @@ from functools import lru_cache
 from time import monotonic
 from typing import Any
 
-from confluent_kafka.schema_registry.avro import AvroDeserializer
-from confluent_kafka.schema_registry.json_schema import JSONDeserializer
-
 from icsl_stream.errors import BadRecordError, SetbackError
+from icsl_stream.messages.connect import read_by_schema
+from icsl_stream.messages.logical_types import CONNECT_TYPES
 from icsl_stream.messages.parsing import MAX_RECORD_BYTES, TOO_LARGE, parse_json
-from icsl_stream.messages.python_values import as_json_values
-from icsl_stream.messages.registry.avro_limits import bound_decimals, largest_value
+from icsl_stream.messages.registry.avro import AvroReader
 from icsl_stream.messages.registry.client import Registry
 
 FRAME_BYTES = 5
@@ -22,14 +20,7 @@ Read = Callable[[bytes], Any]
 
 class Reader:
     def __init__(self, registry: Registry) -> None:
-        bound_decimals()
         self._registry: Any = registry
-        # With no subject there are no rules to run, and with no validation no `$ref` is followed.
-        config = {"subject.name.strategy": lambda *_: None}
-        self._avro = AvroDeserializer(self._registry, conf=config)
-        self._json = JSONDeserializer(
-            None, None, self._registry, config | {"validate": False}, json_decode=parse_json
-        )
         self._reader = lru_cache(KNOWN_SCHEMAS)(self._new_reader)
         self._reader_or_refusal = lru_cache(KNOWN_SCHEMAS)(self._try_reader)
 
@@ -43,7 +34,7 @@ class Reader:
         if isinstance(read := self._reader_or_refusal(schema_id, int(monotonic())), str):
             raise BadRecordError(read)
         try:
-            return read(value)
+            return read(value[FRAME_BYTES:])
         except (BadRecordError, SetbackError):
             raise
         except Exception as error:
@@ -66,16 +57,24 @@ class Reader:
             self._registry.clear_caches()
             raise SetbackError(f"{self._registry.url} does not answer as a Schema Registry")
         if schema.schema_type == "JSON":
-            return self._json
+            return _json_reader(schema.schema_str)
         if schema.schema_type != "AVRO":
             raise BadRecordError(f"it is {schema.schema_type}, and not Avro or JSON Schema")
-        limit = largest_value(schema, self._registry)
+        avro = AvroReader(schema, self._registry)
 
-        def read_avro(value: bytes) -> Any:
-            if len(value) > limit:
+        def read_avro(data: bytes) -> Any:
+            if len(data) > avro.limit:
                 raise BadRecordError(
-                    f"with the schema {schema_id}, the size limit is {limit} bytes"
+                    f"with the schema {schema_id}, the size limit is {avro.limit} bytes"
                 )
-            return as_json_values(self._avro(value))
+            return avro.read(data)
 
         return read_avro
+
+
+def _json_reader(schema_text: str) -> Read:
+    """The value is not validated, so no `$ref` is followed."""
+    if not any(name in schema_text for name in CONNECT_TYPES):  # then nothing is encoded
+        return parse_json
+    schema = parse_json(schema_text.encode())
+    return lambda data: read_by_schema(parse_json(data), schema)
