@@ -25,8 +25,11 @@ def as_time_ms(value: Any) -> int | None:
     >>> {as_time_ms(time) for time in times}, as_time_ms(20833)
     ({1800000000000}, None)
     """
-    if type(value) is int and 10**12 <= value < 10**13:  # the commonest: milliseconds from 2001 on
-        return value
+    if type(value) is int:  # the commonest, from 2001 on: no date has 13 or 10 digits
+        if 10**12 <= value < 10**13:
+            return value
+        if 10**9 <= value < 10**10:
+            return 1000 * value
     if isinstance(value, str):
         text = value.strip()
         if not text.replace(".", "", 1).isdecimal():

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from math import hypot
+from re import IGNORECASE
 from typing import Any
 from unicodedata import normalize
 
@@ -38,6 +39,7 @@ class FeatureReader:
         self._names_any = bool(ignored or categories)
         self.is_ignored = name_matcher(ignored)
         self.is_named = name_matcher([*ignored, *categories])
+        self.is_named_in_any_case = name_matcher([*ignored, *categories], IGNORECASE)
 
     def with_decimal(self, decimal: DecimalMark) -> "FeatureReader":
         return FeatureReader(self._ignored, self._categories, decimal)

@@ -124,7 +124,7 @@ def _text(raw: bytes, place: Place) -> str:
     if _is_binary_number(raw):
         raise BadRecordError(_binary(place, raw))
     try:
-        return raw.decode("utf-8-sig")
+        return raw.decode().removeprefix("\ufeff")
     except UnicodeDecodeError:
         raise BadRecordError(f"{place} is not UTF-8 text but binary: use a field instead") from None
 

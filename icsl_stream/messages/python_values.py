@@ -10,9 +10,7 @@ import orjson
 
 from icsl_stream.errors import BadRecordError
 from icsl_stream.messages.features import MAX_NAME_CHARS, Features, are_plain, flatten
-
-JSON_INTEGERS = range(-(2**63), 2**64)  # those that orjson holds
-_LARGEST_WHOLE = 1e100  # past any id or code, and its digits are still quick to write
+from icsl_stream.messages.parsing import JSON_INTEGERS, decimal_as_json
 
 
 def read_features(x: Mapping[Any, Any]) -> Features:
@@ -47,20 +45,6 @@ def as_json_values(values: Any) -> Any:
     except (orjson.JSONEncodeError, RecursionError) as error:
         raise BadRecordError(f"a value cannot be used: {error}") from None
     return orjson.loads(text)
-
-
-def decimal_as_json(value: Decimal) -> int | float | str | None:
-    """A whole one can be an id or a code, whose digits must all stay: if need be, as text.
-
-    >>> [decimal_as_json(Decimal(text)) for text in ("1.50", "2.00", "1e20")]
-    [1.5, 2, '100000000000000000000']
-    """
-    if not value.is_finite():
-        return None
-    number = float(value)
-    if abs(number) < _LARGEST_WHOLE and value == (whole := int(value)):
-        return whole if whole in JSON_INTEGERS else str(whole)
-    return number
 
 
 def _encodable(value: Any) -> Any:

@@ -8,10 +8,13 @@ from icsl_stream.settings.values import DecimalMark
 # Larger values are sentinels or overflows, and their squares would not fit a model's floats.
 LARGEST_NUMBER = 1e30
 
-_GAPS = ("", "n/a", "#n/a", "na", "null", "none", "?", "-", "nan", "inf", "infinity")
+_GAPS = ("", "n/a", "#n/a", "na", "null", "none", "?", "-")
+_NOT_FINITE = tuple(sign + word for sign in ("", "+", "-") for word in ("nan", "inf", "infinity"))
 _SPREADSHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?")
 _BOOLEANS = {"true": 1.0, "false": 0.0}
-_WORDS: dict[str, float | None] = {**_BOOLEANS, **dict.fromkeys(_GAPS + _SPREADSHEET_ERRORS)}
+_WORDS: dict[str, float | None] = (
+    dict.fromkeys(_GAPS + _NOT_FINITE + _SPREADSHEET_ERRORS) | _BOOLEANS
+)
 
 _CURRENCY = "[$€£¥₹]"
 _WHOLE_CODE = re.compile(r"([-+]?\d{1,100})(?:\.0*)?")  # `int` is slow on very many digits
@@ -39,7 +42,7 @@ def read_text(text: str, decimal: DecimalMark = ".") -> float | str | None:
     >>> [read_text(text, ",") for text in ("1.234,5", "12,5 %", "-3 €", "1.234", "12.5", "a,b")]
     [1234.5, 0.125, -3.0, 1234.0, 12.5, 'a,b']
     """
-    if text[:1].isalpha():  # most categories, which are spared the attempts at a number
+    if text[:1].isalpha() or text[-1:].isalpha():  # most categories: they cannot be numbers
         number = None
     elif decimal == "," and "." in text:
         if (number := formatted_number(text, decimal)) is None:

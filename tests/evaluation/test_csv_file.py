@@ -130,6 +130,12 @@ def test_a_file_with_decimal_commas_names_the_workers_setting_once(
     assert 'events.decimal = ","' in caplog.text
 
 
+def test_a_column_that_the_settings_miss_by_its_letter_case_is_named(tmp_path, caplog):
+    settings = Settings(events={"ignore": "card"})
+    assert read(tmp_path, "Card,label\n41,a\n", settings=settings)[0].features == {"Card": 41}
+    assert "does not apply to 'Card'" in caplog.text
+
+
 def test_codes_and_ignored_columns_have_no_say_in_the_decimal_mark(tmp_path, caplog):
     settings = Settings(events={"categories": "size", "ignore": "note"})
     content = 'size,note,x,label\n"1,5","2,5","1,200",a\n'

@@ -152,7 +152,7 @@ SCHEMAS = st.dictionaries(
 )
 
 
-@given(SCHEMAS, JSON_VALUES.filter(lambda value: value is not None))
+@given(SCHEMAS, st.dictionaries(st.sampled_from(["a", "c", "id", "scale", "value"]), JSON_VALUES))
 def test_any_envelope_gives_an_event_or_a_dead_letter(schema, payload):
     value = {"schema": schema | {"type": "struct"}, "payload": payload}
     assert isinstance(read(codecs({"id": "key"}), "txns", value, b"k"), Event | str)

@@ -72,6 +72,9 @@ class Roles:
         self.features = [(at, name) for name, at in named.items() if at not in self.special]
         if not self.features:
             raise ValueError("expected a label column and at least one feature")
+        for _, name in self.features:
+            if layout.reader.is_named_in_any_case(name) and not layout.reader.is_named(name):
+                layout.warn(f"[events] does not apply to {name!r}, as it has another letter case")
         self.label_name, self.width = names[self.label], max(named.values()) + 1
         self._read_time = layout.read_time
         self._spellings: dict[str, str] = {}
