@@ -5,11 +5,13 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks.alerts import cost, detection, quiet, real, share
+from benchmarks.alerts import cost, detection, modelled, quiet, real, share
 
 PARTS = {
     "detection": detection.run,
     "quiet": quiet.run,
+    "modelled_quiet": modelled.run_steady,
+    "modelled_detection": modelled.run_changed,
     "real": lambda: real.run(arguments.streams),
     "cost": cost.run,
     "share": lambda: share.run(arguments.streams),

@@ -49,16 +49,17 @@ class Rig:
         labels = np.asarray(labels, int)
         return self.predictions(labels, (labels + wrong) % len(self.learner.classes.names))
 
-    def predictions(self, labels, predicted, delay=0):
+    def predictions(self, labels, predicted, confidences=1.0, delay=0):
         """Classes must be numbered in the order in which they first come, as the engine does.
 
         Each label is taken to come `delay` events after its own.
         """
         labels = np.asarray(labels, int).tolist()
         history = [self._last_label] * (delay + 1) + labels
-        rows = zip(labels, np.asarray(predicted, int).tolist(), history, strict=False)
+        confidences = np.broadcast_to(confidences, len(labels)).tolist()
+        rows = zip(labels, np.asarray(predicted, int).tolist(), confidences, history, strict=False)
         seen = []
-        for at, (label, guess, last_label) in enumerate(rows, self._labels):
+        for at, (label, guess, confidence, last_label) in enumerate(rows, self._labels):
             entry = Entry(
                 Stage.LEARNED,
                 position=at,
@@ -66,6 +67,7 @@ class Rig:
                 row=at,
                 label=label,
                 predicted=guess,
+                confidence=confidence,
                 last_label=last_label,
             )
             seen.append((at, entry, 0))
@@ -98,6 +100,13 @@ class Rig:
         head = pack(self._head)
         self._start(unpack(head, Head))
         return head + b"".join(self._store.entries.values())
+
+    def resume(self, entries, head, records):
+        """Go on from a stored state that has seen so many events, and as many labels."""
+        self._store = MemoryStore(entries)
+        self._events = self._labels = records
+        self.learner.context_classes = len(self.learner.classes.names)
+        self._start(head)
 
     def _start(self, head):
         self._head = head

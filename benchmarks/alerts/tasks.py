@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks.alerts.rig import Rig
+from benchmarks.alerts.streams import in_order_met
 from icsl_stream.engine.ledger import Entry, Stage
 from icsl_stream.engine.predictor import Predictor
 from icsl_stream.engine.store import Draft, MemoryStore
@@ -26,6 +28,12 @@ class Task(NamedTuple):
     def shares(self):
         last = self.rare_share or 1 / self.classes
         return np.array([(1 - last) / (self.classes - 1)] * (self.classes - 1) + [last])
+
+    @property
+    def thresholds(self):
+        """For the last class: none, its share, where the model wavers most, and a usual one."""
+        share = float(self.shares[-1])
+        return [None, share, 0.2 if share < 0.15 else 0.8 * share]
 
     def centres(self, random):
         centres = random.normal(size=(self.classes, len(FEATURES)))
@@ -53,8 +61,21 @@ class Recording(NamedTuple):
             ranks[:, -1] = np.where(ranks[:, -1] >= threshold, 2, -1)
         return np.where(self.probabilities.any(1), ranks.argmax(1), -1)
 
+    def label_alerts(self, threshold=None):
+        """The alerts that its labels raise."""
+        labels, classes = in_order_met(self.y)
+        published = self.published(threshold)
+        numbers = {old: new for new, old in enumerate(classes)}
+        predicted = [numbers.get(label, -1) for label in published.tolist()]
+        confidences = self.probabilities[np.arange(len(published)), published]
+        rig = Rig(classes=map(str, classes))
+        return rig.predictions(labels, predicted, confidences, self.delay)
 
-def record(x, y, delay):
+    def feature_alerts(self):
+        return Rig(FEATURES).events(self.x)
+
+
+def record(x, y, classes, delay):
     predictor = Predictor(Draft(MemoryStore()), "s", Settings(), BuiltinModel())
     predictor.observers = []
     waiting = deque()
@@ -65,7 +86,7 @@ def record(x, y, delay):
         waiting.append((row, entry, label))
         if len(waiting) > delay:
             predictor.learn(*waiting.popleft())
-    names = [str(label) for label in range(y.max() + 1)]
+    names = [str(label) for label in range(classes)]
     probabilities = [
         [prediction.probabilities.get(name, 0) for name in names]
         for prediction in predictor.take_predictions()
@@ -82,7 +103,7 @@ def steady(seed, rows):
         rare_share=[None, None, None, 0.3, 0.1, 0.03, 0.01, 0.002][random.integers(8)],
         delay=int(random.choice([0, 0, 50, min(rows // 4, 3000)])),
     )
-    return task, record(*task.draw(random, rows, task.centres(random)), task.delay)
+    return task, record(*task.draw(random, rows, task.centres(random)), task.classes, task.delay)
 
 
 def _new_centres(task, random, x, y, centres):
@@ -130,4 +151,4 @@ def changed(seed, task, change, before, after):
     centres = task.centres(random)
     x, y = task.draw(random, before + after, centres)
     x[before:] = CHANGES[change](task, random, x[before:], y[before:], centres)
-    return record(x, y, task.delay)
+    return record(x, y, task.classes, task.delay)

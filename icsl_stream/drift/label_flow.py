@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from icsl_stream.drift.episode import episode_figures
+from icsl_stream.drift.episode import Episode
 from icsl_stream.drift.notice import Mark, Notice
 from icsl_stream.drift.pace import WEEK_MS
 
@@ -56,15 +56,15 @@ class LabelFlow(Struct, array_like=True):
             return None
         self.is_stalled, self.stalls = True, self.stalls + 1
         message = f"No label has come for {_span(self.silent_events, silent_ms)}, {ending}."
-        return Notice("labels_stalled", message, self._figures(self.last, silent_ms))
+        return self.episode.alert(message, **self._figures(silent_ms))
 
     def label_came(self, event_id: str | int, now_ms: int) -> Notice | None:
         last, period, notice = self.last or Mark(), self.period, None
         events, silent_ms = self.silent_events, now_ms - last.ms
         if self.is_stalled:
             message = f"Labels are coming again, after {_span(events, silent_ms)} without one."
-            figures = self._figures(last, silent_ms) | {"outcome": "ended"}
-            notice, self.is_stalled = Notice("labels_stalled", message, figures, "resolved"), False
+            notice = self.episode.follow_up("ended", message, **self._figures(silent_ms))
+            self.is_stalled = False
             events, silent_ms = self._recurring(events, silent_ms, now_ms)
         if self.first_ms is None:  # the wait for it was a delay, not a pause
             self.first_ms = self.period_ms = now_ms
@@ -80,6 +80,11 @@ class LabelFlow(Struct, array_like=True):
         if now_ms - self.period_ms > WEEK_MS and self._is_period_over(now_ms):
             self.earlier, self.period, self.period_ms = period, Period(), now_ms
         return notice
+
+    @property
+    def episode(self) -> Episode:
+        """The stall, while there is one."""
+        return Episode("labels_stalled", self.stalls, self.last or Mark())
 
     @property
     def _gap_ms(self) -> int:
@@ -112,12 +117,11 @@ class LabelFlow(Struct, array_like=True):
             return 0, 0
         return min(events, events_then), min(silent_ms, ms_then)
 
-    def _figures(self, since: Mark, silent_ms: int) -> dict[str, Any]:
+    def _figures(self, silent_ms: int) -> dict[str, Any]:
         return {
             "events_since": self.silent_events,
             "silent_s": silent_ms / 1000,
             "usual_pause_s": self._gap_ms / 1000,
-            **episode_figures("labels_stalled", self.stalls, since),
         }
 
 

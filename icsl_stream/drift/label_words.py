@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from icsl_stream.drift.episode import Episode
-from icsl_stream.drift.label_block import ERROR, UP, class_of, is_error
+from icsl_stream.drift.episode import Episode, Outcome
+from icsl_stream.drift.label_block import ERROR, UP, class_of, is_error, is_recall
 from icsl_stream.drift.notice import NAMED_IN_FIGURES, Notice, from_to, listed, percent
 from icsl_stream.drift.rates import Rise
 
@@ -13,64 +13,80 @@ class ClassChange(NamedTuple):
     what: str
     before: float
     now: float
+    labels: int  # that `now` is over
 
     @classmethod
     def of(cls, rise: Rise, names: list[str]) -> "ClassChange":
         what = "recall" if is_error(rise.subject) else "share"
         is_direct = what == "share" and rise.signal == UP
         rates = (rise.before, rise.now) if is_direct else (1 - rise.before, 1 - rise.now)
-        return cls(names[class_of(rise.subject)], what, *rates)
+        return cls(names[class_of(rise.subject)], what, *rates, rise.trials)
 
     def figures(self) -> dict[str, Any]:
-        name, what, before, now = self
-        return {"name": name, f"{what}_before": round(before, 5), f"{what}_now": round(now, 5)}
+        return {
+            "name": self.name,
+            f"{self.what}_before": round(self.before, 5),
+            f"{self.what}_now": round(self.now, 5),
+            "labels_now": self.labels,
+        }
 
     def __str__(self) -> str:
         return f"{self.name!r} {from_to(self.before, self.now)}"
 
 
-def error_rise(episode: Episode, classes: list[Rise], names: list[str]) -> Notice:
-    lead, changes = episode.rises[0], [ClassChange.of(rise, names) for rise in classes]
-    recalls, labels = [*map(str, changes)], f"over the last {lead.trials:,} labels"
+def error_rise(episode: Episode, lead: Rise, classes: list[Rise], names: list[str]) -> Notice:
+    changes = [ClassChange.of(rise, names) for rise in classes]
+    recalls = [*map(str, changes)]
     if lead.subject == ERROR:
-        message = f"The error rate {from_to(lead.before, lead.now)} {labels}"
+        message = f"The error rate {from_to(lead.before, lead.now)}"
     else:
-        message = f"The recall of {recalls.pop(0)} {labels} of that class"
-    message += f", since about {episode.since}."
-    message += f" The recall of {listed(recalls, '; ')}." * bool(recalls)
-    figures = _error_figures(lead, names) | _classes(changes)
-    return episode.notice(message, **figures, labels_since=lead.trials)
+        message = f"The recall of {recalls.pop(0)}"
+    message += f" {_over(lead)}, since about {episode.since}."
+    if recalls:
+        message += f" In that time, the recall of {listed(recalls, '; ')}."
+    return episode.alert(message, **_figures(lead, changes, names), labels_since=lead.trials)
 
 
-def class_shift(episode: Episode, changes: list[ClassChange], labels: int) -> Notice:
+def class_shift(episode: Episode, rises: list[Rise], names: list[str]) -> Notice:
+    changes, labels = [ClassChange.of(rise, names) for rise in rises], rises[0].trials
     shares = listed([*map(str, changes)])
-    message = f"As a share of the labels since about {episode.since}, {shares}."
-    return episode.notice(message, **_classes(changes), labels_since=labels)
+    message = f"As a share of the last {labels:,} labels, since about {episode.since}, {shares}."
+    return episode.alert(message, **_figures(rises[0], changes, names), labels_since=labels)
 
 
-def follow_up(episode: Episode, names: list[str], labels: int) -> Notice:
-    rise = episode.rises[0]
+def follow_up(
+    episode: Episode, outcome: Outcome, rise: Rise, names: list[str], labels_since: int
+) -> Notice:
     what, before, now, changes = "error rate", rise.before, rise.now, []
     if rise.subject != ERROR:
-        name, measure, before, now = change = ClassChange.of(rise, names)
-        what, changes = f"{measure} of {name!r}", [change]
-    has_ended = episode.outcome == "ended"
+        change = ClassChange.of(rise, names)
+        what = f"{change.what} of {change.name!r}"
+        before, now, changes = change.before, change.now, [change]
+    has_ended = outcome == "ended"
     message = (
-        f"The {what} {'is back' if has_ended else 'has settled'} at {percent(now)}, "
-        f"{labels:,} labels after it left {percent(before)} at about {episode.since}."
-    ) + ("" if has_ended else " That now counts as normal.")
-    figures = _error_figures(rise, names) if is_error(rise.subject) else {}
-    return episode.notice(message, **figures, **_classes(changes), labels_since=labels)
+        f"The {what} {'is back' if has_ended else 'has settled'} at {percent(now)} {_over(rise)}. "
+        f"It left {percent(before)} at about {episode.since}, {labels_since:,} labels ago."
+    )
+    if not has_ended:
+        message += " The new level now counts as normal."
+    figures = _figures(rise, changes, names)
+    return episode.follow_up(outcome, message, **figures, labels_since=labels_since)
 
 
-def _classes(changes: list[ClassChange]) -> dict[str, Any]:
-    return {"classes": [change.figures() for change in changes[:NAMED_IN_FIGURES]]}
+def _over(rise: Rise) -> str:
+    return (
+        f"over the last {rise.trials:,} labels{' of that class' if is_recall(rise.subject) else ''}"
+    )
 
 
-def _error_figures(rise: Rise, names: list[str]) -> dict[str, Any]:
+def _figures(lead: Rise, changes: list[ClassChange], names: list[str]) -> dict[str, Any]:
+    classes = [change.figures() for change in changes[:NAMED_IN_FIGURES]]
+    figures = {"labels_now": lead.trials, "classes": classes}
+    if not is_error(lead.subject):
+        return figures
     return {
-        "class": None if rise.subject == ERROR else names[class_of(rise.subject)],
-        "error_before": round(rise.before, 5),
-        "error_now": round(rise.now, 5),
-        "labels_before": rise.trials_before,
-    }
+        "class": None if lead.subject == ERROR else names[class_of(lead.subject)],
+        "error_before": round(lead.before, 5),
+        "error_now": round(lead.now, 5),
+        "labels_before": lead.trials_before,
+    } | figures

@@ -1,15 +1,12 @@
-"""Rates, and the episodes that their rises open."""
+"""What the monitors of features and of labels share: their rates, and the pace of their alerts."""
 
 from typing import ClassVar
 
-import numpy as np
 from msgspec import Struct
 
-from icsl_stream.drift.episode import Episode, cut_short, window_trials
-from icsl_stream.drift.evidence import TRIALS, Sensitivity
-from icsl_stream.drift.notice import Mark, Notice
+from icsl_stream.drift.evidence import Sensitivity
 from icsl_stream.drift.pace import Bucket, Habit, Pace
-from icsl_stream.drift.rates import Rates, Rise
+from icsl_stream.drift.rates import Rates
 from icsl_stream.messages.alerts import AlertKind
 
 TIDYING_BLOCKS = 8
@@ -21,13 +18,10 @@ class Monitor(Struct, array_like=True):
 
     BLOCK: ClassVar[int]
     HOW: ClassVar[Sensitivity]
-    ALWAYS_HELD: ClassVar[int]  # signals. An episode holds these first ones, and those in a run
     BUCKETS: ClassVar[dict[str, Bucket]]
 
     rates: Rates
     blocks: int = 0
-    marks: dict[int, Mark] = {}  # the first records of the blocks in which runs began
-    episodes: list[Episode] = []
     opened: dict[str, int] = {}  # episodes so far, by kind
     paces: dict[str, Pace] = {}
     habits: dict[str, Habit] = {}
@@ -35,46 +29,6 @@ class Monitor(Struct, array_like=True):
     @property
     def position(self) -> int:
         return self.blocks * self.BLOCK
-
-    @property
-    def held(self) -> list[int]:
-        return [subject for episode in self.episodes for subject in episode.holds]
-
-    def forget(self, event_id: str) -> None:
-        for mark in [*self.marks.values(), *(episode.since for episode in self.episodes)]:
-            mark.forget(event_id)
-
-    def _keep(self, subjects: list[int], message: str) -> list[Notice]:
-        """Drop all other subjects. An alert that was only about those ends with the `message`."""
-        subjects = [subject for subject in subjects if subject < len(self.rates.start)]
-        self.rates.keep(subjects)
-        numbers = {old: new for new, old in enumerate(subjects)}
-        for episode in self.episodes:
-            episode.renumber(numbers)
-        over = [episode for episode in self.episodes if not episode.rises]
-        self.episodes = [episode for episode in self.episodes if episode.rises]
-        return [cut_short(e.kind, e.number, e.since, "dropped", message) for e in over]
-
-    def _read(
-        self, hits: np.ndarray, trials: np.ndarray, first: Mark
-    ) -> tuple[list[Rise], list[Episode]]:
-        """The rises of the subjects that no episode holds, and the episodes that are over."""
-        if self.blocks % TIDYING_BLOCKS == 0:
-            starts = set(self.rates.start[self.rates.run[TRIALS] > 0].tolist())
-            self.marks = {block: mark for block, mark in self.marks.items() if block in starts}
-        self.marks[self.blocks] = first
-        self.blocks += 1
-        over = []
-        if self.episodes:
-            for episode in self.episodes:
-                episode.follow(hits, trials, self.position, self.HOW)
-            tested = np.ones_like(hits)
-            for episode in self.episodes:
-                tested[np.ix_(episode.holds, episode.signals)] = 0
-            hits, trials = hits * tested, trials * tested
-            over = [episode for episode in self.episodes if episode.outcome]
-            self.episodes = [episode for episode in self.episodes if not episode.outcome]
-        return self.rates.add(hits, trials, self.blocks - 1, self.HOW), over
 
     def _allows(self, name: str, among: slice | None) -> bool:
         """A rise that has to wait stays in its run, and is found again.
@@ -96,13 +50,6 @@ class Monitor(Struct, array_like=True):
     def _repeat(self, habit: str, now_ms: int) -> None:
         self.habits.setdefault(habit, Habit()).repeat(self.position, now_ms)
 
-    def _open(self, kind: AlertKind, rises: list[Rise], holds: list[int]) -> Episode:
-        number = self.opened[kind] = self.opened.get(kind, 0) + 1
-        since, first = self.marks[rises[0].start], rises[0].start * self.BLOCK
-        running = np.flatnonzero(self.rates.run[TRIALS, holds].any(0)).tolist()
-        signals = sorted({*range(self.ALWAYS_HELD), *running})
-        self.rates.run[:, holds] = 0
-        window = self.position, window_trials(rises[0])
-        episode = Episode(kind, number, since, first, rises, holds, signals, *window)
-        self.episodes.append(episode)
-        return episode
+    def _next_number(self, kind: AlertKind) -> int:
+        self.opened[kind] = self.opened.get(kind, 0) + 1
+        return self.opened[kind]

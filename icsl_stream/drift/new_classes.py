@@ -2,13 +2,7 @@
 
 from msgspec import Struct, field
 
-from icsl_stream.drift.episode import (
-    CLASSES_DROPPED,
-    WINDOW,
-    WINDOWS_TO_NORMAL,
-    cut_short,
-    episode_figures,
-)
+from icsl_stream.drift.episode import WINDOW, WINDOWS_TO_NORMAL, Episode
 from icsl_stream.drift.notice import NAMED_IN_FIGURES, Mark, Notice, listed, percent
 from icsl_stream.drift.pace import Bucket, Pace
 
@@ -26,6 +20,10 @@ class Arrival(Struct, array_like=True):
     labels: dict[int, int] = {}  # so far, by class
     number: int = 0
     told_at: int = 0
+
+    @property
+    def episode(self) -> Episode:
+        return Episode("new_class", self.number, self.since)
 
 
 class NewClasses(Struct, array_like=True):
@@ -58,7 +56,7 @@ class NewClasses(Struct, array_like=True):
             self.waiting = None
         over = [arrival for arrival in self.told if not arrival.labels]
         self.told = [arrival for arrival in self.told if arrival.labels]
-        return [cut_short("new_class", a.number, a.since, "dropped", CLASSES_DROPPED) for a in over]
+        return [arrival.episode.dropped("classes") for arrival in over]
 
     def count(self, label: int, row: int, names: list[str]) -> list[Notice]:
         """Only needed while there are arrivals."""
@@ -84,9 +82,8 @@ def _alert(arrival: Arrival, names: list[str]) -> Notice:
         f"The labels have {what}, {listed([*map(repr, new)])}, "
         f"from {arrival.since} on, after {arrival.row:,} labels without."
     )
-    figures = {"classes": [{"name": name} for name in new[:NAMED_IN_FIGURES]]}
-    episode = episode_figures("new_class", arrival.number, arrival.since)
-    return Notice("new_class", message, figures | {"labels_before": arrival.row} | episode)
+    classes = [{"name": name} for name in new[:NAMED_IN_FIGURES]]
+    return arrival.episode.alert(message, classes=classes, labels_before=arrival.row)
 
 
 def _follow_up(arrival: Arrival, row: int, names: list[str]) -> Notice:
@@ -96,5 +93,4 @@ def _follow_up(arrival: Arrival, row: int, names: list[str]) -> Notice:
     message = f"Of the {labels:,} labels since {arrival.since}, {parts}. That now counts as normal."
     classes = [{"name": name, "share_now": round(share, 5)} for name, share in shares]
     figures = {"classes": classes[:NAMED_IN_FIGURES], "labels_since": labels}
-    episode = episode_figures("new_class", arrival.number, arrival.since)
-    return Notice("new_class", message, figures | episode | {"outcome": "new_normal"}, "resolved")
+    return arrival.episode.follow_up("new_normal", message, **figures)

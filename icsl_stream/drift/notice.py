@@ -24,6 +24,7 @@ class Mark(Struct, array_like=True, gc=False):
 
     id: str | int | None = None  # None once it has been forgotten
     ms: int = 0  # 0 where the stream has no clock
+    position: int = 0  # the events before it
 
     def forget(self, event_id: str) -> None:
         if str(self.id) == event_id:

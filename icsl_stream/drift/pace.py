@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-COOLDOWN = 512
 HABIT_TIMES = 3
 HABIT_RECORDS = 20_000
 WEEK_MS = 8 * 86_400_000  # with a day to spare
@@ -13,6 +12,7 @@ WEEK_MS = 8 * 86_400_000  # with a day to spare
 class Bucket(NamedTuple):
     size: int  # alerts in a row
     refill: int  # the records that earn one more
+    cooldown: int = 512  # the records from one alert to the next, at the least
 
 
 class Pace(Struct, array_like=True):
@@ -25,7 +25,7 @@ class Pace(Struct, array_like=True):
         """Takes the tokens if so."""
         if position < max(self.quiet_until, self.full_at - (bucket.size - tokens) * bucket.refill):
             return False
-        self.quiet_until = position + COOLDOWN
+        self.quiet_until = position + bucket.cooldown
         self.full_at = max(self.full_at, position) + tokens * bucket.refill
         return True
 
@@ -38,11 +38,11 @@ class Habit(Struct, array_like=True):
     ms: int = 0
 
     def is_formed(self, position: int, now_ms: int) -> bool:
-        return self.times >= HABIT_TIMES and self._is_recent(position, now_ms)
+        return self.times >= HABIT_TIMES and self.is_recent(position, now_ms)
 
     def repeat(self, position: int, now_ms: int) -> None:
-        self.times = self.times * self._is_recent(position, now_ms) + 1
+        self.times = self.times * self.is_recent(position, now_ms) + 1
         self.position, self.ms = position, now_ms
 
-    def _is_recent(self, position: int, now_ms: int) -> bool:
+    def is_recent(self, position: int, now_ms: int) -> bool:
         return position - self.position <= HABIT_RECORDS or 0 < now_ms - self.ms <= WEEK_MS

@@ -1,5 +1,7 @@
 """Finds lasting rises in many rates at once. Every statistical alert rests on this."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from msgspec import Struct
 
@@ -7,6 +9,7 @@ from icsl_stream.drift.evidence import (
     BLOCKS,
     HITS,
     SHORT_HISTORY,
+    TALLIES,
     TRIALS,
     Sensitivity,
     evidence,
@@ -47,8 +50,8 @@ class Rates(Struct, array_like=True):
             setattr(self, name, getattr(self, name).copy())
 
     @classmethod
-    def empty(cls, signals: int) -> "Rates":
-        tally = np.zeros((4, 0, signals), np.float32)
+    def empty(cls, signals: int, tallies: int = TALLIES) -> "Rates":
+        tally = np.zeros((tallies, 0, signals), np.float32)
         return cls(tally, tally, tally[0].astype(np.uint32), tally[0], tally[0])
 
     def grow(self, subjects: int) -> None:
@@ -58,19 +61,33 @@ class Rates(Struct, array_like=True):
         self.limit = np.pad(self.limit, room[1:], constant_values=NO_LIMIT)
 
     def keep(self, subjects: list[int]) -> None:
-        """Drop all other subjects."""
+        """Drop all other subjects. Some of these may be yet to come."""
+        subjects = [subject for subject in subjects if subject < len(self.start)]
         self.usual = self.usual.take(subjects, 1)
         self.run = self.run.take(subjects, 1)
         self.start = self.start[subjects]
         self.rate = self.rate[subjects]
         self.limit = self.limit[subjects]
 
-    def add(self, hits: np.ndarray, trials: np.ndarray, block: int, how: Sensitivity) -> list[Rise]:
-        """If one rise is sure, all that have half the evidence, the strongest first."""
+    def add(
+        self,
+        hits: np.ndarray,
+        trials: np.ndarray,
+        block: int,
+        how: Sensitivity,
+        *,
+        beside: Iterable[np.ndarray] = (),
+        unusual: list[int] | None = None,
+    ) -> list[Rise]:
+        """If one rise is sure, all that have half the evidence, the strongest first.
+
+        Counts `beside` the rates are tallied with them, and not tested. The runs of `unusual`
+        subjects are thrown away when they end.
+        """
         run, rises = self.run, []
         run_trials, run_hits = run[TRIALS], run[HITS]
         self.start[run_trials == 0] = block
-        run += (trials, hits, hits * hits / np.maximum(trials, 1), np.sign(trials))
+        run += (trials, hits, hits * hits / np.maximum(trials, 1), np.sign(trials), *beside)
         if is_review := block % how.review == 0:
             self._review(how)
         running = run_hits > self.limit * run_trials
@@ -84,16 +101,33 @@ class Rates(Struct, array_like=True):
             likely = pearson > how.evidence
             strengths, places = self._strengths(likely, how), np.argwhere(likely)
             current = (hits > self.limit * trials)[likely] & (strengths >= 0.5)
+            if how.brief is not None:
+                current |= how.brief[places[:, 1]] & (strengths >= 1)
             running[likely] |= current & (strengths >= 1)
             if strengths[current].max(initial=0) >= 1:
                 rises = self._rises(places[current], strengths[current], block)
             # As one of a subject's rates leaps, others fall, and that must not pass for usual.
             leaping = places[(strengths >= 0.5) & (run[BLOCKS][likely] <= LEAP_BLOCKS), 0]
             run[:, leaping] *= running[leaping]
+        if unusual:
+            run[:, unusual] *= running[unusual]
         kept = run * running
         self.usual += run - kept
         self.run = kept
         return rises
+
+    def strength(self, rise: Rise, expected: float, blocks: int, how: Sensitivity) -> float:
+        """What the rise's strength would be, were its usual rate the `expected` one."""
+        if rise.now <= how.limit(expected).item(rise.signal):
+            return 0
+        usual = self.usual[:, rise.subject, rise.signal]
+        raised, run = usual.copy(), np.zeros(TALLIES)
+        raised[HITS] = expected * usual[TRIALS]
+        run[TRIALS] = rise.trials
+        run[HITS] = rise.now * rise.trials
+        run[BLOCKS] = min(rise.trials, blocks - rise.start)
+        wandering = wander(usual, how.points[rise.signal])
+        return float(evidence(raised, run, wandering) / self._needed(usual, how))
 
     def wandering(self, how: Sensitivity) -> np.ndarray:
         """For each subject, whether a rate of it varies far more than chance would have it."""
@@ -104,9 +138,10 @@ class Rates(Struct, array_like=True):
         self.usual[:, subjects] += self.run[:, subjects]
         self.run[:, subjects] = 0
 
-    def restart(self, subjects: list[int]) -> None:
-        self.usual[:, subjects] = self.run[:, subjects] = 0
-        self.limit[subjects] = NO_LIMIT
+    def restart(self, subjects: list[int], signals: list[int] | slice = slice(None)) -> None:
+        for subject in subjects:
+            self.usual[:, subject, signals] = self.run[:, subject, signals] = 0
+            self.limit[subject, signals] = NO_LIMIT
 
     def _review(self, how: Sensitivity) -> None:
         usual = self.usual
@@ -117,11 +152,15 @@ class Rates(Struct, array_like=True):
         self.limit[usual[BLOCKS] < LEARNING_BLOCKS] = NO_LIMIT
 
     def _strengths(self, chosen: np.ndarray, how: Sensitivity) -> np.ndarray:
-        """The more rates are tested, and the more often, the more evidence each one needs."""
         usual, points = self.usual[:, chosen], how.points[chosen.nonzero()[1]]
+        return evidence(usual, self.run[:, chosen], wander(usual, points)) / self._needed(
+            usual, how
+        )
+
+    def _needed(self, usual: np.ndarray, how: Sensitivity) -> np.ndarray:
+        """The more rates are tested, and the more often, the more evidence each one needs."""
         activity = (10 * usual[TRIALS] / self.usual[TRIALS].max()).clip(0.02, 1)
-        needed = how.evidence + np.log(chosen.size * activity)
-        return evidence(usual, self.run[:, chosen], points) / needed
+        return how.evidence + np.log(self.start.size * activity)
 
     def _rises(self, places: np.ndarray, strengths: np.ndarray, block: int) -> list[Rise]:
         order, rises, began = np.argsort(-strengths, kind="stable"), [], dict[int, int]()

@@ -3,6 +3,7 @@
 from icsl_stream.drift.block import Block, Plan
 from icsl_stream.drift.features import FeatureMonitor
 from icsl_stream.drift.notice import Mark
+from icsl_stream.drift.version_1 import StoredMonitor, upgraded_features
 from icsl_stream.engine.alerts import Alerts
 from icsl_stream.engine.ledger import Entry
 from icsl_stream.engine.observer import Seen
@@ -10,7 +11,13 @@ from icsl_stream.engine.store import Shelf
 from icsl_stream.memory.rows import as_matrix, widened
 from icsl_stream.messages.columns import Columns
 
-MONITOR, BLOCK = "features.1", "block.1"  # the names end in their format's version
+# The names end in their format's version.
+MONITOR, OLD_MONITOR, BLOCK = "features.2", "features.1", "block.1"
+
+
+def mark_of(event_id: str | int | None, entry: Entry) -> Mark:
+    """An event is dated by its own time, or failing that by its arrival: never by its label's."""
+    return Mark(event_id, entry.time_ms or entry.since_ms, entry.position)
 
 
 class FeatureWatch:
@@ -21,6 +28,8 @@ class FeatureWatch:
 
     def __init__(self, shelf: Shelf, columns: Columns, alerts: Alerts) -> None:
         self._shelf, self._columns, self._alerts = shelf, columns, alerts
+        if old := shelf.get(StoredMonitor, OLD_MONITOR):
+            shelf.update({MONITOR: upgraded_features(old, columns.known), OLD_MONITOR: None})
         self.monitor = shelf.get(FeatureMonitor, MONITOR) or FeatureMonitor()
         self._block = shelf.get(Block, BLOCK) or Block()
         self._vectors: list[bytes] = []
@@ -34,7 +43,7 @@ class FeatureWatch:
             room = FeatureMonitor.BLOCK - block.events
             taken, events = events[:room], events[room:]
             if not block.events:
-                block.first = Mark(taken[0][0], taken[0][2])
+                block.first = mark_of(*taken[0][:2])
             block.events += len(taken)
             self._vectors += [entry.vector for _, entry, _ in taken]
             if len(taken) == room:
@@ -77,6 +86,7 @@ class FeatureWatch:
     def _close(self, event_id: str | int, entry: Entry, now_ms: int) -> None:
         self._count()
         block, monitor = self._block, self.monitor
-        for notice in monitor.read(block, self._current_plan(), self._columns.known, now_ms):
+        time_ms = entry.time_ms or now_ms  # a backlog has its nights too
+        for notice in monitor.read(block, self._current_plan(), self._columns.known, time_ms):
             self._alerts.drift(event_id, notice, (entry.born, entry.position))
         self._unsaved[MONITOR] = monitor

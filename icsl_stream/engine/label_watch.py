@@ -3,10 +3,11 @@
 from functools import cached_property
 from math import inf
 
-from icsl_stream.drift.label_block import OUTCOMES, RIGHT, UNSCORED, LabelBlock
+from icsl_stream.drift.label_block import LabelBlock
 from icsl_stream.drift.labels import LabelMonitor
-from icsl_stream.drift.notice import Mark
+from icsl_stream.drift.version_1 import StoredMonitor, upgraded_labels
 from icsl_stream.engine.alerts import Alerts
+from icsl_stream.engine.feature_watch import mark_of
 from icsl_stream.engine.head import Head
 from icsl_stream.engine.learner import Learner
 from icsl_stream.engine.ledger import Entry
@@ -14,7 +15,7 @@ from icsl_stream.engine.observer import Seen
 from icsl_stream.engine.store import Shelf
 from icsl_stream.scores.counts import WARM_UP
 
-MONITOR = "labels.1"  # the name ends in its format's version
+MONITOR, OLD_MONITOR = "labels.2", "labels.1"  # the names end in their format's version
 NO_PREDICTION = -1  # other negative numbers stand for a class that has gone, which was wrong
 
 
@@ -29,17 +30,14 @@ class LabelWatch:
         head, names, known = self._head, self._learner.classes.names, self._learner.context_classes
         block, new_classes = head.label_block, head.new_classes
         for event_id, entry, now_ms in labels:
-            label, predicted = entry.label, entry.predicted
+            label, event = entry.label, mark_of(event_id, entry)
             if label >= known:
-                new_classes.meet(label, entry.row, Mark(event_id, entry.since_ms or now_ms))
+                new_classes.meet(label, entry.row, event)
             if new_classes.waiting or new_classes.told:
                 for notice in new_classes.count(label, entry.row, names):
                     self._alerts.drift(event_id, notice, (entry.row, inf))
-            if not block.codes:
-                block.first = Mark(event_id, entry.since_ms or now_ms)
-            is_scored = entry.born >= WARM_UP and predicted != NO_PREDICTION
-            outcome = RIGHT + (predicted != label) if is_scored else UNSCORED
-            block.codes.append(OUTCOMES * label + outcome)
+            is_scored = entry.born >= WARM_UP and entry.predicted != NO_PREDICTION
+            block.add(event, label, entry if is_scored else None)
             if len(block.codes) == LabelMonitor.BLOCK:
                 for notice in self.monitor.read(block, names, now_ms):
                     self._alerts.drift(event_id, notice, (entry.row, inf))
@@ -50,11 +48,11 @@ class LabelWatch:
         """What the monitor has read stays. A class that is new is told with the next label."""
         head = self._head
         if entry.label >= self._learner.context_classes and (came := head.label_flow.last):
-            head.new_classes.meet(entry.label, head.counts.labels_seen, Mark(came.id, came.ms))
+            head.new_classes.meet(entry.label, head.counts.labels_seen, mark_of(came.id, entry))
 
     def forget(self, event_id: str) -> None:
         self.monitor.forget(event_id)
-        self._head.label_block.first.forget(event_id)
+        self._head.label_block.forget(event_id)
         for arrival in self._head.new_classes.arrivals:
             arrival.since.forget(event_id)
         self._is_saved = False
@@ -72,4 +70,6 @@ class LabelWatch:
 
     @cached_property
     def monitor(self) -> LabelMonitor:
+        if old := self._shelf.get(StoredMonitor, OLD_MONITOR):
+            self._shelf.update({MONITOR: upgraded_labels(old), OLD_MONITOR: None})
         return self._shelf.get(LabelMonitor, MONITOR) or LabelMonitor()

@@ -1,6 +1,6 @@
 """Watches a stream for drift."""
 
-from icsl_stream.drift.episode import cut_short
+from icsl_stream.drift.episode import Episode
 from icsl_stream.engine.alerts import Alerts
 from icsl_stream.engine.feature_watch import FeatureWatch
 from icsl_stream.engine.head import Head
@@ -64,14 +64,12 @@ class Watch:
 
     def close(self) -> None:
         """The stream is being reset, so its open alerts get their follow-ups now."""
-        monitors, flow = (self._features.monitor, self._labels.monitor), self._flow
-        firing = [(e.kind, e.number, e.since) for monitor in monitors for e in monitor.episodes]
-        firing += [("new_class", each.number, each.since) for each in self._new_classes.told]
-        if flow.is_stalled and flow.last:
-            firing.append(("labels_stalled", flow.stalls, flow.last))
-        for kind, number, since in firing:
-            notice = cut_short(kind, number, since, "reset", "The stream was reset.")
-            self._alerts.drift(None, notice)
+        firing: list[Episode] = [*self._features.monitor.episodes, *self._labels.monitor.episodes]
+        firing += [arrival.episode for arrival in self._new_classes.told]
+        if self._flow.is_stalled:
+            firing.append(self._flow.episode)
+        for episode in firing:
+            self._alerts.drift(None, episode.follow_up("reset", "The stream was reset."))
 
     def size_bytes(self) -> int:
         return 10_000 + 1300 * len(self._columns.known)

@@ -6,6 +6,7 @@ import pytest
 from benchmarks.alerts import detection
 from benchmarks.alerts.detection import label_alerts
 from benchmarks.alerts.quiet import steady_labels
+from benchmarks.alerts.rig import Rig
 from benchmarks.alerts.streams import steps
 
 
@@ -104,3 +105,12 @@ def test_many_new_classes_share_a_few_alerts():
     alerts = label_alerts(labels, np.zeros(len(labels)))
     assert [len(a.figures["classes"]) for a in alerts if a.kind == "new_class"] == [1, 20]
     assert "and 43 more" in alerts[-1].message
+
+
+@pytest.mark.parametrize(("confidence", "kinds"), [(0.11, []), (0.9, ["error_rise"])])
+def test_a_flood_of_one_class_is_news_unless_it_only_just_passes_a_threshold(confidence, kinds):
+    """The model has shown no skill, so it could have leant that far."""
+    labels, floods = draws((0.1, 4000)), np.arange(4000) >= 3700
+    labels[0] = False
+    alerts = Rig().predictions(labels, floods, np.where(floods, confidence, 0.91))
+    assert [alert.kind for alert in alerts] == kinds

@@ -33,7 +33,8 @@ def troubled_records():
         features = {"x": random.normal(3 * (1000 < at < 1400)), "zone": f"z{random.integers(4)}"}
         features |= {"rare": random.normal()} if random.random() < 0.1 else {}
         features |= {"extra": random.lognormal()} if at > 1500 else {}
-        classes = ["odd"] * (at > 1700) + ["no"] * 9 + ["yes"] * (9 if 900 < at < 1300 else 1)
+        classes = ["no"] * 9 + ["yes"] * (9 if 900 < at < 1300 else 1)
+        classes = ["odd"] if at > 1700 and at % 200 == 0 else classes
         records.append(event(at, features, at=1000 * at + 1))
         if at >= 7 and not 2000 < at < 2300:
             records.append(label(at - 7, str(random.choice(classes)), at=1000 * at + 1))

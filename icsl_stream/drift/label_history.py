@@ -1,0 +1,114 @@
+"""Counts of the latest labels, from which an alert takes its date and its figures."""
+
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+from scipy.special import rel_entr
+
+from icsl_stream.drift.label_block import (
+    ERROR,
+    UP,
+    class_of,
+    hits_of,
+    is_error,
+    of_kept,
+    with_classes,
+)
+from icsl_stream.drift.notice import Mark
+from icsl_stream.drift.rates import Rise
+
+RESOLUTION = 8  # a span is joined to its neighbour once it is so many times older than it is long
+
+
+class Span(Struct, array_like=True):
+    """The labels from one block up to that of the next span."""
+
+    block: int
+    first: Mark
+    counts: np.ndarray
+    expected_errors: float  # by the model's own probabilities
+    class_marks: dict[int, Mark]  # of the classes whose error or share was rising
+
+
+class Change(NamedTuple):
+    """The labels since a change began."""
+
+    block: int
+    since: Mark
+    counts: np.ndarray
+    expected_errors: float
+
+    def measure(self, rise: Rise) -> Rise:
+        """The rise, with its rate and its trials as they are over these labels."""
+        hits = hits_of(self.counts)[rise.subject].tolist()
+        now = hits[rise.signal] / max(sum(hits), 1)
+        return replace(rise, now=now, trials=round(sum(hits)), start=self.block)
+
+
+class LabelHistory(Struct, array_like=True):
+    """Spans are the longer the older they are, so a million labels take about 60."""
+
+    spans: list[Span] = []
+
+    def change(self, rise: Rise) -> Change:
+        """Where the rise most likely began. Its run may start earlier, with some bad luck."""
+        spans = [span for span in self.spans if span.block >= rise.start]
+        classes = spans[-1].counts.shape[1]
+        counts = np.array([with_classes(span.counts, classes) for span in spans])
+        since = counts[::-1].cumsum(0)[::-1]
+        tallies = np.array([hits_of(each)[rise.subject] for each in since])
+        trials = np.maximum(tallies.sum(1), 1)
+        rates = tallies[:, rise.signal] / trials
+        before = np.clip(rise.before, 1e-4, 1 - 1e-4)
+        likelihoods = trials * (rel_entr(rates, before) + rel_entr(1 - rates, 1 - before))
+        best = int((likelihoods * (rates > rise.before)).argmax())
+        spans = spans[best:]
+        expected_errors = sum(span.expected_errors for span in spans)
+        return Change(spans[0].block, _date(rise, spans), since[best], expected_errors)
+
+    def tidy(self, oldest_block: int) -> None:
+        """Drop the spans before that block, and join old ones."""
+        spans: list[Span] = []
+        for span in self.spans:
+            if span.block < oldest_block:
+                continue
+            age = self.spans[-1].block - span.block
+            # Those that begin at a multiple of a higher power of two are left to grow longer.
+            if spans and age > RESOLUTION * (span.block & -span.block):
+                spans[-1] = _joined(spans[-1], span)
+            else:
+                spans.append(span)
+        self.spans = spans
+
+    def keep(self, kept: list[int]) -> None:
+        """Drop all but the `kept` classes, and number those from 0."""
+        numbers = {old: new for new, old in enumerate(kept)}
+        for span in self.spans:
+            span.counts = of_kept(span.counts, kept)
+            marks = span.class_marks.items()
+            span.class_marks = {numbers[label]: mark for label, mark in marks if label in numbers}
+
+    def forget(self, event_id: str) -> None:
+        for span in self.spans:
+            for mark in [span.first, *span.class_marks.values()]:
+                mark.forget(event_id)
+
+
+def _joined(older: Span, newer: Span) -> Span:
+    counts = with_classes(older.counts, newer.counts.shape[1]) + newer.counts
+    counts = counts.astype(np.min_scalar_type(int(counts.max(initial=0))))
+    expected_errors = older.expected_errors + newer.expected_errors
+    class_marks = newer.class_marks | older.class_marks
+    return Span(older.block, older.first, counts, expected_errors, class_marks)
+
+
+def _date(rise: Rise, spans: list[Span]) -> Mark:
+    """A class's own labels date its recall, and its rising share if they come later than others."""
+    first = spans[0].first
+    if rise.subject == ERROR or rise.signal != UP:
+        return first
+    label = class_of(rise.subject)
+    own = next((span.class_marks[label] for span in spans if label in span.class_marks), first)
+    return own if is_error(rise.subject) or own.position < first.position else first

@@ -1,0 +1,109 @@
+"""Reads the monitors that were stored in version 1 of their format."""
+
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from icsl_stream.drift.bins import Bins
+from icsl_stream.drift.block import MISSING, REPEATS
+from icsl_stream.drift.episode import Window
+from icsl_stream.drift.evidence import HITS, TRIALS
+from icsl_stream.drift.feature_episode import FeatureEpisode, Symptom, held_signals
+from icsl_stream.drift.features import FeatureMonitor
+from icsl_stream.drift.finding import Outage
+from icsl_stream.drift.label_block import CLASS_ERRORS, COUNTS, ERROR, UP
+from icsl_stream.drift.labels import BESIDE_HITS, BESIDE_TRIALS, LabelEpisode, LabelMonitor
+from icsl_stream.drift.notice import Mark
+from icsl_stream.drift.pace import Habit, Pace
+from icsl_stream.drift.rates import Rates, Rise
+from icsl_stream.drift.skill import Detection
+from icsl_stream.messages.alerts import AlertKind
+from icsl_stream.messages.columns import Column
+
+
+class StoredEpisode(Struct, array_like=True):
+    kind: AlertKind
+    number: int
+    since: Mark
+    first: int
+    rises: list[Rise]
+    holds: list[int]
+    signals: list[int]
+    window_start: int
+    window_trials: float
+    windows: int
+    tally: list[tuple[float, float]]  # for each rise; empty at the start of a window
+    outcome: None
+    figures: dict[str, Any]
+
+    def window(self, rise: int) -> Window:
+        hits, trials = self.tally[rise] if self.tally else (0, 0)
+        return Window(self.window_trials, self.window_start, hits, trials, risen=self.windows)
+
+
+class StoredMonitor(Struct, array_like=True):
+    rates: Rates
+    blocks: int
+    marks: dict[int, Mark]
+    episodes: list[StoredEpisode]
+    opened: dict[str, int]
+    paces: dict[str, Pace]
+    habits: dict[str, Habit]
+    bins: Bins | None = None  # only the features' monitor has them
+
+
+def upgraded_features(old: StoredMonitor, columns: list[Column]) -> FeatureMonitor:
+    monitor = FeatureMonitor(
+        old.rates, old.blocks, old.opened, old.paces, old.habits, old.bins or Bins(), old.marks
+    )
+    for stored in old.episodes:
+        features, symptoms = stored.figures["features"], []
+        for at, rise in enumerate(stored.rises):
+            figures = features[at] if at < len(features) else {"change": ""}
+            own = [rise.subject]
+            if figures["change"] == "type":
+                own = [held for held in stored.holds if columns[held][0] == figures["name"]]
+            outage = _outage(rise, figures)
+            signals = held_signals(rise, outage, stored.signals)
+            varied, window = monitor.used_to_vary(own), stored.window(at)
+            symptoms.append(Symptom(figures["change"], outage, rise, own, signals, varied, window))
+        episode = stored.kind, stored.number, stored.since, stored.first
+        monitor.episodes.append(FeatureEpisode(*episode, symptoms, features))
+    return monitor
+
+
+def upgraded_labels(old: StoredMonitor) -> LabelMonitor:
+    old.rates.usual = _with_beside(old.rates.usual)
+    old.rates.run = np.pad(old.rates.run, ((0, 2), (0, 0), (0, 0)))
+    monitor = LabelMonitor(old.rates, old.blocks, old.opened, old.paces, old.habits)
+    no_labels = Detection.of(np.zeros((COUNTS, 0)))
+    for stored in old.episodes:
+        recovery = monitor.begin_recovery(no_labels) if stored.kind == "error_rise" else None
+        episode = stored.kind, stored.number, stored.since, stored.first, stored.rises, stored.holds
+        monitor.episodes.append(LabelEpisode(*episode, stored.window(0), recovery, stored.windows))
+    return monitor
+
+
+def _outage(rise: Rise, figures: dict[str, Any]) -> Outage | None:
+    if figures["change"] == "unit":
+        return "larger" if figures["factor"] > 1 else "smaller"
+    if figures["change"] == "type":
+        return "type"
+    by_signal: dict[int, Outage] = {MISSING: "missing", REPEATS: "stuck"}
+    return by_signal.get(rise.signal)
+
+
+def _with_beside(usual: np.ndarray) -> np.ndarray:
+    """The rates beside the errors were not counted, so they are estimated: as if labels came in
+    random order, and each class's errors went evenly to the others."""
+    usual = np.pad(usual, ((0, 2), (0, 0), (0, 0)))
+    if not usual.size:
+        return usual
+    whole, classes = usual[:, ERROR, UP], usual[:, CLASS_ERRORS, UP]
+    labels, errors = classes[TRIALS], classes[HITS]
+    whole[BESIDE_TRIALS] = whole[TRIALS]
+    whole[BESIDE_HITS] = whole[TRIALS] * (1 - ((labels / max(labels.sum(), 1)) ** 2).sum())
+    classes[BESIDE_TRIALS] = labels.sum() - labels
+    classes[BESIDE_HITS] = (errors.sum() - errors) / max(len(errors) - 1, 1)
+    return usual
