@@ -109,10 +109,11 @@ class LabelMonitor(Monitor):
         for episode in self.episodes:
             episode.since.forget(event_id)
 
-    def begin_recovery(self, since: Detection) -> Recovery:
+    def begin_recovery(self, since: Detection, rises: list[Rise]) -> Recovery:
         for episode in self.episodes:
             if episode.recovery:
-                return episode.recovery.shared(since)
+                about = [class_of(rise.subject) for rise in rises if rise.subject != ERROR]
+                return episode.recovery.shared(since, about)
         usual, whole = self._usual_detection(), self.rates.usual[:, ERROR, UP].tolist()
         error = whole[HITS] / max(whole[TRIALS], 1)
         last_label_error = whole[BESIDE_HITS] / max(whole[BESIDE_TRIALS], 1)
@@ -230,7 +231,7 @@ class LabelMonitor(Monitor):
         classes = _still_risen(classes, change)
         followed = [change.measure(whole)] if whole else classes
         holds = [ERROR, *self._subjects(CLASS_ERRORS)] if whole else [r.subject for r in classes]
-        recovery = self.begin_recovery(Detection.of(change.counts))
+        recovery = self.begin_recovery(Detection.of(change.counts), followed)
         episode = self._open("error_rise", change, followed, holds, recovery)
         self.rates.run[:, ERROR] = 0
         return [words.error_rise(episode, followed[0], classes, names)]

@@ -3,7 +3,7 @@
 from math import sqrt
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from icsl_stream.drift.episode import WINDOW, WINDOWS_TO_NORMAL, Outcome
 from icsl_stream.drift.label_block import of_kept, with_classes
@@ -35,7 +35,9 @@ class Recovery(Struct, array_like=True):
         float  # that it had over the better baseline, in as many labels as a new normal takes
     )
     recent: np.ndarray  # a `Detection`, in which older labels fade
-    labels: np.ndarray  # [1, classes]. With the next two, the evidence for a lead so far
+    lost_before: list[int] = []  # classes for which an earlier alert is open
+    # The evidence for a lead so far. The labels are [1, classes].
+    labels: np.ndarray = field(default_factory=lambda: np.zeros((1, 0)))
     errors: float = 0
     last_label_errors: float = 0
     sure_leads: int = 0  # since a class was last lost
@@ -46,11 +48,15 @@ class Recovery(Struct, array_like=True):
     ) -> "Recovery":
         labels = WINDOW * WINDOWS_TO_NORMAL
         usual_lead = lead(labels, labels * error, labels * baseline_error)
-        return cls(np.array(usual), usual_lead, np.array(since), np.zeros((1, 0)))
+        return cls(np.array(usual), usual_lead, np.array(since))
 
-    def shared(self, since: Detection) -> "Recovery":
-        """For a later alert, which must not settle for the state that this one is open about."""
-        return Recovery(self.usual, self.usual_lead, np.array(since), np.zeros((1, 0)))
+    def shared(self, since: Detection, about: list[int]) -> "Recovery":
+        """For a later alert, which must not settle for the state that this one is open about.
+
+        It does not wait for the classes that are lost already, unless it is `about` them.
+        """
+        lost = [label for label in self._lost() if label not in about]
+        return Recovery(self.usual, self.usual_lead, np.array(since), lost)
 
     def add(self, block: Detection, last_label_errors: int) -> None:
         classes, size = len(block.labels), float(block.labels.sum())
@@ -64,19 +70,14 @@ class Recovery(Struct, array_like=True):
     def allows(self, outcome: Outcome | None) -> bool:
         """To be asked at the end of each window, with what the error rate alone says."""
         now_lead = self._take_lead()
-        recent = Detection(*self.recent)
-        usual = Detection(*with_classes(self.usual, len(recent.labels)))
-        was_found = usual.least_sensitivity > LEAST_SENSITIVITY
-        least = np.minimum(LOST_INFORMEDNESS, LOST_PART_OF_USUAL * usual.informedness)
-        is_found = recent.informedness >= least
-        is_judged = recent.labels * usual.recall >= LEAST_EXPECTED
-        if np.any(was_found & is_judged & ~is_found):
+        if set(self._lost()) - set(self.lost_before):
             self.sure_leads = 0
             return False
         if now_lead >= SURE_LEAD:
             self.sure_leads += 1
             # The first may come from a window in which the model was still on its way back.
             return outcome == "ended" or self.sure_leads > 1
+        was_found, is_found, _ = self._judge_classes()
         # Predictions that find only one class are the majority baseline.
         finds_two = np.sum(was_found & is_found) >= min(2, was_found.sum())
         had_lead = self.usual_lead > 0 and was_found.any()
@@ -87,7 +88,23 @@ class Recovery(Struct, array_like=True):
         """Drop all but the `kept` classes, and number those from 0."""
         self.usual = of_kept(self.usual, kept)
         self.recent = of_kept(self.recent, kept)
+        self.lost_before = [kept.index(label) for label in self.lost_before if label in kept]
         self._start_afresh()
+
+    def _judge_classes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each class: whether it used to be found, is found now, and has had enough labels."""
+        recent = Detection(*self.recent)
+        usual = Detection(*with_classes(self.usual, len(recent.labels)))
+        least = np.minimum(LOST_INFORMEDNESS, LOST_PART_OF_USUAL * usual.informedness)
+        return (
+            usual.least_sensitivity > LEAST_SENSITIVITY,
+            recent.informedness >= least,
+            recent.labels * usual.recall >= LEAST_EXPECTED,
+        )
+
+    def _lost(self) -> list[int]:
+        was_found, is_found, is_judged = self._judge_classes()
+        return np.flatnonzero(was_found & is_judged & ~is_found).tolist()
 
     def _take_lead(self) -> float:
         """A slight lead needs several windows to show, so the evidence stays until it is clear."""

@@ -77,9 +77,11 @@ def upgraded_labels(old: StoredMonitor) -> LabelMonitor:
     old.rates.usual = _with_beside(old.rates.usual)
     old.rates.run = np.pad(old.rates.run, ((0, 2), (0, 0), (0, 0)))
     monitor = LabelMonitor(old.rates, old.blocks, old.opened, old.paces, old.habits)
-    no_labels = Detection.of(np.zeros((COUNTS, 0)))
+    no_labels = Detection.of(np.zeros((COUNTS, len(old.rates.start) // 2)))
     for stored in old.episodes:
-        recovery = monitor.begin_recovery(no_labels) if stored.kind == "error_rise" else None
+        recovery = None
+        if stored.kind == "error_rise":
+            recovery = monitor.begin_recovery(no_labels, stored.rises)
         episode = stored.kind, stored.number, stored.since, stored.first, stored.rises, stored.holds
         monitor.episodes.append(LabelEpisode(*episode, stored.window(0), recovery, stored.windows))
     return monitor

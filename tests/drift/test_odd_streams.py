@@ -60,3 +60,24 @@ def test_wild_labels_give_sound_alerts(seed):
         labels += random.choice(6, length, p=shares).tolist()
         wrong += (random.random(length) < random.choice([0, 0.001, 0.5, 1])).tolist()
     assert_sound(Rig(classes="abcdef").labels(in_order_met(np.array(labels))[0], wrong))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_wild_streams_survive_renumbering_and_restarts(seed):
+    random, rig = np.random.default_rng(seed), Rig(classes=[])
+    for turn in range(12):
+        rig.add_columns([f"number_{turn}", f"text_{turn}"])
+        rig.learner.classes.names += [f"a_{turn}", f"b_{turn}"]
+        columns, classes = rig.learner.columns.known, len(rig.learner.classes.names)
+        rows = int(random.integers(20, 4000))
+        makers = [odd_categories if is_text else odd_numbers for _, is_text in columns]
+        rig.events(np.column_stack([odd_column(random, rows, make) for make in makers]))
+        labels = random.choice(classes, rows, p=random.dirichlet(np.ones(classes)))
+        errors = random.choice([0, 0.05, 0.05, 0.5, 1], classes)[labels]
+        rig.labels(
+            [*range(classes), *labels], np.append([0] * classes, random.random(rows) < errors)
+        )
+        rig.keep_columns(np.flatnonzero(random.random(len(columns)) < 0.7).tolist())
+        rig.keep_classes(np.flatnonzero(random.random(classes) < 0.7).tolist())
+        rig.restart()
+    assert_sound(rig.alerts)

@@ -90,6 +90,18 @@ def test_an_alert_that_stays_open_does_not_hide_the_loss_of_another_class():
     assert [each["name"] for each in second.figures["classes"]] == ["b"]
 
 
+@pytest.mark.parametrize("share", [0.003, 0.1])
+def test_each_burst_of_errors_is_told_and_resolved_while_a_class_stays_lost(share):
+    stream = Labels([0.5, 0.5 - share, share])
+    stream.errors(20_000, 0.05)
+    (lasting,) = stream.errors(10_000, [0.05, 0.05, 1])
+    for _ in range(5):
+        stream.errors(100, [0.5, 0.5, 1])
+        alerts = stream.errors(5000, [0.05, 0.05, 1])
+    assert [alert.state for alert in alerts[1:]] == ["firing", "resolved"] * 5
+    assert lasting.figures["episode"] not in [alert.figures["episode"] for alert in alerts[1:]]
+
+
 def test_open_alerts_do_not_pile_up():
     stream = Labels([0.5, 0.5])
     stream.errors(3000, 0.05)
