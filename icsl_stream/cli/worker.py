@@ -31,6 +31,14 @@ def worker(
         Option(metavar="URL,...", help="The model workers.  [default: http://127.0.0.1:6070]"),
     ] = None,
     config: options.Config = None,
+    accept_changes: Annotated[
+        bool,
+        Option(
+            "--accept-changes",
+            help="Start even if these settings lose something that the deployment's present ones "
+            "keep, as a shorter label wait, a smaller memory or a dropped input topic does.",
+        ),
+    ] = False,
 ) -> None:
     """Turn events and labels into predictions and alerts.
 
@@ -60,4 +68,4 @@ def worker(
         model_url=model_url,
     )
     log_to_stderr(log_format=settings.log_format)
-    asyncio.run(serve_worker(settings))
+    asyncio.run(serve_worker(settings, accepts_changes=accept_changes))

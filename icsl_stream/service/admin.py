@@ -2,12 +2,13 @@
 
 import logging
 import time
+from itertools import permutations
 
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import ConfigResource, ResourceType
 from confluent_kafka.cimpl import NewTopic
 
-from icsl_stream.errors import IcslError
+from icsl_stream.errors import IcslError, SetbackError
 from icsl_stream.service.cluster import REQUEST_TIMEOUT_S, Cluster
 from icsl_stream.service.lag import count_unrouted
 from icsl_stream.service.topic_rules import (
@@ -15,6 +16,7 @@ from icsl_stream.service.topic_rules import (
     default_in_sync,
     default_replicas,
     topic_problems,
+    unequal_partitions,
 )
 
 log = logging.getLogger("icsl")
@@ -27,10 +29,15 @@ def create_topics(cluster: Cluster) -> list[str]:
         raise IcslError(topics.missing(absent))
     replicas = settings.replicas or default_replicas(len(cluster.metadata.brokers))
     in_sync = {"min.insync.replicas": default_in_sync(replicas)}
+    counts = {name: declared.partitions for name, declared in topics.declared.items()}
+    # The two must match, and the one that is there has what the state was shared by.
+    for name, other in permutations((topics.ordered, topics.changelog)):
+        if other in existing:
+            counts[name] = len(existing[other].partitions)
     missing = [
         NewTopic(
             name,
-            declared.partitions or settings.partitions,
+            counts[name] or settings.partitions,
             replicas,
             config={k: str(v) for k, v in (in_sync | declared.config | declared.required).items()},
         )
@@ -55,9 +62,9 @@ def find_problems(cluster: Cluster) -> list[Problem]:
     if missing := [name for name in (*topics.declared, *topics.users) if name not in existing]:
         return [Problem(topics.missing(missing), fatal=True)]
     problems = []
-    if len(existing[topics.ordered].partitions) != len(existing[topics.changelog].partitions):
-        text = f"{topics.ordered} and {topics.changelog} differ in partition count"
-        problems.append(Problem(text, fatal=True))
+    ordered, changelog = (len(existing[t].partitions) for t in (topics.ordered, topics.changelog))
+    if ordered != changelog:
+        problems.append(Problem(unequal_partitions(topics, ordered, changelog), fatal=True))
     resources = [ConfigResource(ResourceType.TOPIC, name) for name in topics.declared]
     answers = cluster.admin.describe_configs(resources, request_timeout=REQUEST_TIMEOUT_S)
     brokers = len(cluster.metadata.brokers)
@@ -79,6 +86,17 @@ def require_usable_topics(cluster: Cluster) -> None:
     for name in sorted(cluster.topics_ever_read() - {*topics.inputs, *topics.declared}):
         if unread := count_unrouted(cluster, cluster.partitions(name)):
             log.warning("%s is no longer in the settings, and has %d unread records", name, unread)
+
+
+def await_usable_topics(cluster: Cluster) -> None:
+    """For a worker that is running, a fatal problem is a setback: it waits for the mending."""
+    try:
+        cluster.metadata = cluster.fetch_metadata()
+    except IcslError as error:
+        raise SetbackError(str(error)) from None
+    for problem in find_problems(cluster):
+        if problem.fatal:
+            raise SetbackError(problem.text)
 
 
 def _await_leaders(cluster: Cluster) -> None:

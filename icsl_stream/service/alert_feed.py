@@ -8,14 +8,15 @@ from typing import Any
 from msgspec import DecodeError, Struct, field
 from msgspec.json import Decoder
 
-from icsl_stream.service.feeds import Feed, Score
+from icsl_stream.service.feeds import Feed
+from icsl_stream.service.record_checks import Score, TimeMs, time_of
 
 FIRING_MS = 30 * 60_000  # for those without a follow-up, which repeat while their cause lasts
 
 
 class Figures(Struct, frozen=True):
     episode: str | int | None = None
-    since_ms: int | None = None
+    since_ms: TimeMs | None = None
 
 
 class Raised(Struct, gc=False):
@@ -56,9 +57,9 @@ class Alerts(Feed):
         ]
 
     def _add(self, message: Any) -> None:
-        with suppress(DecodeError):
+        with suppress(DecodeError, UnicodeDecodeError, RecursionError):
             alert = self._decode(message.value() or b"")
-            alert.time_ms = message.timestamp()[1]
+            alert.time_ms = time_of(message)
             identity = alert.stream, alert.kind, alert.state, alert.figures, alert.message
             self._alerts.pop(identity, None)  # said again, or repeated after a fault
             self._alerts[identity] = alert
@@ -67,6 +68,6 @@ class Alerts(Feed):
 
 
 def predates(alert: Raised, score: Score) -> bool:
-    """Whether it is of an episode that a reset has cut short, so that no follow-up will come."""
-    is_before = score.get("events") == 0 or alert.time_ms < (score.get("first_event_ms") or 0)
+    """Whether it is of an episode that a reset has cut short, or of a stream that is gone."""
+    is_before = not score.get("events") or alert.time_ms < (score.get("first_event_ms") or 0)
     return is_before and alert.figures.episode is not None

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterable
 from concurrent.futures import Future
 from contextlib import closing
+from functools import partial
 from typing import Any, NamedTuple
 
 from confluent_kafka import (
@@ -33,8 +34,10 @@ Partition = tuple[str, int]
 
 class Commit(NamedTuple):
     offset: int
-    note: str
+    note: str | None  # empty if a tool has set the offset, and None if there is no commit
 
+
+NO_COMMIT = Commit(0, None)
 
 log = logging.getLogger("icsl")
 # Its complaints reach the user as our errors, so they show only where logging is set up.
@@ -84,16 +87,16 @@ class Cluster:
             (t, number) for t in topics for number in sorted(self.metadata.topics[t].partitions)
         ]
 
-    def topic_ids(self) -> dict[str, str]:
-        """An id tells a topic from an earlier one of the same name."""
-        found = self._describe([*self.topics.declared, *self.topics.users_inputs])
+    def topic_ids(self, *topics: str) -> dict[str, str]:
+        """As the brokers give them. See `TopicIds` for those that have none."""
+        found = self._describe(topics)
         return {
             each.name: f"{each.topic_id.get_most_significant_bits() % 2**64:016x}" for each in found
         }
 
-    def users_partitions(self) -> list[Partition]:
-        """Of the user's input topics, as they are now."""
-        found = self._describe(list(self.topics.users_inputs))
+    def present_partitions(self, *topics: str) -> list[Partition]:
+        """Unlike `partitions`, this asks the brokers. A missing topic is a setback."""
+        found = self._describe(topics)
         return sorted((each.name, partition.id) for each in found for partition in each.partitions)
 
     def topics_ever_read(self) -> set[str]:
@@ -111,27 +114,34 @@ class Cluster:
         return [found.timestamp for _, found in self._list(partitions, OffsetSpec.max_timestamp())]
 
     def commits(self, partitions: list[Partition]) -> dict[Partition, Commit]:
-        """The workers' group's. Offset 0 stands for none."""
+        """Those of the workers' group."""
         if not partitions:
             return {}
         commits = {}
         for found in self._offsets(partitions):
             if found.error:
                 raise KafkaException(found.error)
-            commits[found.topic, found.partition] = Commit(
-                max(0, found.offset), found.metadata or ""
-            )
+            commit = Commit(found.offset, found.metadata or "") if found.offset >= 0 else NO_COMMIT
+            commits[found.topic, found.partition] = commit
         return commits
 
     def members(self) -> list[Any]:
         """Of the workers' group."""
 
-        def ask() -> list[Any]:
+        def ask(timeout_s: float) -> list[Any]:
             group = self.topics.group
-            found = self.admin.describe_consumer_groups([group], request_timeout=REQUEST_TIMEOUT_S)
+            found = self.admin.describe_consumer_groups([group], request_timeout=timeout_s)
             return found[group].result().members
 
+        # A consumer waits for the coordinator first. The admin client loses a question that finds
+        # none, and can then hang when it is destroyed, as at a command's exit.
+        self._offsets([(self.topics.ordered, 0)])
         return patiently(ask, PATIENCE_S)
+
+    def group_client(self, group: str) -> Consumer:
+        """A consumer that can read and set the group's offsets, and does not join it."""
+        config: dict[str, Any] = {"group.id": group, "enable.auto.commit": False}
+        return Consumer(client_config(self.settings) | config)
 
     def trim(self, partition: Partition, offset: int) -> None:
         """Delete all before `offset`, in the background. A failure only costs disk."""
@@ -150,18 +160,17 @@ class Cluster:
     def _offsets(self, partitions: Iterable[Partition]) -> list[TopicPartition]:
         """Through a consumer that joins nothing. The admin client's way crashes the process if
         the group's coordinator is moving or loading (librdkafka issue 5040)."""
-        group = {"group.id": self.topics.group, "enable.auto.commit": False}
         wanted = [TopicPartition(*partition) for partition in partitions]
-        with closing(Consumer(client_config(self.settings) | group)) as consumer:
-            return patiently(lambda: consumer.committed(wanted, REQUEST_TIMEOUT_S), PATIENCE_S)
+        with closing(self.group_client(self.topics.group)) as consumer:
+            return patiently(partial(consumer.committed, wanted), PATIENCE_S)
 
-    def _describe(self, topics: list[str]) -> list[Any]:
+    def _describe(self, topics: tuple[str, ...]) -> list[Any]:
         if not topics:
             return []
-        asked = TopicCollection(topics)
+        asked = TopicCollection(list(topics))
         answers = self.admin.describe_topics(asked, request_timeout=REQUEST_TIMEOUT_S)
         for topic, answer in answers.items():
-            if topic in self.topics.users and (error := answer.exception()):
+            if error := answer.exception():
                 self.reconnect()
                 raise SetbackError(f"cannot read {topic}: {error.args[0].str()}")
         return [answer.result() for answer in answers.values()]

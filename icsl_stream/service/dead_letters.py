@@ -13,6 +13,7 @@ from icsl_stream.messages.letters import ORIGIN, OURS, original_headers
 from icsl_stream.service.cluster import REQUEST_TIMEOUT_S, Cluster
 from icsl_stream.service.publisher import Message, Publisher
 from icsl_stream.service.reader import read_up_to
+from icsl_stream.service.record_checks import time_of
 
 MARK = "icsl-letter"  # on one that is sent again: which it was
 MARK_CHARS = 20
@@ -62,7 +63,7 @@ def read_letters(cluster: Cluster) -> Iterator[Letter]:
         again = Message(topics.resent, message.key(), message.value(), own, partition=0)
         can_be_resent = topic not in ("", topics.commands)
         was_resent = mark in sent[sent.searchsorted(mark) :][:1].tolist()
-        time_ms = message.timestamp()[1]
+        time_ms = time_of(message)
         yield Letter(message.offset(), time_ms, topic, reason, was_resent, can_be_resent, again)
 
 

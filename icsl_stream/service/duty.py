@@ -18,12 +18,18 @@ from confluent_kafka import KafkaException
 from icsl_stream.errors import SetbackError
 from icsl_stream.service.cluster import Cluster, Commit, Partition
 from icsl_stream.service.fetcher import Fetcher
+from icsl_stream.service.losses import Cause, Loss, report_losses
 from icsl_stream.service.monitor.counters import SETBACKS, output_taps
 from icsl_stream.service.monitor.pulse import Pulse
 from icsl_stream.service.publisher import Publisher
+from icsl_stream.service.topic_ids import TopicIds
 
 CHECKPOINT_S = 0.25
 DRAIN_S = 5
+# Kafka expires the offsets of topics that the group is not subscribed to, such as the user's,
+# unless they are committed again. Its shortest `offsets.retention.minutes` is 1.
+RECOMMIT_S = 10
+TOPIC_CHECK_S = 5
 RETRY_S = 1.5  # longer than a heartbeat, which tells a worker that it has lost its partitions
 
 Commits = Mapping[Partition, Commit]
@@ -40,6 +46,7 @@ class Shift:
         self.partitions, self.is_ready, self.ended = partitions, False, Event()
         self._commit, self._deadline = commit, inf
         self._last: tuple[Commits, Future[bool]] | None = None
+        self._recommit_at = 0.0
 
     def end(self) -> None:
         self._deadline = min(self._deadline, monotonic() + DRAIN_S)
@@ -52,10 +59,24 @@ class Shift:
         """In the background, one at a time. A missed one only means that records are read again."""
         if self._last:
             sent, answer = self._last
-            if not answer.done() or (sent == commits and answer.result()):
+            if not answer.done():
+                return
+            if sent == commits and answer.result() and monotonic() < self._recommit_at:
                 return
         if commits:
             self._last = commits, self._commit(commits)
+            self._recommit_at = monotonic() + RECOMMIT_S
+
+    def commit_now(self, commits: Commits) -> None:
+        """Returns only if the broker has them."""
+        self.await_commit()
+        self._recommit_at = 0
+        self.commit(commits)
+        self.await_commit()
+        if self._last:
+            sent, answer = self._last
+            if sent is not commits or not answer.done() or not answer.result():
+                raise SetbackError("the group's offsets could not be committed")
 
     def await_commit(self) -> None:
         if self._last:
@@ -69,6 +90,7 @@ class Duty(ABC):
         self.topics, self.thread = topics, ThreadPoolExecutor(1)
         self.name, self.pulse = type(self).__name__.lower(), Pulse()
         self._cluster = cluster
+        self._topic_ids = TopicIds(cluster)
 
     def run(self, shift: Shift) -> None:
         """When the shift ends, this finishes the work under way and commits it."""
@@ -88,16 +110,24 @@ class Duty(ABC):
 
     def _attempt(self, shift: Shift, publisher: Publisher) -> None:
         starts = self._prepare(shift, publisher)
-        with closing(Fetcher(self._cluster.settings, starts)) as fetcher:
-            shift.is_ready, last = True, -inf
+
+        def report_undecodable(where: Partition, offsets: range) -> None:
+            loss = Loss(where, offsets, Cause.UNDECODABLE)
+            report_losses([loss], self._cluster.topics, publisher)
+
+        with closing(Fetcher(self._cluster.settings, starts, report_undecodable)) as fetcher:
+            shift.is_ready, last, checked = True, -inf, monotonic()
             while not shift.ended.is_set():
                 self.pulse.beat()
+                if monotonic() - checked > TOPIC_CHECK_S:
+                    self._check_topics()
+                    checked = monotonic()
                 if monotonic() - last > self._checkpoint_s():
-                    shift.commit(self._checkpoint(publisher))
+                    shift.commit(self._checkpoint(publisher, is_last=False))
                     last = monotonic()
                 self._work(fetcher, publisher)
             shift.await_commit()
-            shift.commit(self._checkpoint(publisher))
+            shift.commit(self._checkpoint(publisher, is_last=True))
             shift.await_commit()
 
     def _checkpoint_s(self) -> float:
@@ -112,5 +142,9 @@ class Duty(ABC):
         """Fetch once, and do a little."""
 
     @abstractmethod
-    def _checkpoint(self, publisher: Publisher) -> Commits:
+    def _check_topics(self) -> None:
+        """Raise a setback if one has changed. librdkafka would go on without a word."""
+
+    @abstractmethod
+    def _checkpoint(self, publisher: Publisher, *, is_last: bool) -> Commits:
         """What is safe to commit."""

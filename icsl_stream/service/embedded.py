@@ -19,8 +19,11 @@ from icsl_stream.settings import Settings
 class _MockCluster(Cluster):
     """Does without the requests that the mock lacks."""
 
-    def topic_ids(self) -> dict[str, str]:
-        return {topic: topic for topic in self.topics.declared}
+    def topic_ids(self, *topics: str) -> dict[str, str]:
+        return {topic: topic for topic in topics}
+
+    def present_partitions(self, *topics: str) -> list[Partition]:
+        return self.partitions(*topics)
 
     def trim(self, partition: Partition, offset: int) -> None:
         """It keeps only a partition's last 5 MB anyway."""

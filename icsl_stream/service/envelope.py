@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
-from msgspec import Struct
+from msgspec import DecodeError, Struct
 
 from icsl_stream.messages.binary import Versioned, pack, unpack_versioned
 from icsl_stream.messages.inputs import Source
@@ -25,7 +25,7 @@ class Run(Struct, array_like=True, gc=False):
 
 
 class Span(Struct, array_like=True, gc=False):
-    """The offsets that an envelope's records have in one input partition."""
+    """A stretch of one input partition that has been routed, once its envelope is there."""
 
     topic: str
     topic_id: str
@@ -35,14 +35,29 @@ class Span(Struct, array_like=True, gc=False):
 
 
 class Envelope(Versioned):
+    """It holds records, a tick of the clock, or a marker of the router's position.
+
+    A reader ignores trailing fields that it does not know, so adding one keeps the version.
+    """
+
     runs: list[Run] = []  # noqa: RUF012  (msgspec copies it)
     spans: list[Span] = []  # noqa: RUF012
     labels_topic: str = ""
     tick_ms: int = 0
+    is_start: bool = False  # the router starts after these spans, wherever it was before
+    layout: str = ""  # of the ordered topic, as the router knew it
+    least_offset: int = 0  # at a lower one, it was meant for an earlier topic of this name
+
+    def counts_at(self, offset: int) -> bool:
+        return offset >= self.least_offset
 
 
-def read_envelope(value: bytes | None) -> Envelope:
-    return unpack_versioned(value or b"", Envelope, FORMAT_VERSION, "the ordered topic")
+def read_envelope(value: bytes | None) -> Envelope | None:
+    """None for a record that some other program has written to the topic."""
+    try:
+        return unpack_versioned(value or b"", Envelope, FORMAT_VERSION, "the ordered topic")
+    except (DecodeError, UnicodeDecodeError, RecursionError):
+        return None
 
 
 def fill_envelopes(
@@ -80,3 +95,14 @@ def fill_envelopes(
 
 def tick(now_ms: int) -> Envelope:
     return Envelope(FORMAT_VERSION, tick_ms=now_ms)
+
+
+def position_marker(
+    routed: Mapping[tuple[str, int], range], topic_ids: Mapping[str, str], *, is_start: bool = False
+) -> Envelope:
+    """Tells a partition how far the inputs have been routed, also if it got none of the records."""
+    spans = [
+        Span(topic, topic_ids[topic], number, offsets.start, offsets.stop - 1)
+        for (topic, number), offsets in routed.items()
+    ]
+    return Envelope(FORMAT_VERSION, spans=spans, is_start=is_start)

@@ -3,10 +3,13 @@
 import asyncio
 import logging
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, cast
 
+import aiokafka.client
 import faust
 from aiokafka.errors import KafkaError
+from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.structs import OffsetAndMetadata, TopicPartition
 from faust.assignor.partition_assignor import PartitionAssignor
 from faust.transport.drivers import aiokafka as driver
@@ -16,6 +19,10 @@ from icsl_stream.service.cluster import Commit, Partition
 from icsl_stream.service.topics import Topics
 
 log = logging.getLogger("icsl")
+
+# Otherwise a broker would replace a deleted topic of ours with one that has its own defaults.
+# aiokafka has no setting for this.
+aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
 
 
 class App(faust.App):
@@ -73,7 +80,7 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
         """Faust would crash, but a missed commit only means that some records are read again."""
         # confluent-kafka reads a note up to the first zero byte, even past the note's end.
         offsets = {
-            TopicPartition(*where): OffsetAndMetadata(offset, note + "\0")
+            TopicPartition(*where): OffsetAndMetadata(offset, f"{note}\0")
             for where, (offset, note) in commits.items()
         }
         consumer: Any = self._ensure_consumer()

@@ -1,22 +1,23 @@
 """The latest of the output topics. Each feed goes on from where it stopped, and is bounded."""
 
 from abc import ABC, abstractmethod
-from collections import deque
-from contextlib import closing, suppress
+from collections import defaultdict, deque
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from math import inf
 from typing import Any
 
-import orjson
-
+from icsl_stream.messages.headers import headers_of, last_header
 from icsl_stream.service.cluster import Cluster, Partition
 from icsl_stream.service.reader import Reader
+from icsl_stream.service.record_checks import Score, read_score, time_of
 from icsl_stream.service.reporter import HISTORY_HEADER
-
-Score = dict[str, Any]
 
 
 class Feed(ABC):
+    """Any program can write to these topics, so a record that is not ours is passed over."""
+
     LATEST: float = inf  # how many records of a partition it reads at most
 
     def __init__(self, topic: str) -> None:
@@ -47,23 +48,33 @@ class Feed(ABC):
 class Scores(Feed):
     """Most messages are soon replaced, so none is opened before `by_stream`."""
 
+    KEPT_OF_A_KEY = 8  # so that a few stray records do not hide the score before them
+
     def __init__(self, topic: str) -> None:
         super().__init__(topic)
-        self._unopened: dict[bytes, Any] = {}
+        self._unopened: dict[bytes, deque[Any]] = defaultdict(
+            partial(deque, maxlen=self.KEPT_OF_A_KEY)
+        )
         self._scores: dict[str, Score] = {}
         self.histories: dict[str, bytes] = {}
 
     def by_stream(self) -> dict[str, Score]:
-        for message in self._unopened.values():
-            with suppress(ValueError, LookupError, TypeError):  # not ours, or a tombstone
-                score = orjson.loads(message.value())
-                self._scores[stream := score.pop("stream")] = score
-                self.histories[stream] = dict(message.headers() or ()).get(HISTORY_HEADER, b"")
+        for key, messages in self._unopened.items():
+            stream = key.decode(errors="replace")
+            for message in reversed(messages):
+                if message.value() is None:  # the stream has given up its place
+                    self._scores.pop(stream, None)
+                    self.histories.pop(stream, None)
+                    break
+                if score := read_score(stream, message.value()):
+                    self._scores[stream] = score
+                    self.histories[stream] = last_header(headers_of(message), HISTORY_HEADER) or b""
+                    break
         self._unopened.clear()
         return dict(self._scores)
 
     def _add(self, message: Any) -> None:
-        self._unopened[message.key()] = message
+        self._unopened[message.key() or b""].append(message)
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,10 +94,10 @@ class DeadLetters(Feed):
         self.latest: deque[Letter] = deque(maxlen=int(self.LATEST))
 
     def _add(self, message: Any) -> None:
-        headers = dict(message.headers() or ())
+        headers = dict(headers_of(message) or ())
         topic, partition, offset, reason = (
             (headers.get(name) or b"?").decode(errors="replace")[:300]
             for name in ("source_topic", "source_partition", "source_offset", "reason")
         )
         source = f"{topic}, partition {partition}, offset {offset}"
-        self.latest.append(Letter(message.timestamp()[1], source, reason))
+        self.latest.append(Letter(time_of(message), source, reason))

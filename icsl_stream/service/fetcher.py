@@ -1,6 +1,6 @@
 """Reads a worker's partitions in bulk, and holds back those that are read too far ahead."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from icsl_stream.errors import SetbackError
 from icsl_stream.messages.headers import bounded, headers_of
 from icsl_stream.messages.inputs import Source
 from icsl_stream.service.cluster import Partition
-from icsl_stream.service.reader import consumer_at
+from icsl_stream.service.consumers import consumer_at, get_past, is_undecodable
 from icsl_stream.settings import Settings
 
 POLL_S = 0.05
@@ -27,7 +27,14 @@ class Fetched:
 
 
 class Fetcher:
-    def __init__(self, settings: Settings, starts: Mapping[Partition, int]) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        starts: Mapping[Partition, int],
+        on_undecodable: Callable[[Partition, range], None],
+    ) -> None:
+        """`on_undecodable` is told the offsets of each batch that has to be left out."""
+        self._settings, self._on_undecodable = settings, on_undecodable
         self._consumer = consumer_at(settings, starts, out_of_range="error")
         self._positions = dict(starts)
         self._paused: set[Partition] = set()
@@ -49,25 +56,39 @@ class Fetcher:
         if (first := self._consumer.poll(POLL_S * waits)) is None:  # `consume` waits for them all
             return []
         found: dict[Partition, Fetched] = {}
-        messages: list[Any] = [first, *self._consumer.consume(MOST_RECORDS, 0)]
+        failures = self._sort([first, *self._consumer.consume(MOST_RECORDS, 0)], found)
+        for where, failure in failures.items():
+            salvage = get_past(self._consumer, self._settings, failure, found[where].position)
+            self._sort(salvage.messages, found)
+            if salvage.lost:
+                self._on_undecodable(where, salvage.lost)
+            found[where].position = salvage.next_offset
+        moved = [each for where, each in found.items() if each.position > self._positions[where]]
+        self._positions |= {each.partition: each.position for each in moved}
+        return moved
+
+    def _sort(self, messages: list[Any], found: dict[Partition, Fetched]) -> dict[Partition, Any]:
+        """Add the records to `found`. Returns the errors about batches that were not decoded."""
+        failures = {}
         for message in messages:
             where = message.topic(), message.partition()
             if (fetched := found.get(where)) is None:
                 fetched = found[where] = Fetched(where, [], self._positions.get(where, 0))
             (topic, number), offset = fetched.partition, message.offset()
             if error := message.error():
-                if error.code() != KafkaError._PARTITION_EOF:
+                if error.code() == KafkaError._PARTITION_EOF:
+                    fetched.position = max(fetched.position, offset)
+                elif is_undecodable(message):
+                    failures[where] = message
+                else:
                     raise SetbackError(f"cannot read {topic} partition {number}: {error.str()}")
-                fetched.position = max(fetched.position, offset)
             elif offset >= fetched.position:
                 fetched.position, time_ms = offset + 1, message.timestamp()[1]
                 source = Source(topic, number, offset, time_ms, message.key(), message.value())
                 if headers := headers_of(message):
                     source.headers = bounded(headers)
                 fetched.sources.append(source)
-        moved = [each for where, each in found.items() if each.position > self._positions[where]]
-        self._positions |= {each.partition: each.position for each in moved}
-        return moved
+        return failures
 
     def _pace(self, loads: Loads) -> None:
         """Pausing drops what was fetched ahead, so it lasts until half the load is gone."""

@@ -7,7 +7,7 @@ A part at any other offset came from a worker that had lost the partition, and d
 from operator import countOf
 from zlib import crc32
 
-from msgspec import Raw, Struct
+from msgspec import DecodeError, Raw, Struct
 
 from icsl_stream.engine.store import Changes
 from icsl_stream.errors import IcslError, SetbackError
@@ -18,6 +18,7 @@ from icsl_stream.service.table import Table
 FORMAT_VERSION = 2
 PART_BYTES = 900_000
 _MARK = b" mark"  # sorts before the keys that snapshots copy
+_NO_OFFSET = -1
 
 
 class Part(Versioned):
@@ -32,6 +33,7 @@ class Batch(Struct, array_like=True):
     changes: Raw
     copies: Changes
     snapshots: Snapshots
+    follows: int | None = None  # the offset at which the batch before it ended
 
 
 class Mark(Struct, array_like=True):
@@ -40,6 +42,31 @@ class Mark(Struct, array_like=True):
     since: int
     until: int
     snapshots: Snapshots
+    purged_until: int = _NO_OFFSET  # its files have no trace of what was erased before this
+
+
+class Assembler:
+    """Puts batches together from the records of a changelog partition."""
+
+    def __init__(self) -> None:
+        self._pieces: list[bytes] = []
+
+    def add(self, offset: int, value: bytes | None) -> tuple[int, Batch] | None:
+        """The batch that this record completes, if any, after the offset of its first part."""
+        try:
+            part = unpack_versioned(value or b"", Part, FORMAT_VERSION, "the changelog")
+        except (DecodeError, RecursionError):  # some other program has written to the topic
+            self._pieces = []
+            return None
+        if part.number == 0 or part.offset != offset:
+            self._pieces = []
+        if part.offset != offset or part.number != len(self._pieces):
+            return None
+        self._pieces.append(part.data)
+        if len(self._pieces) < part.of:
+            return None
+        data, self._pieces = b"".join(self._pieces), []
+        return (offset - part.number, unpack(data, Batch)) if crc32(data) == part.checksum else None
 
 
 class Journal:
@@ -48,21 +75,28 @@ class Journal:
     def __init__(self, table: Table) -> None:
         self.table = table
         saved = table.get(_MARK)
-        self.mark = unpack(saved, Mark) if saved else Mark(0, 0, Snapshots())
+        self.mark = unpack(saved, Mark) if saved else Mark(0, 0, Snapshots(), purged_until=0)
         self.next_offset = self.mark.until
-        self._pieces: list[bytes] = []
+        self._assembler, self._has_skipped = Assembler(), False
         self._unconfirmed: tuple[Changes, int] = {}, 0
+        self._purging_until: int | None = None
+
+    @property
+    def has_erased_bytes(self) -> bool:
+        """Whether the table's files may still hold something that was erased."""
+        return self.mark.snapshots.erased_at >= self.mark.purged_until
 
     def write(self, changes: Changes, *, erases: bool = False) -> list[bytes]:
         """The parts to send. The table changes only once they are confirmed.
 
-        If the batch `erases`, what it deletes must also leave the changelog.
+        If the batch `erases`, what it deletes must also leave the changelog and the table's files.
         """
         packed, snapshots = pack(changes), self.mark.snapshots
         deleted = countOf(changes.values(), None)
         copies = snapshots.copies(self.table, self.next_offset, len(packed), deleted)
-        snapshots.holds_erased |= erases  # after the copies, which are of the table as it was
-        data = pack(Batch(Raw(packed), copies, snapshots))
+        copies = {key: value for key, value in copies.items() if key not in changes}
+        snapshots.note_batch(self.next_offset, erases=erases)  # the copies are from before it
+        data = pack(Batch(Raw(packed), copies, snapshots, self.mark.until))
         pieces = [data[start : start + PART_BYTES] for start in range(0, len(data), PART_BYTES)]
         count, checksum = len(pieces), crc32(data)
         self._unconfirmed = changes, count
@@ -82,32 +116,51 @@ class Journal:
         self.next_offset += count
         self._apply(changes)
 
+    def purge(self) -> None:
+        """Have the table's files rewritten if they hold erased bytes. Call it again and again."""
+        if self._purging_until is None:
+            if self.has_erased_bytes and self.table.start_compaction():
+                self._purging_until = self.mark.until
+        elif self.table.has_compacted():
+            self.mark.purged_until, self._purging_until = self._purging_until, None
+            self.table.write({_MARK: pack(self.mark)})
+
+    def copy_to_new_changelog(self, end: int) -> None:
+        """Have the next batches copy the table to a changelog that has nothing of it."""
+        self.mark = Mark(_NO_OFFSET, _NO_OFFSET, Snapshots(base=_NO_OFFSET))
+        self.next_offset = end
+        self.mark.snapshots.begin(end)
+
     def rewind(self, first: int, end: int) -> None:
         """Prepare to replay a changelog that now runs from `first` up to `end`."""
         if not first <= self.next_offset <= end:
             self._start_over(first)
+            self.next_offset = first
 
-    def replay(self, offset: int, value: bytes) -> None:
+    def replay(self, offset: int, value: bytes | None) -> None:
         if offset < self.next_offset:
             return
-        if offset > self.next_offset:
-            self._start_over(offset)
-        self.next_offset += 1
-        part = unpack_versioned(value, Part, FORMAT_VERSION, "the changelog")
-        if part.number == 0 or part.offset != offset:
-            self._pieces = []
-        if part.offset == offset and part.number == len(self._pieces):
-            self._pieces.append(part.data)
-            if (
-                len(self._pieces) == part.of
-                and crc32(data := b"".join(self._pieces)) == part.checksum
-            ):
-                batch = unpack(data, Batch)
-                self.mark.snapshots = batch.snapshots
-                self._apply(batch.copies | unpack(batch.changes, Changes))
+        self._has_skipped |= offset > self.next_offset
+        self.next_offset = offset + 1
+        if not (found := self._assembler.add(offset, value)):
+            return
+        began_at, batch = found
+        is_of_first_release = batch.follows is None  # which did not note its erasures either
+        if self._has_skipped if is_of_first_release else batch.follows != self.mark.until:
+            self._start_over(began_at)
+        if is_of_first_release:
+            self.mark.purged_until = _NO_OFFSET
+        self.mark.snapshots, self._has_skipped = batch.snapshots, False
+        self._apply(batch.copies | unpack(batch.changes, Changes))
 
-    def finish_replay(self, first: int) -> None:
+    def finish_replay(self, first: int, end: int) -> None:
+        self.next_offset = max(self.next_offset, end)  # a reader sees no transaction markers
         snapshots = self.mark.snapshots
+        if snapshots.base == _NO_OFFSET:
+            raise SetbackError(
+                "another worker is copying its state to the new changelog. If that worker is gone "
+                "for good, delete the changelog again and run `icsl topics create`"
+            )
         if self.mark.since > snapshots.base:
             raise IcslError(
                 f"the changelog lacks offsets {snapshots.base} to {self.mark.since - 1}, so the "
@@ -119,9 +172,9 @@ class Journal:
     def _start_over(self, offset: int) -> None:
         """Across a gap, the table would keep keys that have been deleted."""
         self.table.clear()
-        self.mark, self.next_offset, self._pieces = Mark(offset, offset, Snapshots()), offset, []
+        self.mark = Mark(offset, offset, Snapshots(), purged_until=offset)
 
     def _apply(self, changes: Changes) -> None:
-        self.mark.until, self._pieces = self.next_offset, []
+        self.mark.until = self.next_offset
         changes[_MARK] = pack(self.mark)
         self.table.write(changes)

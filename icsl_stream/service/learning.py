@@ -1,45 +1,53 @@
 """The duty of running the engine on a worker's partitions of the internal topic."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing
-from pathlib import Path
+from contextlib import ExitStack, closing, contextmanager
+from itertools import chain
 from time import monotonic
 
 from icsl_stream.engine.cache import Cache
 from icsl_stream.engine.engine import Engine
 from icsl_stream.errors import IcslError
-from icsl_stream.service.cluster import Cluster, Commit, Partition
+from icsl_stream.messages.inputs import Source
+from icsl_stream.messages.outputs import DeadLetter, Outputs
+from icsl_stream.service.admin import await_usable_topics
+from icsl_stream.service.cluster import Cluster, Partition
+from icsl_stream.service.data_dir import DataDir
 from icsl_stream.service.duty import CHECKPOINT_S, Commits, Duty, Shift
-from icsl_stream.service.envelope import read_envelope
+from icsl_stream.service.envelope import MAX_KEY_BYTES, MAX_VALUE_BYTES, read_envelope
 from icsl_stream.service.fetcher import Fetcher, Loads
 from icsl_stream.service.journal import Journal
-from icsl_stream.service.losses import skip_losses
+from icsl_stream.service.losses import Cause, Loss, report_losses
 from icsl_stream.service.monitor.counters import ROUND_SECONDS
+from icsl_stream.service.outbox import output_messages
 from icsl_stream.service.processor import Processor, run_round
+from icsl_stream.service.progress import CommitNote, Cursor, Layout
 from icsl_stream.service.publisher import Publisher
-from icsl_stream.service.recovery import replay_changelogs
+from icsl_stream.service.recovery import replay_changelogs, restore_changelogs
 from icsl_stream.service.reports import Reports
+from icsl_stream.service.summaries import Owner, read_layout
 from icsl_stream.service.table import Table
 from icsl_stream.serving.client import remote_models
 
 READ_AHEAD_BYTES = 128 << 20
+PURGE_POLL_S = 0.01
 
 
 class Learning(Duty):
     """A partition that the worker keeps through a rebalance stays open, with its streams in RAM."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, owner: Owner | None = None) -> None:
         super().__init__(cluster, (cluster.topics.ordered,))
-        settings, ids = cluster.settings, cluster.topic_ids()
+        settings = cluster.settings
         self._open: dict[int, Processor] = {}  # in the order of their turns
-        self._topics = cluster.topics
+        self._topics, self._owner = cluster.topics, owner
         self._make_model = remote_models(settings)
         self._cache = Cache(settings.cache_mb << 20)
-        # Named for the changelog, so that another cluster's files are never taken for its.
-        self._folder = _made(settings.data_dir.absolute() / ids[self._topics.changelog])
-        self._layout = (
-            f"{ids[self._topics.ordered]}/{len(cluster.partitions(self._topics.ordered))}"
-        )
+        self._data_dir = DataDir(settings.data_dir, self._topics.changelog)
+        self._ids = self._read_ids()
+        self._folder = self._data_dir.make_folder(self._ids[self._topics.changelog])
+        self._layout = Layout("", 0)
+        self._checked_layout = ""  # the last that an envelope named
         self._trimmed: dict[Partition, int] = {}
         self.reports = Reports(cluster, self._open)
 
@@ -47,37 +55,54 @@ class Learning(Duty):
         self._close(self._open)
 
     def _prepare(self, shift: Shift, publisher: Publisher) -> dict[Partition, int]:
+        cluster, ordered, changelog = self._cluster, self._topics.ordered, self._topics.changelog
         numbers = [number for _, number in shift.partitions]
-        ordered, changelog = self._topics.ordered, self._topics.changelog
         self._close(self._open.keys() - numbers)
         self.reports.streams.start_over({})  # another worker may have them by now
-        ends = self._cluster.end_offsets((changelog, number) for number in numbers)
+        self._adopt_topics(publisher)
+        self._data_dir.delete_all_but(self._folder, numbers)
+        ends = cluster.end_offsets((t, number) for t in (ordered, changelog) for number in numbers)
         self._close(
-            [n for n, p in self._open.items() if p.journal.next_offset != ends[changelog, n]]
+            number
+            for number, processor in self._open.items()
+            if processor.journal.next_offset != ends[changelog, number]
+            or processor.inbox.cursor.offset > ends[ordered, number]
         )
-        if missing := [where for where in ends if where[1] not in self._open]:
+        if missing := [number for number in numbers if number not in self._open]:
             self._recover(missing, shift, publisher)
+            self._purge_now(missing, shift)
         self.reports.start_over()
-        wanted = {(ordered, number): p.inbox.cursor.offset for number, p in self._open.items()}
-        return skip_losses(self._cluster, publisher, wanted)
+        return self._skip_deleted(publisher)
 
     def _work(self, fetcher: Fetcher, publisher: Publisher) -> None:
         is_idle = not any(processor.has_work for processor in self._open.values())
         for fetched in fetcher.fetch(self._loads(), waits=is_idle):
-            processor = self._open[fetched.partition[1]]
             for source in fetched.sources:
-                processor.inbox.add(source.offset, read_envelope(source.value), source.time_ms)
-                processor.reporter.came(source.offset, source.time_ms)
+                self._receive(source, publisher)
         self.reports.note_lag()
         began = monotonic()
         served: list[int] = []
-        try:
+        with self._closing_on_error(served):
             run_round(self._turns(served), publisher)
-        except BaseException:
-            self._close(served)
-            raise
         if served:
             ROUND_SECONDS.observe(monotonic() - began)
+
+    def _receive(self, source: Source, publisher: Publisher) -> None:
+        if (envelope := read_envelope(source.value)) is None:
+            self._refuse(source, publisher)
+        elif envelope.layout not in ("", self._checked_layout):
+            self._check_topics()  # this offset may be of another topic than the ones before it
+            routed_by = Layout.parse(envelope.layout)
+            if routed_by.partitions != self._layout.partitions:
+                raise IcslError(routed_by.misfit(self._layout, self._topics.ordered))
+            self._checked_layout = envelope.layout
+        self._open[source.partition].receive(source.offset, envelope, source.time_ms)
+
+    def _refuse(self, stray: Source, publisher: Publisher) -> None:
+        stray.key = stray.key and stray.key[:MAX_KEY_BYTES]
+        stray.value = stray.value and stray.value[:MAX_VALUE_BYTES]
+        letter = DeadLetter(stray, f"{stray.topic} is internal: only workers may write to it")
+        publisher.send(output_messages(Outputs(dead_letters=[letter]), self._topics))
 
     def _loads(self) -> Loads:
         """A busy partition may fill the room that others leave, but each keeps its own share."""
@@ -85,16 +110,21 @@ class Learning(Duty):
         total = sum(held.values())
         return {at: min(total, len(held) * own) / READ_AHEAD_BYTES for at, own in held.items()}
 
-    def _checkpoint(self, publisher: Publisher) -> Commits:
+    def _check_topics(self) -> None:
+        self._topic_ids.require_unchanged(self._ids)
+
+    def _checkpoint(self, publisher: Publisher, *, is_last: bool) -> Commits:
         """The scores go first, so that no lag means that they are up to date."""
         publisher.send(self.reports.take_scores())
-        for number, processor in self._open.items():
+        for number, processor in list(self._open.items()):
             where, base = (self._topics.changelog, number), processor.journal.mark.snapshots.base
-            if base > self._trimmed.get(where, 0):
-                processor.journal.table.flush()
-                self._cluster.trim(where, base)
-                self._trimmed[where] = base
-        return {(self._topics.ordered, n): _commit(p) for n, p in self._open.items()}
+            with self._closing_on_error([number]):
+                processor.journal.purge()
+                if base > self._trimmed.get(where, 0):
+                    processor.journal.table.flush()
+                    self._cluster.trim(where, base)
+                    self._trimmed[where] = base
+        return {(self._topics.ordered, n): p.commit() for n, p in self._open.items()}
 
     def _checkpoint_s(self) -> float:
         return max(CHECKPOINT_S, self.reports.pause_s)
@@ -105,42 +135,90 @@ class Learning(Duty):
             processor.engine.unload()
             processor.journal.table.close()
 
+    @contextmanager
+    def _closing_on_error(self, numbers: list[int]) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self._close(numbers)
+            raise
+
     def _turns(self, served: list[int]) -> Iterator[Processor]:
         for number in [number for number, processor in self._open.items() if processor.has_work]:
             served.append(number)
             self._open[number] = self._open.pop(number)
             yield self._open[number]
 
-    def _recover(self, changelogs: list[Partition], shift: Shift, publisher: Publisher) -> None:
-        ordered, settings = self._topics.ordered, self._cluster.settings
-        commits = self._cluster.commits([(ordered, number) for _, number in changelogs])
+    def _read_ids(self) -> dict[str, str]:
+        """A new scores topic needs all scores again, which starting over sends."""
+        topics = self._topics
+        return self._topic_ids.of(topics.ordered, topics.changelog, topics.scores)
+
+    def _adopt_topics(self, publisher: Publisher) -> None:
+        """Go by the topics as they are now, which may have been recreated."""
+        if (ids := self._read_ids()) != self._ids:
+            self.close()
+            if ids[self._topics.changelog] != self._ids[self._topics.changelog]:
+                await_usable_topics(self._cluster)  # one with a retention would lose the state
+            self._ids, self._trimmed = ids, {}
+        self._folder = self._data_dir.make_folder(ids[self._topics.changelog])
+        self._layout = read_layout(self._cluster, ids[self._topics.ordered])
+        if earlier := self._data_dir.earlier_tables(self._folder):
+            restore_changelogs(self._cluster, earlier, self._layout, publisher, self.pulse.beat)
+            self._layout = read_layout(self._cluster, ids[self._topics.ordered])
+
+    def _recover(self, numbers: list[int], shift: Shift, publisher: Publisher) -> None:
+        cluster, topics = self._cluster, self._topics
+        partitions = [(topics.ordered, number) for number in numbers]
+        commits = cluster.commits(partitions)
         with ExitStack() as on_error:
             journals = {
-                where: Journal(on_error.enter_context(closing(Table(self._folder / str(where[1])))))
-                for where in changelogs
+                (topics.changelog, number): Journal(
+                    on_error.enter_context(closing(Table(self._folder / str(number))))
+                )
+                for number in numbers
             }
-            replay_changelogs(self._cluster, journals, self.pulse.beating(shift.ended.is_set))
+            replay_changelogs(cluster, journals, self.pulse.beating(shift.ended.is_set))
+            ends = cluster.end_offsets(partitions)
+            self._check_topics()  # or the offsets could be those of other topics than the ids
             recovered = {}
             for (_, number), journal in journals.items():
-                engine = Engine(journal.table, settings, self._make_model, self._cache)
-                processor = Processor(number, journal, engine, self._topics, self._layout)
-                if commits[ordered, number].note != _commit(processor).note:
+                where = topics.ordered, number
+                engine = Engine(journal.table, cluster.settings, self._make_model, self._cache)
+                recovered[number] = processor = Processor(
+                    number, journal, engine, topics, self._layout, ends[where], self._owner
+                )
+                if CommitNote.parse(commits[where].note).published != journal.mark.until:
                     publisher.send(processor.last_outputs())
-                recovered[number] = processor
             self._open |= recovered
             on_error.pop_all()
+        # A first batch puts this worker's settings, and the topic that it reads, on record.
+        with self._closing_on_error(numbers):
+            unserved = iter(recovered.values())
+            for first in unserved:
+                self.pulse.beat()
+                run_round(chain([first], unserved), publisher)
+
+    def _purge_now(self, numbers: list[int], shift: Shift) -> None:
+        """What was forgotten while this worker was away leaves its files before it is ready."""
+        for number in numbers:
+            journal = self._open[number].journal
+            with self._closing_on_error([number]):
+                while journal.has_erased_bytes and not shift.ended.wait(PURGE_POLL_S):
+                    self.pulse.beat()
+                    journal.purge()
+
+    def _skip_deleted(self, publisher: Publisher) -> dict[Partition, int]:
+        """Where reading can start, once the alerts for what is gone have been published."""
+        cursors = {(self._topics.ordered, n): p.inbox.cursor for n, p in self._open.items()}
+        firsts = self._cluster.first_offsets(cursors)
+        losses = [
+            Loss(at, range(cursor.offset, firsts[at]), _cause(cursor))
+            for at, cursor in cursors.items()
+        ]
+        report_losses(losses, self._topics, publisher)
+        return {at: max(cursor.offset, firsts[at]) for at, cursor in cursors.items()}
 
 
-def _commit(processor: Processor) -> Commit:
-    """The note says up to where in the changelog the outputs have been published."""
-    return Commit(processor.progress.start.offset, str(processor.journal.mark.until))
-
-
-def _made(folder: Path) -> Path:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise IcslError(
-            f"cannot use the data directory {folder.parent}: {error.strerror}"
-        ) from None
-    return folder
+def _cause(cursor: Cursor) -> Cause:
+    return Cause.DELETED if cursor.routed or cursor.offset else Cause.STATE_LOST

@@ -1,36 +1,65 @@
-"""Tells of records that retention deleted before they were read."""
+"""The alert `input_lost`, which names records that no worker will read."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable
+from enum import Enum
+from typing import NamedTuple
 
 from icsl_stream.messages.alerts import Alert
 from icsl_stream.messages.outputs import Outputs
-from icsl_stream.service.cluster import Cluster, Partition
+from icsl_stream.service.cluster import Partition
+from icsl_stream.service.consumers import MOST_INFLATED_BYTES
 from icsl_stream.service.outbox import output_messages
 from icsl_stream.service.publisher import Publisher
+from icsl_stream.service.topics import Topics
 
 log = logging.getLogger("icsl")
 
 
-def skip_losses(
-    cluster: Cluster, publisher: Publisher, wanted: Mapping[Partition, int]
-) -> dict[Partition, int]:
-    """Where reading can start, once the alerts for what is gone have been published."""
-    firsts = cluster.first_offsets(wanted)
-    alerts = [
-        _alert(at, wanted[at], first - 1) for at, first in firsts.items() if wanted[at] < first
-    ]
+class Cause(Enum):
+    """The name goes into the alert's figures, and the value into its message."""
+
+    DELETED = (
+        "were deleted before they were read. Raise its retention, and send those events and "
+        "labels again."
+    )
+    SKIPPED = (
+        "were skipped, as the group's offsets were moved past them. To have them read, stop the "
+        "workers and move the offsets back."
+    )
+    UNDECODABLE = (
+        f"are in a batch that is damaged, or inflates past {MOST_INFLATED_BYTES >> 20} MB. Send "
+        "those events and labels again, in smaller batches."
+    )
+    STATE_LOST = (
+        "have been deleted, and no stored state holds them: the changelog is empty, and this "
+        "worker has no copy. The partition's streams know only what came after them."
+    )
+
+
+class Loss(NamedTuple):
+    where: Partition
+    offsets: range
+    cause: Cause
+
+
+def report_losses(losses: Iterable[Loss], topics: Topics, publisher: Publisher) -> None:
+    """Returns once the broker has the alerts. A loss of no offsets is left out."""
+    alerts = [_alert(loss) for loss in losses if loss.offsets]
     for alert in alerts:
         log.error(alert.message)
-    publisher.send(output_messages(Outputs(alerts=alerts), cluster.topics))
-    return {where: max(wanted[where], first) for where, first in firsts.items()}
+    publisher.send(output_messages(Outputs(alerts=alerts), topics))
 
 
-def _alert(where: Partition, first: int, last: int) -> Alert:
-    topic, partition = where
-    message = (
-        f"Offsets {first} to {last} of {topic} partition {partition} were deleted before they "
-        "were read. Raise its retention, and send those events and labels again."
-    )
-    figures = {"topic": topic, "partition": partition, "first_offset": first, "last_offset": last}
+def _alert(loss: Loss) -> Alert:
+    topic, partition = loss.where
+    first, last = loss.offsets[0], loss.offsets[-1]
+    message = f"Offsets {first} to {last} of {topic} partition {partition} {loss.cause.value}"
+    figures = {
+        "topic": topic,
+        "partition": partition,
+        "first_offset": first,
+        "last_offset": last,
+        "cause": loss.cause.name.lower(),
+    }
     return Alert(None, "input_lost", None, message, figures)

@@ -1,45 +1,72 @@
 """Runs the engine on partitions of the internal topic, so that a crash loses nothing."""
 
 from collections.abc import Iterable, Iterator
-from time import monotonic
+from time import monotonic, time
 from uuid import uuid4
 
 from icsl_stream.engine.engine import Engine
+from icsl_stream.engine.store import Changes
 from icsl_stream.errors import IcslError
 from icsl_stream.messages.binary import pack, unpack
 from icsl_stream.messages.commands import Command
 from icsl_stream.messages.inputs import Arrival, Event, Label, Tick
 from icsl_stream.messages.outputs import DeadLetter
 from icsl_stream.models.large.together import together
-from icsl_stream.service.inbox import Inbox, Progress
+from icsl_stream.service.cluster import Commit
+from icsl_stream.service.envelope import Envelope
+from icsl_stream.service.inbox import Inbox
 from icsl_stream.service.journal import Journal
 from icsl_stream.service.outbox import output_messages
+from icsl_stream.service.progress import CommitNote, Cursor, Held, Layout, Overtaking, Progress
 from icsl_stream.service.publisher import Message, Publisher
 from icsl_stream.service.reporter import Reporter
+from icsl_stream.service.summaries import LAYOUT, OWNER, PROGRESS, Owner, summary_of
 from icsl_stream.service.topics import Topics
 
 ROUND_S = 0.02
-_LAYOUT, _PROGRESS, _OUTBOX = b"!layout", b"!progress", b"!outbox"
+_OUTBOX = b"!outbox"
+_CURSORS = b"!cursor"  # and an offset. Each is written once, since `Progress` is in every batch
+_OVERTAKINGS = b"!overtakings"
 
 
 class Processor:
     """One partition. After any error it is ahead of its changelog, and must be closed."""
 
     def __init__(
-        self, partition: int, journal: Journal, engine: Engine, topics: Topics, layout: str
+        self,
+        partition: int,
+        journal: Journal,
+        engine: Engine,
+        topics: Topics,
+        layout: Layout,
+        ordered_end: int,
+        owner: Owner | None = None,
     ) -> None:
-        """`layout` is the internal topic's id and partition count, which the state depends on."""
+        """An ordered topic other than the one that the state came from is read from its start."""
         self.partition, self.journal, self.engine = partition, journal, engine
-        self._topics, self._layout = topics, layout.encode()
-        if journal.table.get(_LAYOUT) not in (None, self._layout):
-            raise IcslError(
-                f"{topics.ordered} was replaced or given more partitions, so the stored state "
-                "no longer matches it: start a new deployment under another prefix"
-            )
+        self._topics, self._layout = topics, layout
+        self._constants: Changes = {
+            LAYOUT: str(layout).encode(),
+            OWNER: pack(owner) if owner else None,
+        }
         topics.codecs.write_prediction  # noqa: B018  (no work begins until the registry answers)
-        saved = journal.table.get(_PROGRESS)
-        self.progress = unpack(saved, Progress) if saved else Progress()
-        self.inbox = Inbox(self.progress)
+        table = journal.table
+        self._stored_cursors = cursors = {
+            int.from_bytes(key.removeprefix(_CURSORS)): unpack(value, Cursor)
+            for key, value in table.scan(_CURSORS)
+        }
+        overtakings = unpack(table.get(_OVERTAKINGS) or pack([]), list[Overtaking])
+        self._stored_overtakings = overtakings
+        if (summary := summary_of(table.get)) is None:
+            self.progress = Progress().in_new_topic()
+        elif summary.layout.partitions != layout.partitions:
+            raise IcslError(layout.misfit(summary.layout, topics.ordered))
+        elif summary.fits(layout.topic_id, ordered_end):
+            self.progress = summary.progress
+        else:
+            overtakings = [*overtakings, Overtaking.of(summary.progress, cursors)]
+            self.progress, cursors = summary.progress.in_new_topic(), {}
+        self.inbox = Inbox(self.progress, cursors, overtakings)
         self.reporter = Reporter()
 
     @property
@@ -51,30 +78,77 @@ class Processor:
             or self.journal.mark.snapshots.is_wanted()
         )
 
+    @property
+    def oldest_undone_ms(self) -> int | None:
+        """When the oldest record was routed that waits, in the inbox or in the engine."""
+        times = [held.arrived_ms for held in self.progress.held.values()]
+        times.append(self.reporter.oldest_ms(self.progress.start.offset) or 0)
+        return min(filter(None, times), default=None)
+
+    def receive(self, offset: int, envelope: Envelope | None, arrived_ms: int) -> None:
+        self.inbox.add(offset, envelope, arrived_ms)
+        self.reporter.came(offset, arrived_ms)
+
+    def commit(self) -> Commit:
+        """For the ordered topic, once all outputs so far have been published."""
+        is_in_use = self.partition < self._layout.partitions
+        is_unfinished = bool(self.progress.held) or (
+            is_in_use and self.progress.start.awaits_router
+        )
+        note = CommitNote(self.journal.mark.until, self._layout.topic_id, is_unfinished)
+        return Commit(self.progress.first_undone, str(note))
+
     def last_outputs(self) -> list[Message]:
         return unpack(self.journal.table.get(_OUTBOX) or pack([]), list[Message])
 
     def step(self) -> tuple[list[Message], list[Message]]:
         """Work through one batch. Returns its journal parts, and its outputs."""
         refused: list[DeadLetter] = []
-        records = list(self._take(refused))
-        self.progress = self.inbox.progress()
-        step = self.engine.step([*records, Tick(self.progress.start.tick_ms)])
+        held = dict(self.progress.held)
+        records = list(self._take(refused, held))
+        self.progress = progress = self.inbox.progress()
+        step = self.engine.step([*records, Tick(progress.start.tick_ms)])
+        for stream in self.engine.held_up:
+            unknown = Held(max(0, progress.start.offset - 1), int(1000 * time()))
+            progress.held[stream] = held.get(stream, unknown)
         step.outputs.dead_letters += refused
         self.reporter.note(step)
         outputs = list(output_messages(step.outputs, self._topics))
-        own = {_LAYOUT: self._layout, _PROGRESS: pack(self.progress), _OUTBOX: pack(outputs)}
+        # Tombstones are journalled, since no later worker would know of the stream.
+        outputs += [Message(self._topics.scores, name.encode(), None) for name in step.removed]
+        own = {PROGRESS: pack(progress), _OUTBOX: pack(outputs)}
+        changes = step.changes | self._constants | self._inbox_changes() | own
         parts = [
-            # No key comes twice, so compaction would find nothing to remove.
-            Message(self._topics.changelog, uuid4().bytes, part, partition=self.partition)
-            for part in self.journal.write(step.changes | own, erases=step.outputs.has_erased)
+            journal_message(self._topics, self.partition, part)
+            for part in self.journal.write(changes, erases=step.outputs.has_erased)
         ]
         return parts, outputs
 
-    def _take(self, refused: list[DeadLetter]) -> Iterator[Arrival | Event | Label | Command]:
+    def _take(
+        self, refused: list[DeadLetter], oldest: dict[str, Held]
+    ) -> Iterator[Arrival | Event | Label | Command]:
+        """Also notes in `oldest` where each stream's first record was."""
         for waiting in self.inbox.take(self.engine.held_up):
+            oldest.setdefault(waiting.run.stream, Held(waiting.cursor.offset, waiting.arrived_ms))
             yield Arrival(waiting.arrived_ms, waiting.cursor.tick_ms)
             yield from self._topics.codecs.decode(waiting.sources(), waiting.labels_topic, refused)
+
+    def _inbox_changes(self) -> Changes:
+        """What tells how far each stream has come in the inputs, should the ordered topic go."""
+        changes: Changes = {}
+        cursors, overtakings = self.inbox.cursors(), self.inbox.overtakings
+        for offset in cursors.keys() | self._stored_cursors.keys():
+            if (cursor := cursors.get(offset)) != self._stored_cursors.get(offset):
+                changes[_CURSORS + offset.to_bytes(8)] = pack(cursor) if cursor else None
+        if overtakings != self._stored_overtakings:
+            changes[_OVERTAKINGS] = pack(overtakings) if overtakings else None
+        self._stored_cursors, self._stored_overtakings = cursors, overtakings
+        return changes
+
+
+def journal_message(topics: Topics, partition: int, part: bytes) -> Message:
+    """No key comes twice, so compaction would find nothing to remove."""
+    return Message(topics.changelog, uuid4().bytes, part, partition=partition)
 
 
 def run_round(processors: Iterable[Processor], publisher: Publisher) -> None:

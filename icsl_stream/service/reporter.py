@@ -16,10 +16,14 @@ HISTORY_HEADER = "history"
 class Reporter:
     def __init__(self) -> None:
         self.unpublished: dict[str, Counts] = {}
+        self.removed: list[str] = []  # streams that the metrics have yet to drop
         self._undone: deque[tuple[int, int]] = deque()  # envelopes: offset, time of routing
 
     def note(self, step: Step) -> None:
         self.unpublished |= step.counts
+        for stream in step.removed:
+            self.unpublished.pop(stream, None)
+        self.removed += step.removed
         for status, count in Counter([each.status for each in step.outputs.predictions]).items():
             PREDICTIONS.labels(status).inc(count)
 

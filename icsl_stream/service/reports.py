@@ -33,7 +33,7 @@ class Reports:
         return sum(len(p.reporter.unpublished) for p in self._processors) / SCORES_PER_SECOND
 
     def note_lag(self) -> None:
-        times = (p.reporter.oldest_ms(p.progress.start.offset) for p in self._processors)
+        times = (processor.oldest_undone_ms for processor in self._processors)
         self._oldest_ms = min(filter(None, times), default=None)
 
     def start_over(self) -> None:
@@ -47,6 +47,8 @@ class Reports:
 
     def take_scores(self) -> Iterator[Message]:
         for processor in self._processors:
+            while processor.reporter.removed:
+                self.streams.remove(processor.reporter.removed.pop())
             for score, history in processor.reporter.take_scores(processor.journal.table):
                 self.streams.note(score)
                 headers = {HISTORY_HEADER: history} if history else None

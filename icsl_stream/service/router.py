@@ -7,22 +7,33 @@ from functools import lru_cache
 from itertools import zip_longest
 from zlib import crc32
 
+from msgspec.structs import replace
+
 from icsl_stream.errors import SetbackError
 from icsl_stream.messages.binary import pack
 from icsl_stream.messages.inputs import Source, stream_of
 from icsl_stream.service.cluster import Cluster, Commit, Partition
 from icsl_stream.service.duty import Commits, Duty, Shift
-from icsl_stream.service.envelope import Envelope, fill_envelopes, tick
+from icsl_stream.service.envelope import Envelope, fill_envelopes, position_marker, tick
 from icsl_stream.service.fetcher import Fetcher
-from icsl_stream.service.losses import skip_losses
+from icsl_stream.service.losses import report_losses
 from icsl_stream.service.merge import Merger
+from icsl_stream.service.progress import Layout
 from icsl_stream.service.publisher import Message, Publisher
+from icsl_stream.service.resuming import find_starts
+from icsl_stream.service.summaries import read_layout, read_summaries
 
 STALE_ENDS_MS = 100
 DISTRUST_MS = 10_000
 LONGEST_TICK_S = 30
-TOPIC_CHECK_S = 5
 LONGEST_SLEEP_MS = 10
+# Records are passed on only if their topics were seen this recently to be the same. librdkafka
+# would read a recreated one from the old offsets.
+TRUSTED_IDS_S = 0.5
+# A position marker goes to every partition, so under light traffic they are rationed.
+MARKERS_PER_SECOND = 8
+LONGEST_UNMARKED_S = 5
+MOST_UNMARKED_RECORDS = 10_000
 
 
 @lru_cache(1 << 16)
@@ -33,37 +44,48 @@ def partition_of(stream: str, partitions: int) -> int:
 class Router(Duty):
     """One worker of a group runs this, on all input partitions.
 
-    The group hands it our own. It adds the user's itself, since Faust's client would have a broker
-    create a missing topic, and so that workers with different topics can share a group.
+    The group hands it our own. It adds the user's itself, so that workers with different topics can
+    share a group.
     After a fault it sends some records again; `Inbox` knows them by their offsets.
+
+    Before it commits a position, it tells every partition of it. So the stored state knows where
+    the router was, and that outlives both the group's offsets and the ordered topic.
     """
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster, cluster.topics.own_inputs)
         self._topics, settings = cluster.topics, cluster.settings
-        self._partitions = len(cluster.partitions(self._topics.ordered))
         shortest_wait = min(
             own.default_after or own.label_wait for own in settings.of_all_streams()
         )
         self._tick_s = min(LONGEST_TICK_S, max(0.25, shortest_wait.total_seconds() / 4))
         self._merger = Merger({}, ())
         self._users_partitions: list[Partition] = []
-        self._topic_ids: dict[str, str] = {}
+        self._ids: dict[str, str] = {}
+        self._layout = Layout("", 0)
+        self._ordered_ends: dict[int, int] = {}
+        self._marked: dict[Partition, int] = {}
         self._ends: Mapping[Partition, int] = {}
-        self._asked_ms = self._distrust_until_ms = self._tick_at = self._check_at = 0.0
+        self._asked_ms = self._distrust_until_ms = 0.0
+        self._tick_at = self._mark_at = self._check_ids_at = 0.0
         self._is_stuck = True  # nothing can be passed on before more has been read
 
     def _prepare(self, shift: Shift, publisher: Publisher) -> dict[Partition, int]:
-        """A commit's note is its topic's id, so that a recreated topic is read from its start."""
-        self._topic_ids = ids = self._cluster.topic_ids()
-        self._users_partitions = users = self._cluster.users_partitions()
+        cluster, topics = self._cluster, self._topics
+        self._ids = self._topic_ids.of(topics.ordered, *topics.inputs)
+        self._users_partitions = users = cluster.present_partitions(*topics.users_inputs)
         shift.partitions = [at for at in shift.partitions if at[0] in self.topics] + users
-        commits = self._cluster.commits(shift.partitions)
-        wanted = {at: c.offset if c.note in ("", ids[at[0]]) else 0 for at, c in commits.items()}
-        # What a user's topic had deleted before we first came to it is no loss.
-        wanted |= self._cluster.first_offsets(at for at in users if commits[at] == Commit(0, ""))
-        self._ends = starts = skip_losses(self._cluster, publisher, wanted)
-        self._merger = Merger(starts, self._topics.all_labels, self._topics.codecs.translate)
+        self._layout = read_layout(cluster, self._ids[topics.ordered])
+        summaries = read_summaries(cluster, range(self._layout.partitions))
+        ends = cluster.end_offsets((topics.ordered, n) for n in range(self._layout.partitions))
+        self._ordered_ends = {number: end for (_, number), end in ends.items()}
+        plan = find_starts(cluster, shift.partitions, self._ids, summaries, ends, self.pulse.beat)
+        report_losses(plan.losses, topics, publisher)
+        self._ends = self._marked = starts = plan.starts
+        if plan.must_commit:
+            shift.commit_now(self._commits())
+        self._mark({at: range(start, start) for at, start in starts.items()}, publisher, True)
+        self._merger = Merger(starts, topics.all_labels, topics.codecs.translate)
         self._tick_at = time.monotonic() + self._tick_s
         return starts
 
@@ -83,16 +105,35 @@ class Router(Duty):
             if tick_is_due:
                 self._tick(released, publisher)
 
-    def _checkpoint(self, publisher: Publisher) -> Commits:
-        if time.monotonic() > self._check_at:
-            self._check_at = time.monotonic() + TOPIC_CHECK_S
-            # librdkafka would read it from the old offsets, without a word.
-            if self._cluster.topic_ids() != self._topic_ids:
-                raise SetbackError("a topic has been recreated")
-            if self._cluster.users_partitions() != self._users_partitions:
-                raise SetbackError("a topic has new partitions")
+    def _check_topics(self) -> None:
+        self._check_ids()
+        if self._cluster.present_partitions(*self._topics.users_inputs) != self._users_partitions:
+            raise SetbackError("a topic has new partitions")
+
+    def _check_ids(self) -> None:
+        self._topic_ids.require_unchanged(self._ids)
+        self._check_ids_at = time.monotonic() + TRUSTED_IDS_S
+
+    def _checkpoint(self, publisher: Publisher, *, is_last: bool) -> Commits:
         routed = self._merger.unreleased_offsets()
-        return {at: Commit(offset, self._topic_ids[at[0]]) for at, offset in routed.items()}
+        unmarked = {at: range(self._marked[at], offset) for at, offset in routed.items()}
+        count, now = sum(map(len, unmarked.values())), time.monotonic()
+        if count and (is_last or now > self._mark_at or count > MOST_UNMARKED_RECORDS):
+            self._mark({at: offsets for at, offsets in unmarked.items() if offsets}, publisher)
+            self._marked = routed
+            pause_s = min(LONGEST_UNMARKED_S, self._layout.partitions / MARKERS_PER_SECOND)
+            self._mark_at = now + pause_s
+        return self._commits()
+
+    def _commits(self) -> Commits:
+        """A commit's note is its topic's id, so that a recreated topic is read from its start."""
+        return {at: Commit(offset, self._ids[at[0]]) for at, offset in self._marked.items()}
+
+    def _mark(
+        self, routed: Mapping[Partition, range], publisher: Publisher, is_start: bool = False
+    ) -> None:
+        marker = position_marker(routed, self._ids, is_start=is_start)
+        self._send(enumerate([marker] * self._layout.partitions), publisher)
 
     def _find_ends(self, fetcher: Fetcher) -> None:
         """Live records cannot wait for a question to the brokers, and go by the last fetch."""
@@ -114,27 +155,40 @@ class Router(Duty):
             now_ms = released[-1].time_ms
         else:
             return
-        self._send(enumerate([tick(now_ms)] * self._partitions), publisher)
+        self._send(enumerate([tick(now_ms)] * self._layout.partitions), publisher)
 
     def _forward(self, sources: list[Source], publisher: Publisher) -> None:
+        if time.monotonic() > self._check_ids_at:
+            self._check_ids()
         by_partition: dict[int, list[tuple[str, Source]]] = defaultdict(list)
         for source in sources:
             stream = source.translation.stream if source.translation else stream_of(source.value)
-            by_partition[partition_of(stream, self._partitions)].append((stream, source))
+            by_partition[partition_of(stream, self._layout.partitions)].append((stream, source))
         # One envelope per partition at a time: if one landed after another had failed, the
         # failed one's records would later be taken for repeats.
-        ids, labels = self._topic_ids, self._topics.labels
+        ids, labels = self._ids, self._topics.labels
         for envelopes in zip_longest(
             *(fill_envelopes(r, ids, labels) for r in by_partition.values())
         ):
             self._send(zip(by_partition, envelopes, strict=True), publisher)
 
     def _send(self, envelopes: Iterable[tuple[int, Envelope | None]], publisher: Publisher) -> None:
-        publisher.send(
-            Message(self._topics.ordered, None, pack(envelope), partition=partition)
-            for partition, envelope in envelopes
+        """At most one for each partition."""
+        ordered, layout, ends = self._topics.ordered, str(self._layout), self._ordered_ends
+        offsets = publisher.append(
+            Message(
+                ordered,
+                None,
+                pack(replace(envelope, layout=layout, least_offset=ends[number])),
+                partition=number,
+            )
+            for number, envelope in envelopes
             if envelope
         )
+        for number, (offset,) in offsets.items():
+            if 0 <= offset < ends[number]:  # after a retry, the broker may not tell the offset
+                raise SetbackError(f"{ordered} has been recreated")
+            ends[number] = max(ends[number], offset) + 1
 
 
 def _now_ms() -> float:

@@ -19,10 +19,10 @@ from icsl_stream.settings import Settings
 log = logging.getLogger("icsl")
 
 
-async def serve_worker(settings: Settings) -> None:
+async def serve_worker(settings: Settings, *, accepts_changes: bool = False) -> None:
     cluster = Cluster(settings)
     require_usable_topics(cluster)
-    worker = Worker(cluster)
+    worker = Worker(cluster, accepts_changes=accepts_changes)
     _tune_interpreter()
     app = web.Application(middlewares=[known_hosts_only(settings)])
     app.add_routes([*probe_routes(worker, settings), metrics_route(worker, cluster)])

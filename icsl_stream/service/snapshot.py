@@ -19,7 +19,7 @@ FIRST_KEY, END_KEY = b"!", b"\xff"
 
 
 class Snapshots(Struct, array_like=True):
-    base: int = 0  # replaying from this offset rebuilds the table
+    base: int = 0  # replaying from this offset rebuilds the table; negative if none does yet
     began_at: int | None = None  # the offset of the one under way
     next_key: bytes = FIRST_KEY
     copied_bytes: int = 0  # by the latest one
@@ -28,9 +28,18 @@ class Snapshots(Struct, array_like=True):
     deleted_keys: int = 0
     holds_erased: bool = False  # whether a forgotten id would outlast the one under way
     began_s: float = 0
+    has_just_erased: bool = False  # whether the last batch did
+    erased_at: int = -1  # the offset of the batch that completed the latest erasure
 
     def is_wanted(self) -> bool:
-        return self.began_at is not None or self._must_erase()
+        return self.began_at is not None or self.has_just_erased or self._must_erase()
+
+    def note_batch(self, offset: int, *, erases: bool) -> None:
+        """The table keeps a batch's outputs, which can quote what it erased, until the next."""
+        if self.has_just_erased:
+            self.erased_at = offset
+        self.has_just_erased = erases
+        self.holds_erased |= erases
 
     def begin(self, offset: int) -> None:
         self.began_at, self.next_key = offset, FIRST_KEY

@@ -3,14 +3,18 @@
 import errno
 import os
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from shutil import rmtree
+from time import monotonic
 
 from rocksdict import (
     BlockBasedOptions,
+    BottommostLevelCompaction,
     Cache,
+    CompactOptions,
     DBCompressionType,
     Options,
     Rdict,
@@ -24,6 +28,9 @@ from icsl_stream.errors import IcslError, SetbackError
 
 WRITE_BUFFER_BYTES = 16 << 20  # for each partition
 BLOCK_CACHE_BYTES = 64 << 20  # for all
+COMPACTION_REST = 10  # times its duration, so that forgetting takes a tenth of a core at most
+_COMPACTOR = ThreadPoolExecutor(1)
+_FILLER = b" filler"  # sorts before the keys that snapshots copy
 _UNUSABLE_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EMFILE)
 
 
@@ -35,6 +42,8 @@ class Table:
         self._db: Rdict
         self._writing = WriteOptions()
         self._writing.disable_wal = True  # type: ignore[method-assign, assignment]
+        self._compaction: Future[None] | None = None
+        self._rests_until = 0.0
         self._open()
 
     def get(self, key: bytes) -> bytes | None:
@@ -79,11 +88,32 @@ class Table:
         except Exception as error:
             raise self._failure(error) from None
 
+    def start_compaction(self) -> bool:
+        """Rewrite all files in the background, which removes the bytes of deleted entries.
+
+        Returns False if it is too soon after the last time.
+        """
+        if monotonic() < self._rests_until:
+            return False
+        self._compaction = _COMPACTOR.submit(self._compact)
+        return True
+
+    def has_compacted(self) -> bool:
+        assert self._compaction
+        if not self._compaction.done():
+            return False
+        if error := self._compaction.exception():
+            raise self._failure(error)
+        return True
+
     def clear(self) -> None:
         self._delete()
         self._open()
 
     def close(self) -> None:
+        if self._compaction and not self._compaction.cancel() and not self._compaction.done():
+            self._db.cancel_all_background(False)
+            wait([self._compaction])
         with suppress(Exception):  # what cannot be flushed is replayed
             self._db.close()
 
@@ -93,16 +123,21 @@ class Table:
         except Exception as error:
             raise self._failure(error) from None
 
+    def _compact(self) -> None:
+        began = monotonic()
+        options = CompactOptions()
+        options.set_bottommost_level_compaction(BottommostLevelCompaction.force_optimized())
+        self._db.compact_range(None, None, options)
+        # The manifest names the first and last key of the old files until one more is written.
+        self._db.put(_FILLER, b"", self._writing)
+        self._db.flush(wait=True)
+        self._rests_until = monotonic() + COMPACTION_REST * (monotonic() - began)
+
     def _delete(self) -> None:
         self.close()
-        # Under another name first, so that a crash cannot leave a part that looks whole.
-        doomed = self._path.with_suffix(".deleted")
-        rmtree(doomed, ignore_errors=True)
-        with suppress(FileNotFoundError):
-            self._path.rename(doomed)
-        rmtree(doomed, ignore_errors=True)
+        delete_table(self._path)
 
-    def _failure(self, error: Exception) -> IcslError:
+    def _failure(self, error: BaseException) -> IcslError:
         """rocksdict raises nothing but `Exception`, so its text must tell the cause."""
         for cause in map(os.strerror, _UNUSABLE_DISK):
             if cause in str(error):
@@ -111,6 +146,15 @@ class Table:
             return SetbackError(f"another worker is using {self._path}: give each its own data_dir")
         self._delete()
         return SetbackError(f"{self._path} was damaged, and is rebuilt from the changelog: {error}")
+
+
+def delete_table(path: Path) -> None:
+    """Under another name first, so that a crash cannot leave a part that looks whole."""
+    doomed = path.with_suffix(".deleted")
+    rmtree(doomed, ignore_errors=True)
+    with suppress(FileNotFoundError):
+        path.rename(doomed)
+    rmtree(doomed, ignore_errors=True)
 
 
 @cache
@@ -125,4 +169,5 @@ def _options() -> Options:
     options.set_memtable_whole_key_filtering(True)
     options.set_compression_type(DBCompressionType.lz4())
     options.set_keep_log_file_num(2)
+    options.set_max_manifest_file_size(1)  # each change starts a new one, without the history
     return options

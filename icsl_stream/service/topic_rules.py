@@ -22,6 +22,14 @@ def default_in_sync(replicas: int) -> int:
     return max(1, replicas - 1)
 
 
+def unequal_partitions(topics: Topics, ordered: int, changelog: int) -> str:
+    return (
+        f"{topics.ordered} and {topics.changelog} differ in partition count ({ordered} and "
+        f"{changelog}): delete {topics.ordered}, or the changelog if that is new and empty, and "
+        "run `icsl topics create`"
+    )
+
+
 def topic_problems(
     topics: Topics, name: str, config: Mapping[str, str], replicas: int, brokers: int
 ) -> Iterator[Problem]:

@@ -7,6 +7,7 @@ import socket
 from collections.abc import Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
+from threading import Thread
 from typing import Any
 
 from aiokafka.errors import KafkaConnectionError, KafkaError
@@ -19,6 +20,9 @@ from icsl_stream.service.duty import DRAIN_S, Commits, Duty, Shift
 from icsl_stream.service.learning import Learning
 from icsl_stream.service.monitor.counters import ASSIGNMENTS
 from icsl_stream.service.router import Router
+from icsl_stream.service.settings_in_force import SettingsWatch, admit
+from icsl_stream.service.summaries import read_summaries
+from icsl_stream.service.topic_ids import TopicIds
 
 LEAVE_S = 2
 
@@ -28,9 +32,14 @@ log = logging.getLogger("icsl")
 class Worker:
     """Make it inside the event loop that will run it. It stops at an error that is no setback."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, *, accepts_changes: bool = False) -> None:
         self.name = f"{socket.gethostname()}-{os.getpid()}"
-        self.duties = self._router, self.learning = Router(cluster), Learning(cluster)
+        changelogs = cluster.partitions(cluster.topics.changelog)
+        summaries = read_summaries(cluster, [number for _, number in changelogs]).values()
+        owner = admit(cluster, self.name, summaries, accepts_changes)
+        TopicIds(cluster).restore(each for summary in summaries for each in summary.topic_ids)
+        self.duties = self._router, self.learning = Router(cluster), Learning(cluster, owner)
+        self._settings_watch = SettingsWatch(cluster, owner)
         self._shifts: dict[Duty, Shift] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._loop = asyncio.get_running_loop()
@@ -100,6 +109,9 @@ class Worker:
             if self.is_ready:
                 routing = ", and routing" if self.routed else ""
                 log.info("Worker ready: partitions %s%s", self.partitions, routing)
+                if not self.routed:
+                    ended = shifts[self.learning].ended
+                    Thread(target=self._settings_watch.run, args=[ended], daemon=True).start()
                 return
             await asyncio.sleep(0.02)
 

@@ -113,3 +113,18 @@ tests:
         eval_time: 75m
         exp_samples:
           - {labels: '{alertname="IcslBelowBaseline",stream="cards"}', value: 1}
+
+  - name: settings that stay different fire, and those of a quick rolling change do not
+    interval: 1m
+    input_series:
+      - {series: 'icsl_alerts_total{job="icsl",instance="a",kind="settings_differ",state="firing"}', values: 0x9 1x14 2x14 3x14 4x14}
+      - {series: 'icsl_alerts_total{job="icsl-2",instance="b",kind="settings_differ",state="firing"}', values: 0x9 1x60}
+      - {series: 'icsl_alerts_total{job="icsl",instance="a",kind="ids_reused",state="firing"}', values: 0x39 1x30}
+      - {series: 'icsl_alerts_total{job="icsl",instance="a",kind="feature_cap",state="firing"}', values: 0x39 1x30}
+    promql_expr_test:
+      - expr: count by (alertname, job) (count_over_time(ALERTS{alertstate="firing",kind!=""}[1h]))
+        eval_time: 60m
+        exp_samples:
+          - {labels: '{alertname="IcslSettingsDiffer",job="icsl"}', value: 1}
+          - {labels: '{alertname="IcslIdsReused",job="icsl"}', value: 1}
+          - {labels: '{alertname="IcslFeatureCap",job="icsl"}', value: 1}

@@ -90,7 +90,27 @@ groups:
         expr: job_kind:icsl_alerts:raised30m{kind="input_lost"}
         labels: {severity: critical}
         annotations:
-          summary: Retention has deleted records before they were read
+          summary: Some records will never be read; `icsl status` says which, and why
+
+      # The alert repeats every 15 minutes, so a quicker rolling change does not fire this.
+      - alert: IcslSettingsDiffer
+        expr: job_kind:icsl_alerts:raised30m{kind="settings_differ"}
+        for: 35m
+        labels: {severity: warning}
+        annotations:
+          summary: Workers run with different settings; `icsl status` says which
+
+      - alert: IcslIdsReused
+        expr: job_kind:icsl_alerts:raised30m{kind="ids_reused"}
+        labels: {severity: warning}
+        annotations:
+          summary: Ids are coming again with other features; `icsl status` says in which stream
+
+      - alert: IcslFeatureCap
+        expr: job_kind:icsl_alerts:raised30m{kind="feature_cap"}
+        labels: {severity: warning}
+        annotations:
+          summary: A stream is at max_features; `icsl status` says which
 
       - alert: IcslErrorRise
         expr: job_kind:icsl_alerts:raised30m{kind="error_rise"}

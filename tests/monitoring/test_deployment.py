@@ -11,6 +11,7 @@ import pytest
 import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
+from icsl_stream.errors import SetbackError
 from icsl_stream.messages.binary import pack
 from icsl_stream.service.cluster import Cluster
 from icsl_stream.service.duty import Shift
@@ -189,10 +190,15 @@ def test_each_batch_of_a_recovery_is_a_sign_of_life(site, tmp_path):
     names = {"brokers": deployment.env["ICSL_BROKERS"], "prefix": deployment.prefix}
     cluster = Cluster(Settings(**names, data_dir=tmp_path))
     batches = len(deployment.read("state-changelog"))
+
+    def refuse(_):
+        raise SetbackError("the site's worker still owns the partitions")
+
     with closing(Learning(cluster)) as learning:
         learning.pulse.beat = lambda: beats.append(1)
         shift = Shift(cluster.partitions(cluster.topics.ordered), None)
-        learning._prepare(shift, SimpleNamespace(send=list))
+        with pytest.raises(SetbackError, match="still owns"):
+            learning._prepare(shift, SimpleNamespace(send=list, append=refuse))
     assert len(beats) >= batches > 1
 
 

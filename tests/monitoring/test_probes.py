@@ -32,7 +32,7 @@ def running(prepare):
     """A real duty, whose broker is down."""
 
     class Learning(Duty):
-        _work = _checkpoint = None
+        _work = _checkpoint = _check_topics = None
 
         def _prepare(self, shift, publisher):
             entered.set()

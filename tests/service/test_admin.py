@@ -1,9 +1,11 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import ConfigResource, NewPartitions
 
 from icsl_stream.service.cluster import Cluster
+from icsl_stream.service.coordinator import patiently
 from icsl_stream.settings import Settings
 from tests.support.broker import apache_kafka
 from tests.support.processes import error_of, free_port, icsl, wait_for
@@ -70,6 +72,18 @@ def test_commands_name_a_missing_topic(deployment, tmp_path):
 
 def test_more_replicas_than_brokers_is_refused(deployment):
     assert "cannot create" in error_of("topics", "create", "--replicas", 3, env=deployment.env)
+
+
+def test_a_question_that_a_coordinator_leaves_unanswered_is_asked_again_with_more_time():
+    def ask(timeout_s):
+        timeouts.append(timeout_s)
+        if len(timeouts) < 3:
+            raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
+        return "answer"
+
+    timeouts = []
+    assert patiently(ask, 30) == "answer"
+    assert timeouts == [2, 4, 8]
 
 
 @pytest.mark.usefixtures("brokers")  # skips where no Kafka can be started

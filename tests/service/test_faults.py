@@ -15,21 +15,7 @@ from icsl_stream.service.worker import Worker
 from icsl_stream.settings import Settings
 from tests.support.driver import event, prequential, threshold_task
 from tests.support.processes import free_port, wait_for
-
-STREAMS = [f"s{number}" for number in range(8)]
-
-
-def part(first, count=150):
-    rows, labels = threshold_task(count, seed=first)
-    return [r for stream in STREAMS for r in prequential(rows, labels, first, stream=stream)]
-
-
-def assert_nothing_lost_or_doubled(deployment, count):
-    scores = deployment.settle()
-    assert set(deployment.predictions()) == {(s, id) for s in STREAMS for id in range(count)}
-    for stream in STREAMS:
-        own = [scores[stream][name] for name in ("events", "labels_seen", "pending", "duplicates")]
-        assert own == [count, count, 0, 0]
+from tests.support.streams import assert_nothing_lost_or_doubled, part
 
 
 @pytest.mark.parametrize("topic", ["predictions", "state-changelog", "ordered"])

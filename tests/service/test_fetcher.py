@@ -1,6 +1,8 @@
 import random
 from contextlib import closing
 
+import pytest
+
 from icsl_stream.service.fetcher import Fetcher
 from icsl_stream.settings import Settings
 
@@ -10,7 +12,7 @@ def test_a_full_partition_is_held_back_and_then_goes_on_where_it_was(deployment,
     deployment.create(partitions=1).send([("features", chance.randbytes(10_000))] * count)
     partition = deployment.topic("features"), 0
     offsets, fetches = [], 0
-    with closing(Fetcher(Settings(brokers=brokers), {partition: 0})) as fetcher:
+    with closing(Fetcher(Settings(brokers=brokers), {partition: 0}, pytest.fail)) as fetcher:
         while len(offsets) < count:
             if fetched := fetcher.fetch({partition: 0}, waits=True):
                 offsets += [source.offset for source in fetched[0].sources]

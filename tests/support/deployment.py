@@ -3,14 +3,22 @@
 import json
 import time
 from collections import defaultdict
+from contextlib import contextmanager
 from uuid import uuid4
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    ConsumerGroupTopicPartitions,
+    Producer,
+    TopicPartition,
+)
 from confluent_kafka.admin import (
     AdminClient,
     AlterConfigOpType,
     ConfigEntry,
     ConfigResource,
+    NewTopic,
 )
 
 from icsl_stream.service.cluster import Cluster
@@ -50,6 +58,47 @@ class Deployment:
         resource = ConfigResource("topic", self.topic(name), incremental_configs=[entry])
         self.admin.incremental_alter_configs([resource])[resource].result()
         wait_for(lambda: self.setting(name, key) == str(value))
+
+    @contextmanager
+    def refusing(self, name):
+        """The topic takes no writes for a while."""
+        usual = self.setting(name, "max.message.bytes")
+        self.configure(name, "max.message.bytes", 1)
+        yield
+        self.configure(name, "max.message.bytes", usual)
+
+    def make_topic(self, name, partitions=1, **config):
+        """Under ZooKeeper, this fails for a moment after the topic has been deleted."""
+        topic = self.topic(name)
+        new = [NewTopic(topic, partitions, config=config)]
+        wait_for(lambda: not self.admin.create_topics(new)[topic].exception())
+        wait_for(lambda: topic in self.admin.list_topics(timeout=30).topics)
+
+    def delete_topics(self, *names):
+        topics = list(map(self.topic, names))
+        for answer in self.admin.delete_topics(topics).values():
+            answer.result()
+        wait_for(lambda: self.admin.list_topics(timeout=30).topics.keys().isdisjoint(topics))
+
+    def delete_records(self, name, before=-1):
+        """As retention does, in every partition. By default, all."""
+        topic = self.topic(name)
+        numbers = self.admin.list_topics(topic, 30).topics[topic].partitions
+        asked = [TopicPartition(topic, number, before) for number in numbers]
+        for answer in self.admin.delete_records(asked).values():
+            answer.result()
+
+    def delete_group(self, name="workers"):
+        """Which is also what becomes of it in a long stop. Its workers must have stopped."""
+        group = self.topic(name)
+        self.admin.delete_consumer_groups([group])[group].result()
+
+    def move_group(self, offsets):
+        """By (name, partition), as kafka-consumer-groups.sh does. The workers must have stopped."""
+        moved = [TopicPartition(self.topic(name), n, at) for (name, n), at in offsets.items()]
+        request = ConsumerGroupTopicPartitions(self.topic("workers"), moved)
+        (answer,) = self.admin.alter_consumer_group_offsets([request]).values()
+        assert not any(each.error for each in answer.result().topic_partitions)
 
     def setting(self, name, key):
         asked = ConfigResource("topic", self.topic(name))
@@ -91,7 +140,22 @@ class Deployment:
         return messages
 
     def read_json(self, name):
-        return [json.loads(message.value()) for message in self.read(name)]
+        """Without tombstones."""
+        return [json.loads(message.value()) for message in self.read(name) if message.value()]
+
+    def alerts(self, kind):
+        return [alert for alert in self.read_json("alerts") if alert["kind"] == kind]
+
+    def losses(self):
+        """What `input_lost` has named: the topic without its prefix, and two offsets."""
+        figures = [alert["figures"] for alert in self.alerts("input_lost")]
+        return {
+            (own["topic"].removeprefix(self.topic("")), own["first_offset"], own["last_offset"])
+            for own in figures
+        }
+
+    def await_routed(self, text):
+        wait_for(lambda: any(text in message.value() for message in self.read("ordered")))
 
     def predictions(self):
         """By (stream, id). Any repeat must be the same, byte for byte."""

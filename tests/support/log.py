@@ -11,11 +11,13 @@ from icsl_stream.models.builtin.model import BuiltinModel
 from icsl_stream.service.envelope import fill_envelopes, read_envelope, tick
 from icsl_stream.service.journal import Journal
 from icsl_stream.service.processor import Processor, run_round
+from icsl_stream.service.progress import Layout
 from icsl_stream.service.table import Table
 from icsl_stream.service.topics import Topics
 from icsl_stream.settings import Settings
 
 TOPICS = Topics(Settings())
+LAYOUT = Layout("layout", 1)
 
 
 class CrashError(Exception):
@@ -27,6 +29,7 @@ class Logs:
         self.values = defaultdict(list)
         self.first = 0  # of the changelog
         self.writes_left = None
+        self.arrived_ms = 0  # when the envelopes that are read next were routed
 
     def send(self, messages):
         self.append(messages)
@@ -66,21 +69,26 @@ class Logs:
     def add_tick(self, time_ms):
         self.values[TOPICS.ordered].append(pack(tick(time_ms)))
 
-    def start(self, table, layout="layout", **settings):
+    def start(self, table, layout=LAYOUT, **settings):
         journal = replayed(table, self.values[TOPICS.changelog], self.first)
         engine = Engine(table, Settings(**settings), lambda *_: BuiltinModel())
-        processor = Processor(0, journal, engine, TOPICS, layout)
+        processor = Processor(0, journal, engine, TOPICS, layout, len(self.values[TOPICS.ordered]))
         self.send(processor.last_outputs())
         return processor
 
     def run(self, processor, envelopes_per_round=1):
-        ordered, inbox = self.values[TOPICS.ordered], processor.inbox
-        while inbox.cursor.offset < len(ordered) or processor.has_work:
-            for at in range(inbox.cursor.offset, len(ordered))[:envelopes_per_round]:
-                inbox.add(at, read_envelope(ordered[at]), arrived_ms=0)
-            run_round([processor], self)
-            self.first = processor.journal.mark.snapshots.base
+        while (
+            processor.inbox.cursor.offset < len(self.values[TOPICS.ordered]) or processor.has_work
+        ):
+            self.run_round(processor, envelopes_per_round)
         return processor
+
+    def run_round(self, processor, envelopes=1):
+        ordered = self.values[TOPICS.ordered]
+        for at in range(processor.inbox.cursor.offset, len(ordered))[:envelopes]:
+            processor.receive(at, read_envelope(ordered[at]), arrived_ms=self.arrived_ms)
+        run_round([processor], self)
+        self.first = processor.journal.mark.snapshots.base
 
 
 def new_table(folder):
@@ -92,5 +100,5 @@ def replayed(table, log, first=0):
     journal.rewind(first, len(log))
     for offset in range(first, len(log)):
         journal.replay(offset, log[offset])
-    journal.finish_replay(first)
+    journal.finish_replay(first, len(log))
     return journal

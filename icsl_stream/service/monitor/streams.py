@@ -60,6 +60,12 @@ class StreamMetrics(Collector):
         if stream in self._chosen or stream in self._named:
             self._scores[stream] = score
 
+    def remove(self, stream: str) -> None:
+        """Its series go, and another stream can have their place."""
+        self._chosen.discard(stream)
+        for by_stream in self._labels, self._pending, self._scores:
+            by_stream.pop(stream, None)
+
     def collect(self) -> Iterator[Metric]:
         pending, scores = self._pending.copy(), self._scores.copy()
         yield GaugeMetricFamily("icsl_streams", "Streams on this worker", len(pending))

@@ -5,9 +5,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from math import floor
 
+from msgspec import DecodeError
+
+from icsl_stream.errors import StoredFormatError
 from icsl_stream.messages.binary import unpack_versioned
 from icsl_stream.scores.history import FORMAT_VERSION, History, Point
 from icsl_stream.service.alert_feed import Raised
+from icsl_stream.service.record_checks import LAST_MS
 
 MOST_POINTS = 60
 MOST_MARKS = 40
@@ -34,10 +38,18 @@ class Chart:
 
 
 def points_of(history: bytes, since_ms: float = 0) -> list[Point]:
-    if not history:
+    """There are none in a header that is not ours, or is from a later release."""
+    try:
+        points = unpack_versioned(history, History, FORMAT_VERSION, "a stream's history").points
+    except (DecodeError, StoredFormatError):
         return []
-    points = unpack_versioned(history, History, FORMAT_VERSION, "a stream's history").points
-    return [point for point in points if point.time_ms >= since_ms]
+    return [point for point in points if since_ms <= point.time_ms <= LAST_MS and _is_sound(point)]
+
+
+def _is_sound(point: Point) -> bool:
+    errors = point.wrong, point.baseline_wrong
+    are_shares = all(0 <= count <= point.labels for count in errors) and 0 <= point.balanced <= 1000
+    return point.labels > 0 and are_shares
 
 
 def lay_out(points: list[Point], alerts: list[Raised], until_ms: int, *names: str) -> Chart:

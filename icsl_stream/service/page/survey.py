@@ -8,9 +8,11 @@ from confluent_kafka import KafkaException
 from icsl_stream.errors import IcslError
 from icsl_stream.service.alert_feed import Alerts, Raised
 from icsl_stream.service.cluster import Cluster
-from icsl_stream.service.feeds import DeadLetters, Letter, Score, Scores
+from icsl_stream.service.feeds import DeadLetters, Letter, Scores
 from icsl_stream.service.lag import Lag, read_lag
+from icsl_stream.service.record_checks import Score
 from icsl_stream.service.status import Member, read_members
+from icsl_stream.service.topic_ids import TopicIds
 
 LAG_BYTES = 8 << 20
 
@@ -32,9 +34,8 @@ class Survey:
     """Between two readings it holds no connection of its own, and no thread."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster, topics = cluster, cluster.topics
-        self._scores, self._alerts = Scores(topics.scores), Alerts(topics.alerts)
-        self._letters = DeadLetters(topics.dead_letters)
+        self._cluster = cluster
+        self._start_over({})
 
     def read(self) -> Findings:
         try:
@@ -43,10 +44,19 @@ class Survey:
             self._cluster.reconnect()
             raise
 
+    def _start_over(self, topic_ids: dict[str, str]) -> None:
+        topics = self._cluster.topics
+        self._topic_ids = topic_ids
+        self._scores, self._alerts = Scores(topics.scores), Alerts(topics.alerts)
+        self._letters = DeadLetters(topics.dead_letters)
+
     def _read(self) -> Findings:
         cluster = self._cluster
         cluster.metadata = cluster.fetch_metadata()  # the input topics can gain partitions
         lag = read_lag(cluster, LAG_BYTES)
+        names = self._scores.topic, self._alerts.topic, self._letters.topic
+        if (ids := TopicIds(cluster).known(*names)) != self._topic_ids:  # one has been recreated
+            self._start_over(ids)
         for feed in self._scores, self._alerts, self._letters:
             feed.catch_up(cluster)
         scores = self._scores.by_stream()

@@ -7,9 +7,9 @@ from typing import Any
 from urllib.parse import urlencode
 
 from icsl_stream.service.alert_feed import predates
-from icsl_stream.service.feeds import Score
 from icsl_stream.service.page.chart import LINES, Line, began_ms, lay_out, points_of
 from icsl_stream.service.page.survey import Findings
+from icsl_stream.service.record_checks import Score
 
 PAGE_ROWS = 15
 RANGES_S = {"1 hour": 3600, "1 day": 86_400, "7 days": 604_800, "30 days": 2_592_000}
