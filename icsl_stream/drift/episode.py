@@ -14,7 +14,7 @@ WINDOW = 512  # records
 WINDOW_TRIALS = 20
 WINDOWS_TO_NORMAL = 6
 
-Outcome = Literal["ended", "new_normal", "dropped", "reset"]
+Outcome = Literal["ended", "new_normal", "superseded", "dropped", "reset"]
 
 
 class Episode(Struct, array_like=True):

@@ -1,6 +1,5 @@
 """`error_rise` and `class_shift`, from labels and the predictions that were published."""
 
-from collections import Counter
 from operator import attrgetter
 
 import numpy as np
@@ -36,14 +35,15 @@ from icsl_stream.messages.alerts import AlertKind
 
 GENERAL = 0.7  # a rise is of the whole error if that has this much of the best class's evidence
 EXPLAINED = 0.1  # a run is usual if the model's leaning leaves less of its strength than this
-MOST_OPEN = 2  # alerts about one rate: one that lasts, and one that says it has become worse still
+FALLEN = 0.8  # of an error: it has fallen by more than chance once it is under this part
+MOST_OPEN = 2  # alerts about one rate: the first, and the latest to say that it is worse still
 # Beside each error rate, a rate to compare it with is tallied over the same labels. For the whole
 # error that is the last-label baseline's, and for a class's error it is that of its false alarms.
 BESIDE_TRIALS, BESIDE_HITS = TALLIES, TALLIES + 1
 
 
 class LabelEpisode(Episode):
-    """It follows the first of its rises."""
+    """An open `error_rise` or `class_shift`. It follows the first of its rises."""
 
     first: int  # the position at which the change began
     rises: list[Rise]
@@ -54,6 +54,8 @@ class LabelEpisode(Episode):
 
 
 class LabelMonitor(Monitor):
+    """Its subjects are the whole error, and each class's error and share of the labels."""
+
     BLOCK = 32
     HOW = Sensitivity(1.5, points=np.zeros(2, np.float32), evidence=9.5, memory=20_000, review=4)
     BUCKETS = {"error": Bucket(3, 3000)} | dict.fromkeys(["recall", "share"], Bucket(2, 10_000))
@@ -110,6 +112,7 @@ class LabelMonitor(Monitor):
             episode.since.forget(event_id)
 
     def begin_recovery(self, since: Detection, rises: list[Rise]) -> Recovery:
+        """What an alert about these rises must wait for. `since` is over the labels it names."""
         for episode in self.episodes:
             if episode.recovery:
                 about = [class_of(rise.subject) for rise in rises if rise.subject != ERROR]
@@ -145,9 +148,8 @@ class LabelMonitor(Monitor):
         running = self.rates.run[TRIALS] > 0
         is_rising = (running[CLASS_ERRORS, UP] | running[SHARES, UP]).tolist()
         marks = {label: mark for label, mark in block.class_marks.items() if is_rising[label]}
-        self.history.spans.append(
-            Span(self.blocks, block.first, counts, block.expected_errors, marks)
-        )
+        span = Span(self.blocks, block.first, counts, block.expected_errors, marks)
+        self.history.spans.append(span)
         if self.blocks % TIDYING_BLOCKS == 0:
             self.history.tidy(int(self.rates.start[running].min(initial=self.blocks)))
 
@@ -161,7 +163,7 @@ class LabelMonitor(Monitor):
             return []
         episode.windows += 1
         outcome = window.outcome
-        may_resolve = episode.recovery is None or episode.recovery.allows(outcome)
+        may_resolve = episode.recovery is None or episode.recovery.allows(outcome, rise)
         # An alert that has to stay open lets go of its rates too, so that they can raise others.
         if episode.holds and outcome and episode.windows >= WINDOWS_TO_NORMAL:
             if outcome == "new_normal":
@@ -195,13 +197,11 @@ class LabelMonitor(Monitor):
         if not recovery:
             return {}
         former = Detection(*recovery.usual)
-        errors = 1 - former.found / np.maximum(former.labels, 1)
-        by_subject = dict(
-            zip(self._subjects(CLASS_ERRORS), errors * (former.labels > 0), strict=False)
-        )
+        errors = (former.labels - former.found) / np.maximum(former.labels, 1)
+        by_subject = dict(zip(self._subjects(CLASS_ERRORS), errors, strict=False))
         by_subject[ERROR] = former.shares @ errors
         rates = self.rates.rate[:, UP]
-        return {at: float(error) for at, error in by_subject.items() if rates[at] < 0.8 * error}
+        return {at: float(error) for at, error in by_subject.items() if rates[at] < FALLEN * error}
 
     def _usual_detection(self) -> Detection:
         usual = self.rates.usual[:, CLASS_ERRORS, UP].astype(float)
@@ -210,8 +210,6 @@ class LabelMonitor(Monitor):
 
     def _errors(self, rises: list[Rise], of_mix: float, names: list[str], ms: int) -> list[Notice]:
         """`of_mix` is the error that the latest block's classes would usually have."""
-        open_alerts = Counter(episode.rises[0].subject for episode in self.episodes)
-        rises = [rise for rise in rises if open_alerts[rise.subject] < MOST_OPEN]
         if not rises or rises[0].strength < 1:
             return []
         rises = self._beyond_leaning(rises)
@@ -234,7 +232,16 @@ class LabelMonitor(Monitor):
         recovery = self.begin_recovery(Detection.of(change.counts), followed)
         episode = self._open("error_rise", change, followed, holds, recovery)
         self.rates.run[:, ERROR] = 0
-        return [words.error_rise(episode, followed[0], classes, names)]
+        return [words.error_rise(episode, followed[0], classes, names), *self._supersede(episode)]
+
+    def _supersede(self, latest: LabelEpisode) -> list[Notice]:
+        """Alerts that cannot be resolved must neither pile up nor keep a new one from firing."""
+        subject = latest.rises[0].subject
+        alike = [episode for episode in self.episodes if episode.rises[0].subject == subject]
+        if len(alike) <= MOST_OPEN:
+            return []
+        self.episodes = [episode for episode in self.episodes if episode is not alike[-2]]
+        return [alike[-2].follow_up("superseded", "A later alert has taken the place of this one.")]
 
     def _beyond_leaning(self, rises: list[Rise]) -> list[Rise]:
         """The rises that the model's leaning does not explain, with the strength that is left."""
@@ -249,7 +256,7 @@ class LabelMonitor(Monitor):
                 # A model that only leans knows that its errors are likely. A misled one is sure.
                 expected = min(expected, change.expected_errors / measured.trials)
             expected = max(expected, former.get(rise.subject, 0))
-            if expected > rise.before:
+            if expected > 1.01 * rise.before:  # any less is rounding
                 left = self.rates.strength(measured, expected, self.blocks, self.HOW)
                 strength = min(strength, left)
             if strength >= 0.5:

@@ -6,7 +6,8 @@ import numpy as np
 from msgspec import Struct, field
 
 from icsl_stream.drift.episode import WINDOW, WINDOWS_TO_NORMAL, Outcome
-from icsl_stream.drift.label_block import of_kept, with_classes
+from icsl_stream.drift.label_block import is_recall, of_kept, with_classes
+from icsl_stream.drift.rates import Rise
 from icsl_stream.drift.skill import Detection
 
 SURE_LEAD = 4  # standard errors. It is tested in every window, for as long as the alert is open
@@ -23,6 +24,10 @@ def lead(labels: float, errors: float, baseline_errors: float) -> float:
     return (baseline_errors - errors) / sqrt(max(variance, 1))
 
 
+def _least(usual: np.ndarray | float) -> np.ndarray:
+    return np.minimum(LOST_INFORMEDNESS, LOST_PART_OF_USUAL * usual)
+
+
 class Recovery(Struct, array_like=True):
     """The predictions must beat the majority class and the last label, and find every class again.
 
@@ -31,9 +36,7 @@ class Recovery(Struct, array_like=True):
     """
 
     usual: np.ndarray  # a `Detection`, from before the change
-    usual_lead: (
-        float  # that it had over the better baseline, in as many labels as a new normal takes
-    )
+    usual_lead: float  # over the better baseline, in as many labels as a new normal takes
     recent: np.ndarray  # a `Detection`, in which older labels fade
     lost_before: list[int] = []  # classes for which an earlier alert is open
     # The evidence for a lead so far. The labels are [1, classes].
@@ -67,10 +70,11 @@ class Recovery(Struct, array_like=True):
         self.errors += size - float(block.found.sum())
         self.last_label_errors += last_label_errors
 
-    def allows(self, outcome: Outcome | None) -> bool:
-        """To be asked at the end of each window, with what the error rate alone says."""
+    def allows(self, outcome: Outcome | None, rise: Rise) -> bool:
+        """To be asked at the end of each window, with the alert's rate and what that alone says."""
         now_lead = self._take_lead()
-        if set(self._lost()) - set(self.lost_before):
+        is_own_class_lost = is_recall(rise.subject) and 1 - rise.now < _least(1 - rise.before)
+        if is_own_class_lost or set(self._lost()) - set(self.lost_before):
             self.sure_leads = 0
             return False
         if now_lead >= SURE_LEAD:
@@ -95,10 +99,9 @@ class Recovery(Struct, array_like=True):
         """For each class: whether it used to be found, is found now, and has had enough labels."""
         recent = Detection(*self.recent)
         usual = Detection(*with_classes(self.usual, len(recent.labels)))
-        least = np.minimum(LOST_INFORMEDNESS, LOST_PART_OF_USUAL * usual.informedness)
         return (
             usual.least_sensitivity > LEAST_SENSITIVITY,
-            recent.informedness >= least,
+            recent.informedness >= _least(usual.informedness),
             recent.labels * usual.recall >= LEAST_EXPECTED,
         )
 

@@ -20,7 +20,7 @@ class Watch:
         self._features = FeatureWatch(shelf, learner.columns, alerts)
         self._labels = LabelWatch(shelf, head, learner, alerts)
         self._flow, self._new_classes = head.label_flow, head.new_classes
-        self._columns, self._alerts = learner.columns, alerts
+        self._learner, self._alerts = learner, alerts
         # With a default label, no real one need ever come.
         self._wait_ms = None if settings.default_after else settings.label_wait_ms
         head.errors = b""
@@ -72,7 +72,8 @@ class Watch:
             self._alerts.drift(None, episode.follow_up("reset", "The stream was reset."))
 
     def size_bytes(self) -> int:
-        return 10_000 + 1300 * len(self._columns.known)
+        learner = self._learner
+        return 10_000 + 1300 * len(learner.columns.known) + 2000 * len(learner.classes.names)
 
     def save(self) -> None:
         self._features.save()

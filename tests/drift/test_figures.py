@@ -66,6 +66,8 @@ def test_the_figures_of_wild_labels_are_true():
         labels, wrong = in_order_met(np.array(labels))[0], np.array(wrong)
         names = np.array([*"abcd"])
         for alert in Rig(classes="abcd").labels(labels, wrong):
+            if alert.figures.get("outcome") == "superseded":
+                continue
             assert_true_of_labels(alert, names[labels], names[(labels + wrong) % 4])
             seen[alert.kind, alert.state, alert.figures.get("class") is None] += 1
     assert len(seen) == 8

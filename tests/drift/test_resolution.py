@@ -102,14 +102,16 @@ def test_each_burst_of_errors_is_told_and_resolved_while_a_class_stays_lost(shar
     assert lasting.figures["episode"] not in [alert.figures["episode"] for alert in alerts[1:]]
 
 
-def test_open_alerts_do_not_pile_up():
+def test_alerts_that_cannot_be_resolved_neither_pile_up_nor_hide_the_next():
     stream = Labels([0.5, 0.5])
     stream.errors(3000, 0.05)
     for _ in range(10):
         stream.errors(6000, 0.5)
         alerts = stream.errors(6000, 0.9)
-    assert resolved(alerts) == []
-    assert 2 <= len(alerts) <= 6
+    assert firing(alerts)[-1].id > 100_000
+    assert len(firing(alerts)) - len(resolved(alerts)) == 2
+    assert {alert.figures["outcome"] for alert in resolved(alerts)} == {"superseded"}
+    assert "error_rise-1" not in [alert.figures["episode"] for alert in resolved(alerts)]
 
 
 FAULTS = {
