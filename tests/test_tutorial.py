@@ -33,9 +33,13 @@ def test_the_tutorial_leads_from_a_backtest_to_a_drift_alert(deployment, tmp_pat
 
     plain, keen = map(float, re.findall(r"(?m)^macro F1 +([\d.]+)", output))
     assert keen > plain + 0.03
-    *predictions, alert = [json.loads(line) for line in re.findall(r'(?m)^\{"stream".*', output)]
+    *predictions, alert, rise = map(json.loads, re.findall(r'(?m)^\{"stream".*', output))
     assert [each["status"] for each in predictions] == ["ok"] * 3
     assert (alert["kind"], alert["state"]) == ("feature_drift", "firing")
     assert "amount" in alert["message"]
     assert 11_000 < int(alert["id"].removeprefix("t-")) < 11_500
+    assert (rise["kind"], rise["state"]) == ("error_rise", "firing")
+    assert abs(int(rise["figures"]["since_id"].removeprefix("t-")) - 11_000) < 32
+    (genuine,) = rise["figures"]["classes"]
+    assert genuine["recall_now"] < 0.5
     assert "Forgot t-8005." in output
