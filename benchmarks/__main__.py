@@ -4,7 +4,7 @@ import os
 from argparse import ArgumentParser
 from pathlib import Path
 
-PARTS = ["whole", "suite", "speed", "unseen", "rare", "scale"]
+PARTS = ["whole", "suite", "speed", "unseen", "rare", "corrections", "scale"]
 NAMED_PARTS = ["strategies", "strategy-costs", "staleness", "blend"]  # for other pages
 
 parser = ArgumentParser(description=__doc__)
@@ -16,7 +16,18 @@ arguments = parser.parse_args()
 if hasattr(os, "sched_setaffinity"):  # before any library counts the cores
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
-from benchmarks import blend, rare, scale, speed, staleness, strategies, suite, unseen, whole  # noqa: E402
+from benchmarks import (  # noqa: E402
+    blend,
+    corrections,
+    rare,
+    scale,
+    speed,
+    staleness,
+    strategies,
+    suite,
+    unseen,
+    whole,
+)
 
 runs = {
     "whole": lambda: whole.run(arguments.streams),
@@ -24,6 +35,7 @@ runs = {
     "speed": lambda: speed.run(arguments.streams),
     "unseen": unseen.run,
     "rare": rare.run,
+    "corrections": lambda: corrections.run(arguments.streams),
     "scale": lambda: scale.run(arguments.streams),
     "strategies": lambda: strategies.run(arguments.streams),
     "strategy-costs": strategies.run_costs,

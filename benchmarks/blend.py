@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 
 from sklearn.ensemble import ExtraTreesClassifier
 
+from benchmarks.learners import SCORE_FROM
 from benchmarks.tables import percent, print_table
 from icsl_stream.evaluation.backtest import backtest
 from icsl_stream.evaluation.files.sample_file import SampleFile
@@ -53,7 +54,7 @@ def run(folder):
     def cell(stream, delay, name, runner):
         settings, rows = Settings(model=name), SampleFile(folder / f"{stream}.csv.gz", limit=ROWS)
         model = model_factory(lambda _: runner)(stream, settings)
-        result = backtest(rows, settings, stream, delay, model=model)
+        result = backtest(rows, settings, stream, delay, score_from=SCORE_FROM, model=model)
         assert not result.fallbacks
         return f"{percent(result.accuracy)} ({result.log_loss:.3f})"
 

@@ -20,6 +20,7 @@ from icsl_stream.scores.scorer import Scorer
 from icsl_stream.settings import Settings
 
 MOA_TREES = 30
+SCORE_FROM = 100  # the first row that counts, for us and the peers, at every delay
 
 
 @dataclass
@@ -32,12 +33,19 @@ class Peer:
 
 def ours(samples, delay):
     """What `icsl evaluate` runs."""
-    return backtest(samples, Settings(), "default", delay)
+    return backtest(samples, Settings(), "default", delay, score_from=SCORE_FROM)
 
 
 def ridge(samples, delay):
     """The same read-outs and calibration, without the gate."""
-    return backtest(samples, Settings(), "default", delay, model=BuiltinModel(ridge_blend))
+    return backtest(
+        samples,
+        Settings(),
+        "default",
+        delay,
+        score_from=SCORE_FROM,
+        model=BuiltinModel(ridge_blend),
+    )
 
 
 def one_at_a_time(samples, delay):
@@ -116,7 +124,7 @@ def _prequential(pairs, predict, learn, delay):
 
 
 def _scored(truths, answers, seconds):
-    scorer = Scorer()
+    scorer = Scorer(score_from=SCORE_FROM)
     scorer.add(truths, [max(each, key=each.get, default=None) for each in answers], answers)
     scores = scorer.scores()
     return Peer(scores.accuracy, scores.pr_auc, scores.positive, len(truths) / seconds)

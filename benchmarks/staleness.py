@@ -6,6 +6,7 @@ from statistics import fmean
 
 import numpy as np
 
+from benchmarks.learners import SCORE_FROM
 from benchmarks.suite import DELAYS, STREAMS, suite_file
 from benchmarks.tables import percent, print_table
 from icsl_stream.engine.learner import PAPER_ROWS
@@ -42,7 +43,9 @@ def run(folder):
     def accuracy(stream, delay, refresh):
         file = replace(suite_file(folder, stream), limit=ROWS)
         model = Stale(refresh) if refresh else BuiltinModel()
-        return backtest(file, settings, "default", delay, model=model).accuracy
+        return backtest(
+            file, settings, "default", delay, score_from=SCORE_FROM, model=model
+        ).accuracy
 
     for delay in DELAYS:
         print(f"staleness: delay {delay}", file=sys.stderr)

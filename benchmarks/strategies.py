@@ -8,6 +8,7 @@ from typing import get_args
 
 import numpy as np
 
+from benchmarks.learners import SCORE_FROM
 from benchmarks.suite import DELAYS, STREAMS, suite_file
 from benchmarks.tables import percent, print_table
 from icsl_stream.engine.learner import PAPER_ROWS
@@ -71,7 +72,7 @@ def compare_under_drift():
 
 def _backtest(samples, name, short, long, delay):
     settings = Settings(memory=name, short_term_rows=short, long_term_rows=long)
-    return backtest(samples, settings, "default", delay)
+    return backtest(samples, settings, "default", delay, score_from=SCORE_FROM)
 
 
 def run_costs():
@@ -91,7 +92,7 @@ def microseconds(name, short, long, width, refresh):
     index = np.arange(filling + TIMED_ROWS)
     x = np.random.default_rng(0).normal(size=(len(index), width))
     rows = Rows(index, index, x[:, :10].argmax(1), x)
-    columns = Columns([(str(at), False) for at in range(width)], width)
+    columns = Columns([(str(at), False) for at in range(width)])
     memory = make_memory(name, short, long, columns)
     for start in range(0, filling, 250):
         memory.add(rows[start : start + 250])

@@ -15,7 +15,7 @@ from icsl_stream.engine.store import MemoryStore
 from icsl_stream.errors import IcslError
 from icsl_stream.messages.event_time import A_TIME, as_time_ms
 from icsl_stream.messages.headers import bounded
-from icsl_stream.messages.inputs import DEFAULT_STREAM, Source, Tick
+from icsl_stream.messages.inputs import DEFAULT_STREAM, Arrival, Source, Tick
 from icsl_stream.messages.mapping import read_object
 from icsl_stream.messages.outputs import DeadLetter
 from icsl_stream.models.factory import local_models
@@ -127,7 +127,8 @@ class Driver:
         self._merger.add(where, [source], self._ends[where], now_ms)
         released = self._merger.release(self._ends, now_ms + BULK_HOLD_MS)
         refused: list[DeadLetter] = []
-        self._run(list(self._topics.codecs.decode(released, self._topics.labels, refused)), refused)
+        records = self._topics.codecs.decode(released, self._topics.labels, refused)
+        self._run([Arrival(now_ms, tick_ms=0), *records], refused)
 
     def advance(self, by: timedelta | str) -> None:
         """Let time pass, such as "90m" or "3d", while no records come."""

@@ -39,15 +39,12 @@ def test_flat_records_and_restarts_give_the_predictions_of_our_own_format():
     assert driver.counts()["labels_seen"] == 130
 
 
-def test_event_time_moves_the_clock_but_never_past_the_present():
+def test_an_id_is_remembered_for_the_wait_from_its_arrival_whatever_its_event_time():
     driver = Driver(events={"topic": "a", "time": "at"}, label_wait="1d", start="2027-01-10")
-    expired = []
     for number, at in enumerate(["2027-01-01", "2099-01-01", "2027-01-03", "2027-01-10T00:30"]):
         assert driver.send_event({"id": number, "at": at})
-        expired.append(driver.counts()["expired_events"])
-    assert expired == [0, 0, 2, 3]
     driver.advance("24h")
-    assert driver.counts()["pending"] == 1
+    assert driver.counts()["pending"] == 4
     driver.advance(timedelta(milliseconds=1))
     assert driver.counts()["pending"] == 0
 

@@ -10,8 +10,7 @@ from benchmarks.alerts.streams import features, names
 from benchmarks.tables import print_table
 from icsl_stream import StreamClassifier
 from icsl_stream.engine.engine import Engine
-from icsl_stream.engine.ledger import Entry, Stage
-from icsl_stream.engine.predictor import Predictor
+from icsl_stream.engine.pipeline import StreamPipeline
 from icsl_stream.engine.store import Draft, MemoryStore
 from icsl_stream.messages.inputs import Event, Label
 from icsl_stream.models.builtin.model import BuiltinModel
@@ -40,14 +39,12 @@ def engine():
 def backtest():
     """Without the reading and the scoring, which would make the watch look cheaper."""
     settings = Settings()
-    predictor = Predictor(Draft(MemoryStore()), "s", settings, BuiltinModel())
+    pipeline = StreamPipeline(Draft(MemoryStore()), "s", settings, BuiltinModel())
 
     def run(rows):
         for id, x, y in rows:
-            entry = Entry(Stage.WAITING, vector=predictor.learner.columns.discover(x))
-            predictor.ask(id, entry)
-            predictor.learn(id, entry, y)
-        predictor.take_predictions()
+            pipeline.learn(id, pipeline.predict(id, x), y)
+        pipeline.take_predictions()
 
     return run
 
@@ -82,7 +79,7 @@ def run():
 def _row(width, title, make, size, events):
     rows = _rows(width, UNTIMED + (events if width < 100 else min(events, 5120)))
     learners, spent = [], np.zeros((2, (len(rows) - UNTIMED) // STRETCH))
-    for context in (patch("icsl_stream.engine.predictor.Watch", Blind), nullcontext()):
+    for context in (patch("icsl_stream.engine.pipeline.Watch", Blind), nullcontext()):
         with context:
             learners.append(make())
             learners[-1](rows[:UNTIMED])

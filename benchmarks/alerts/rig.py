@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import numpy as np
 
 from icsl_stream.engine.alerts import Alerts
+from icsl_stream.engine.event_state import EventState
 from icsl_stream.engine.head import Head
-from icsl_stream.engine.ledger import Entry, Stage
 from icsl_stream.engine.store import Draft, MemoryStore
 from icsl_stream.engine.watch import Watch
 from icsl_stream.messages.binary import pack, unpack
@@ -38,7 +38,7 @@ class Rig:
         seen = []
         for at, row in enumerate(np.asarray(x, float), self._events):
             now_ms = at * every_ms
-            entry = Entry(Stage.WAITING, position=at, born=at, vector=row.tobytes(), time_ms=now_ms)
+            entry = EventState(position=at, born=at, vector=row.tobytes(), time_ms=now_ms)
             seen.append((at, entry, now_ms))
         self.watch.answered(seen)
         self._events += len(x)
@@ -60,8 +60,7 @@ class Rig:
         rows = zip(labels, np.asarray(predicted, int).tolist(), confidences, history, strict=False)
         seen = []
         for at, (label, guess, confidence, last_label) in enumerate(rows, self._labels):
-            entry = Entry(
-                Stage.LEARNED,
+            entry = EventState(
                 position=at,
                 born=max(0, at - delay),
                 row=at,

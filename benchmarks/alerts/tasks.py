@@ -7,8 +7,7 @@ import numpy as np
 
 from benchmarks.alerts.rig import Rig
 from benchmarks.alerts.streams import in_order_met
-from icsl_stream.engine.ledger import Entry, Stage
-from icsl_stream.engine.predictor import Predictor
+from icsl_stream.engine.pipeline import StreamPipeline
 from icsl_stream.engine.store import Draft, MemoryStore
 from icsl_stream.models.builtin.model import BuiltinModel
 from icsl_stream.settings import Settings
@@ -76,20 +75,17 @@ class Recording(NamedTuple):
 
 
 def record(x, y, classes, delay):
-    predictor = Predictor(Draft(MemoryStore()), "s", Settings(), BuiltinModel())
-    predictor.observers = []
+    pipeline = StreamPipeline(Draft(MemoryStore()), "s", Settings(), BuiltinModel())
     waiting = deque()
     for row, (values, label) in enumerate(zip(x.tolist(), y.tolist(), strict=True)):
-        vector = predictor.learner.columns.discover(dict(zip(FEATURES, values, strict=True)))
-        entry = Entry(Stage.WAITING, vector=vector)
-        predictor.ask(row, entry)
-        waiting.append((row, entry, label))
+        event = pipeline.predict(row, dict(zip(FEATURES, values, strict=True)))
+        waiting.append((row, event, label))
         if len(waiting) > delay:
-            predictor.learn(*waiting.popleft())
+            pipeline.learn(*waiting.popleft())
     names = [str(label) for label in range(classes)]
     probabilities = [
         [prediction.probabilities.get(name, 0) for name in names]
-        for prediction in predictor.take_predictions()
+        for prediction in pipeline.take_predictions()
     ]
     return Recording(x, y, np.array(probabilities, np.float32), delay)
 

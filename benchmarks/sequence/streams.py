@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.learners import SCORE_FROM
 from benchmarks.suite import DELAYS, ROWS, STREAMS
 from benchmarks.tables import percent, print_table
 from icsl_stream.evaluation.backtest import backtest
@@ -17,7 +18,9 @@ from icsl_stream.settings import Settings
 
 
 def accuracy(path, rows, delay, settings):
-    result = backtest(SampleFile(path, limit=rows), settings, "default", delay)
+    result = backtest(
+        SampleFile(path, limit=rows), settings, "default", delay, score_from=SCORE_FROM
+    )
     if result.fallbacks:
         raise RuntimeError(f"{path.name}: the built-in model answered {result.fallbacks} events")
     return result.accuracy

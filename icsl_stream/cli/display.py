@@ -79,8 +79,10 @@ def print_result(result: Result, *, as_json: bool) -> None:
     print(f"predictions  {result.predictions:,}")
     if result.fallbacks:
         print(f"fallbacks    {result.fallbacks:,} (answered by the built-in model)")
-    accuracy = "none: no labelled row" if result.accuracy is None else f"{result.accuracy:.2%}"
-    print(f"accuracy     {accuracy} from row 101 on")
+    if result.accuracy is None:
+        print(f"accuracy     none: {result.unscored_in_words()}")
+    else:
+        print(f"accuracy     {result.accuracy:.2%} over {result.scored_in_words()}")
     print(f"speed        {result.events_per_cpu_second:,.0f} events per CPU second")
     print(f"alerts       {result.alerts_in_words()}")
     if isinstance(result, Evaluation) and result.accuracy is not None:

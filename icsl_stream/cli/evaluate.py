@@ -21,6 +21,7 @@ def evaluate(
     missing_labels: own.MissingLabels = 0,
     seed: own.Seed = 0,
     positive: own.Positive = None,
+    score_from: own.ScoreFrom = None,
     predictions: own.Predictions = None,
     report: own.Report = None,
     limit: options.Limit = None,
@@ -76,6 +77,7 @@ def evaluate(
             missing_labels=missing_labels,
             seed=seed,
             positive=positive,
+            score_from=score_from,
             on_predictions=write,
         )
         if page:

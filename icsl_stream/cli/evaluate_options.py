@@ -52,6 +52,15 @@ Seed = Annotated[int, Option(min=0, metavar="N", help="Picks the labels that nev
 Positive = Annotated[
     str | None, Option(metavar="CLASS", help="The class for PR-AUC.  [default: the rarer of two]")
 ]
+ScoreFrom = Annotated[
+    int | None,
+    Option(
+        min=0,
+        metavar="ROW",
+        help="Score every row from this one on, counting from 0, with a null as wrong.  "
+        "[default: all that are not warming up]",
+    ),
+]
 Predictions = Annotated[
     Path | None,
     Option(

@@ -109,7 +109,7 @@ def import_history(
     history, imported = History(table, settings.of_stream(stream).default_label), 0
     with _commanding(settings, stream, timeout) as commander, progress_bar() as bar:
         checked = bar.track(history, history.about_rows, description="checking")
-        rows = history.check(checked, *commander.classes_and_columns())
+        rows = history.check(checked, commander.classes())
         task = bar.add_task("importing", total=rows)
         for answer in commander.ask_each("import", "rows", in_chunks(history)):
             imported += answer["imported"]

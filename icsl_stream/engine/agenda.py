@@ -22,22 +22,29 @@ class Deadlines:
 
 
 class Agenda:
-    """Ids expire after `label_wait`, and events ripen after `default_after`."""
+    """Knows which streams a tick must wake, without loading them: ids expire after `label_wait`,
+    and events ripen after `default_after`."""
 
     def __init__(self) -> None:
         self.expiry, self.ripening = Deadlines(), Deadlines()
 
     def plan(self, head: Head, settings: StreamSettings, tick_ms: int) -> None:
-        queue, now_ms = head.queue, max(head.clock_ms, tick_ms)
-        self.expiry.plan(head.stream, _after(queue.oldest_ms, settings.label_wait_ms), now_ms)
-        ripens = settings.default_after or queue.unripe
-        oldest_ms = (queue.unripe or queue).oldest_ms if ripens else None
-        self.ripening.plan(head.stream, _after(oldest_ms, settings.default_after_ms - 1), now_ms)
+        oldest_ms = head.queue.oldest_ms
+        expires_ms = inf if oldest_ms is None else oldest_ms + settings.label_wait_ms
+        self.expiry.plan(head.stream, expires_ms, max(head.clock_ms, tick_ms))
+        if head.ripening and settings.default_after:
+            ripens_ms = head.ripening.idle_until_ms(settings.default_after_ms)
+        else:  # there is work only if the setting has just come or gone
+            ripens_ms = (
+                -inf if head.ripening or (settings.default_after and head.queue.size) else inf
+            )
+        self.ripening.plan(head.stream, ripens_ms, tick_ms)
 
     def advance(self, now_ms: int) -> None:
         self.expiry.advance(now_ms)
         self.ripening.advance(now_ms)
 
-
-def _after(since_ms: int | None, wait_ms: int) -> float:
-    return inf if since_ms is None else since_ms + wait_ms
+    def remove(self, stream: str) -> None:
+        for deadlines in self.expiry, self.ripening:
+            del deadlines.until_ms[stream]
+            deadlines.passed.discard(stream)

@@ -41,6 +41,24 @@ class Alerts:
         figures = {"max_ids": max_ids, "pending": self._head.counts.pending}
         self._lasting("waiting_cap", event_id, now_ms, f"{message} Raise max_ids.", figures)
 
+    def feature_cap(self, event_id: str | int, now_ms: int, max_features: int) -> None:
+        message = (
+            f"The stream has reached its cap of {max_features} features, so rare and unused ones "
+            "give way, and new ones may be left out. Raise max_features, or name fields that are "
+            "no features in events.ignore."
+        )
+        dropped = self._head.counts.dropped_features
+        figures = {"max_features": max_features, "dropped_features": dropped}
+        self._lasting("feature_cap", event_id, now_ms, message, figures)
+
+    def ids_reused(self, event_id: str | int, now_ms: int) -> None:
+        message = (
+            "Ids are coming again with other features, so those events and their labels are dead "
+            'letters. Give each event its own id, or set events.repeats = "replace" if records '
+            "are updated."
+        )
+        self._lasting("ids_reused", event_id, now_ms, message, {"id": event_id})
+
     def model_unavailable(self, event_id: str | int, now_ms: int, model: str, cause: str) -> None:
         message = f"The model {model} did not answer, so a simpler one stands in: {cause}."
         self._lasting("model_unavailable", event_id, now_ms, message, {"model": model})

@@ -1,9 +1,8 @@
 """The step function over many streams."""
 
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
-from math import inf
 
 from msgspec import Struct
 
@@ -11,11 +10,11 @@ from icsl_stream.engine.agenda import Agenda
 from icsl_stream.engine.backlog import Backlog, Record
 from icsl_stream.engine.cache import Cache
 from icsl_stream.engine.head import Head
-from icsl_stream.engine.ledger import Allowance, Ledger
+from icsl_stream.engine.join_store import JoinStore, WorkBudget
+from icsl_stream.engine.migration import read_head
 from icsl_stream.engine.store import Changes, Draft, Section, Shelf, Store
 from icsl_stream.engine.stream import Stream
 from icsl_stream.errors import StoredFormatError
-from icsl_stream.messages.binary import unpack
 from icsl_stream.messages.commands import Command
 from icsl_stream.messages.inputs import Arrival, Tick
 from icsl_stream.messages.outputs import DeadLetter, Outputs, Reply
@@ -25,34 +24,40 @@ from icsl_stream.models.large.together import together
 from icsl_stream.scores.counts import Counts
 from icsl_stream.settings import Settings
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+MIGRATED_VERSION = 2  # see migration.py
 EXPIRIES_PER_STEP = 40_000
+EXTRA_WORK_PER_STEP = 2000  # in labels learned: about what a whole batch of plain records takes
 WOKEN_PER_STEP = 64  # streams that are loaded only because their events have ripened
 
 
 class Preamble(Struct, array_like=True):
+    """What is stored for a whole table."""
+
     version: int = FORMAT_VERSION
     tick_ms: int = 0
 
 
-@dataclass(frozen=True)
+@dataclass
 class Step:
-    changes: Changes
-    outputs: Outputs
-    counts: dict[str, Counts]  # of the streams that changed
-    removed: Collection[str] = ()  # empty streams that have given up their places
+    """What one call of `Engine.step` has come to."""
+
+    changes: Changes = field(default_factory=dict)
+    outputs: Outputs = field(default_factory=Outputs)
+    counts: dict[str, Counts] = field(default_factory=dict)  # of the streams that changed
+    removed: list[str] = field(default_factory=list)  # empty streams that gave up their places
 
 
 class Engine:
     """Turns ordered records into state changes and outputs.
 
-    It only reads the store: apply each step's changes before the next step. A stream's clock is
-    the latest time of its own records and of the ticks, so streams may overtake each other.
+    It only reads the store: apply each step's changes before the next step. Each stream has its
+    own clock, so streams may overtake each other.
 
     >>> from icsl_stream.engine.store import MemoryStore
     >>> from icsl_stream.messages.inputs import Event, Label
-    >>> from icsl_stream.models.builtin.model import BuiltinModel
-    >>> engine = Engine(MemoryStore(), Settings(), lambda *_: BuiltinModel())
+    >>> from icsl_stream.models.factory import local_models
+    >>> engine = Engine(MemoryStore(), Settings(), local_models(Settings()))
     >>> records = [Event("s", 1, {"x": 0.5}), Label("s", 1, "up"), Event("s", 2, {"x": 0.7})]
     >>> [prediction.label for prediction in engine.step(records).outputs.predictions]
     [None, 'up']
@@ -63,14 +68,18 @@ class Engine:
     ) -> None:
         """Engines that share a `cache` must run in one thread, and have no stream in common."""
         self.cache = cache or Cache(settings.cache_mb << 20)
-        self._settings, self._make_model = settings, make_model
+        self._settings = settings
+        self._make_model = make_model
         self._draft = Draft(store)
         self._preambles = Shelf(self._draft, Section.ENGINE, "")
-        self._preamble = self._preambles.get(Preamble) or Preamble()
-        if self._preamble.version != FORMAT_VERSION:
-            raise StoredFormatError("the state table", self._preamble.version, FORMAT_VERSION)
-        self._agenda, self._backlog = Agenda(), Backlog(self._draft)
+        stored = self._preambles.get(Preamble) or Preamble()
+        if stored.version not in (FORMAT_VERSION, MIGRATED_VERSION):
+            raise StoredFormatError("the state table", stored.version, FORMAT_VERSION)
+        self._tick_ms = stored.tick_ms
+        self._agenda = Agenda()
+        self._backlog = Backlog(self._draft)
         self._streams = self._agenda.expiry.until_ms
+        self._empty: set[str] = set()
         for head in self._heads():
             self._plan(head)
 
@@ -82,113 +91,157 @@ class Engine:
     @property
     def held_up(self) -> Collection[str]:
         """The streams whose records wait behind a long job. Further ones would only join them."""
-        return self._backlog.streams
+        return self._backlog.streams.keys()
 
     def counts(self) -> dict[str, Counts]:
         return {head.stream: head.counts for head in self._heads()}
 
-    def step(self, records: Iterable[Record | Tick | Arrival]) -> Step:
-        outputs, allowance, heads = Outputs(), Allowance(EXPIRIES_PER_STEP), []
-        groups, ripening = self._by_stream(records, outputs), self._agenda.ripening.passed
-        names = dict.fromkeys([*self._backlog.streams, *groups, *islice(ripening, WOKEN_PER_STEP)])
+    def step(self, records: Iterable[Record | Tick]) -> Step:
+        step, groups = Step(), self._by_stream(records)
+        newcomers = {name: groups.pop(name) for name in list(groups) if name not in self._streams}
+        held_up, ripening = list(self.held_up), self._agenda.ripening.passed
 
-        def run(name: str) -> None:
-            own = self._backlog.take(name) + groups.get(name, [])
-            heads.append(self._plan(self._run(name, own, allowance, outputs)))
+        # Streams that are held up have a budget of their own, so that neither kind starves.
+        budget = WorkBudget(EXPIRIES_PER_STEP, EXTRA_WORK_PER_STEP)
+        if held_up:
+            turns = (name for name in held_up if name in groups or not budget.is_spent)
+            self._run_all(turns, groups, budget, step)
 
+        budget = WorkBudget(EXPIRIES_PER_STEP, EXTRA_WORK_PER_STEP)
+        woken = islice(ripening.difference(held_up), WOKEN_PER_STEP)
         # Those in RAM go first, or loading the others would push them out just before their turn.
-        together(run, sorted(names, key=self.cache.lacks))
-        for name in self._agenda.expiry.passed - ripening - self._backlog.streams:
-            if allowance.ids <= 0:
+        names = sorted(dict.fromkeys([*groups, *woken]), key=self.cache.lacks)
+        self._run_all(names, groups, budget, step)
+        # New streams come last, since others may have just become empty.
+        if admitted := [name for name, own in newcomers.items() if self._admit(name, own, step)]:
+            self._run_all(admitted, newcomers, budget, step)
+
+        for name in self._agenda.expiry.passed.difference(ripening, self.held_up):
+            if budget.ids <= 0:
                 break
-            heads.append(self._plan(self._clear_expired(name, allowance, outputs)))
+            self._note(self._clear_expired(name, budget, step.outputs), step)
         self.cache.make_room()
-        return Step(self._draft.take_changes(), outputs, {h.stream: h.counts for h in heads})
+        self._preambles.put(Preamble(FORMAT_VERSION, self._tick_ms))
+        step.changes = self._draft.take_changes()
+        return step
 
     def unload(self) -> None:
         """Take this engine's streams out of the cache."""
         for name in self._streams:
             self.cache.take(name)
 
-    def _by_stream(
-        self, records: Iterable[Record | Tick | Arrival], outputs: Outputs
-    ) -> dict[str, list[Record]]:
-        """Streams are independent, so each runs in one go and few need be in RAM."""
+    def _by_stream(self, records: Iterable[Record | Tick]) -> dict[str, list[Record]]:
+        """Streams are independent, so each runs in one go and few need be in RAM. Each gets the
+        arrivals that bear on its records."""
         groups: dict[str, list[Record]] = {}
-        tick_ms, own_tick_ms = self._preamble.tick_ms, 0
+        told: dict[str, Arrival] = {}
+        tick_ms = self._tick_ms
+        arrival = Arrival(0, tick_ms)
         for record in records:
-            if isinstance(record, Arrival):
-                own_tick_ms = record.tick_ms
-                continue
             if isinstance(record, Tick):
                 tick_ms = max(tick_ms, record.time_ms)
-                continue
-            record.time_ms = max(record.time_ms, tick_ms, own_tick_ms)
-            if record.stream in groups:
+                arrival = Arrival(arrival.arrived_ms, max(arrival.tick_ms, tick_ms))
+            elif isinstance(record, Arrival):
+                arrival = Arrival(record.arrived_ms, max(record.tick_ms, tick_ms))
+            elif told.get(record.stream) is arrival:
                 groups[record.stream].append(record)
-            elif record.stream in self._streams or self._admit(record, outputs):
-                groups[record.stream] = [record]
-        if tick_ms > self._preamble.tick_ms:
-            self._preamble.tick_ms = tick_ms
+            else:
+                told[record.stream] = arrival
+                groups.setdefault(record.stream, []).extend((arrival, record))
+        if tick_ms > self._tick_ms:
+            self._tick_ms = tick_ms
             self._agenda.advance(tick_ms)
-        self._preambles.put(self._preamble)
         return groups
 
-    def _admit(self, first: Record, outputs: Outputs) -> bool:
-        """Start a stream, or say why not."""
-        if isinstance(first, Command) and first.action != "import":
-            reason = f"there is no stream {first.stream!r}"
-        elif len(self._streams) >= (limit := self._settings.max_streams):
-            reason = f"a new stream would pass the limit of {limit} streams (max_streams)"
-        else:
-            self._streams[first.stream] = inf
-            return True
-        if isinstance(first, Command):
-            outputs.replies.append(Reply(first.request, {"error": reason}))
-        else:
-            outputs.dead_letters.append(DeadLetter(first.source, reason))
+    def _admit(self, name: str, records: list[Record], step: Step) -> bool:
+        """Start a stream, and refuse those of its records that cannot start one."""
+        limit, outputs = self._settings.max_streams, step.outputs
+        for at, record in enumerate(records):
+            if isinstance(record, Arrival):
+                continue
+            if isinstance(record, Command) and record.action != "import":
+                reason = f"there is no stream {name!r}"
+            elif len(self._streams) >= limit and not self._remove_empty_stream(step):
+                reason = f"a new stream would pass the limit of {limit} streams (max_streams)"
+            else:
+                records[:at] = [each for each in records[:at] if isinstance(each, Arrival)]
+                self._agenda.plan(Head(name), self._settings.of_stream(name), self._tick_ms)
+                return True
+            if isinstance(record, Command):
+                outputs.replies.append(Reply(record.request, {"error": reason}))
+            else:
+                outputs.dead_letters.append(DeadLetter(record.source, reason))
         return False
 
-    def _run(
-        self, name: str, records: list[Record], allowance: Allowance, outputs: Outputs
-    ) -> Head:
+    def _remove_empty_stream(self, step: Step) -> bool:
+        """Returns whether there was one."""
+        if (name := min(self._empty.difference(self.held_up), default=None)) is None:
+            return False
+        self.cache.take(name)
+        self._delete(name)
+        self._agenda.remove(name)
+        self._empty.remove(name)
+        step.counts.pop(name, None)
+        step.removed.append(name)
+        return True
+
+    def _run_all(
+        self, names: Iterable[str], groups: dict[str, list[Record]], budget: WorkBudget, step: Step
+    ) -> None:
+        def run(name: str) -> None:
+            self._note(self._run(name, groups.pop(name, []), budget, step.outputs), step)
+
+        together(run, names)
+
+    def _run(self, name: str, new: list[Record], budget: WorkBudget, outputs: Outputs) -> Head:
         stream = self.cache.take(name) or self._load(name)
-        head, left = stream.head, stream.handle(records, allowance, outputs)
-        if not left:
-            stream.catch_up(max(self._preamble.tick_ms, head.clock_ms), allowance, outputs)
+        head, left = stream.head, stream.handle(self._backlog.read(name) + new, budget, outputs)
+        if not left and not stream.is_reset:
+            stream.catch_up(self._tick_ms, budget, outputs)
         stream.finish(outputs)
         if stream.is_reset:
-            for section in set(Section) - {Section.ENGINE}:
-                Shelf(self._draft, section, name).clear()
-            Shelf(self._draft, Section.HEAD, name).put(head := Head(name, clock_ms=head.clock_ms))
+            self._delete(name)
+            head = Head(name, Counts(), head.clock_ms, head.tick_ms, head.arrived_ms)
+            Shelf(self._draft, Section.HEAD, name).put(head)
         else:
             self.cache.keep(name, stream)
-        self._backlog.keep(name, left)
+        self._backlog.write(name, left, is_tail=not (new or stream.is_reset))
         return head
 
     def _load(self, name: str) -> Stream:
-        settings = self._settings.of_stream(name)
-        return Stream(
-            self._draft, name, settings, Guarded(lambda: self._make_model(name, settings))
-        )
+        own = self._settings.of_stream(name)
+        model = Guarded(lambda: self._make_model(name, own))
+        return Stream(self._draft, name, self._settings, model)
 
-    def _clear_expired(self, name: str, allowance: Allowance, outputs: Outputs) -> Head:
+    def _delete(self, name: str) -> None:
+        for section in set(Section) - {Section.ENGINE}:
+            Shelf(self._draft, section, name).clear()
+
+    def _clear_expired(self, name: str, budget: WorkBudget, outputs: Outputs) -> Head:
         """An idle stream's memory and model are not loaded for this, and one in RAM stays idle."""
         if stream := self.cache.peek(name):
-            stream.catch_up(max(self._preamble.tick_ms, stream.head.clock_ms), allowance, outputs)
+            stream.catch_up(self._tick_ms, budget, outputs)
             stream.finish(outputs)
             return stream.head
         heads = Shelf(self._draft, Section.HEAD, name)
-        head = heads.get(Head) or Head(name)
-        ledger = Ledger(self._draft, head, self._settings.of_stream(name).label_wait_ms)
-        ledger.clear_expired(max(self._preamble.tick_ms, head.clock_ms), allowance)
-        ledger.save()
+        head = read_head(heads.get_packed() or b"")
+        store = JoinStore(self._draft, head, self._settings.of_stream(name))
+        store.clear_expired(max(self._tick_ms, head.clock_ms), budget)
+        store.save()
         heads.put(head)
         return head
 
-    def _plan(self, head: Head) -> Head:
-        self._agenda.plan(head, self._settings.of_stream(head.stream), self._preamble.tick_ms)
-        return head
+    def _note(self, head: Head, step: Step) -> None:
+        self._plan(head)
+        step.counts[head.stream] = head.counts
+
+    def _plan(self, head: Head) -> None:
+        self._agenda.plan(head, self._settings.of_stream(head.stream), self._tick_ms)
+        # It may still have tombstones of ids, and one step must be able to delete them all.
+        if head.is_empty and head.queue.size <= EXPIRIES_PER_STEP:
+            self._empty.add(head.stream)
+        else:
+            self._empty.discard(head.stream)
 
     def _heads(self) -> Iterator[Head]:
-        return (unpack(value, Head) for _, value in self._draft.store.scan(Section.HEAD.value))
+        return (read_head(value) for _, value in self._draft.store.scan(Section.HEAD.value))

@@ -5,8 +5,7 @@ from icsl_stream.drift.features import FeatureMonitor
 from icsl_stream.drift.notice import Mark
 from icsl_stream.drift.version_1 import StoredMonitor, upgraded_features
 from icsl_stream.engine.alerts import Alerts
-from icsl_stream.engine.ledger import Entry
-from icsl_stream.engine.observer import Seen
+from icsl_stream.engine.event_state import EventState, Seen
 from icsl_stream.engine.store import Shelf
 from icsl_stream.memory.rows import as_matrix, widened
 from icsl_stream.messages.columns import Columns
@@ -15,9 +14,9 @@ from icsl_stream.messages.columns import Columns
 MONITOR, OLD_MONITOR, BLOCK = "features.2", "features.1", "block.1"
 
 
-def mark_of(event_id: str | int | None, entry: Entry) -> Mark:
-    """An event is dated by its own time, or failing that by its arrival: never by its label's."""
-    return Mark(event_id, entry.time_ms or entry.since_ms, entry.position)
+def mark_of(event_id: str | int | None, entry: EventState) -> Mark:
+    """An event is dated by its own time, never by its label's."""
+    return Mark(event_id, entry.time_ms, entry.position)
 
 
 class FeatureWatch:
@@ -35,6 +34,7 @@ class FeatureWatch:
         self._vectors: list[bytes] = []
         self._unsaved: dict[str, object] = {}
         self._plan: Plan | None = None
+        self._grow(len(self._block.last))  # the block is stored more often than the bins
 
     def add(self, events: list[Seen]) -> None:
         block = self._block
@@ -71,19 +71,21 @@ class FeatureWatch:
     def _count(self) -> None:
         if not self._vectors:
             return
-        block, bins = self._block, self.monitor.bins
-        x, self._vectors = widened(as_matrix(self._vectors), len(block.last)), []
-        if (width := x.shape[1]) > len(bins.round):
-            block.grow(width)
+        x, self._vectors = widened(as_matrix(self._vectors), len(self._block.last)), []
+        self._grow(x.shape[1])
+        self._block.add(x, self._current_plan())
+
+    def _grow(self, width: int) -> None:
+        if width > len((bins := self.monitor.bins).round):
+            self._block.grow(width)
             bins.grow([is_text for _, is_text in self._columns.known[:width]])
-        block.add(x, self._current_plan())
 
     def _current_plan(self) -> Plan:
         if not self._plan or self._plan.revision != self.monitor.bins.revision:
             self._plan = Plan(self.monitor.bins)
         return self._plan
 
-    def _close(self, event_id: str | int, entry: Entry, now_ms: int) -> None:
+    def _close(self, event_id: str | int, entry: EventState, now_ms: int) -> None:
         self._count()
         block, monitor = self._block, self.monitor
         time_ms = entry.time_ms or now_ms  # a backlog has its nights too

@@ -7,11 +7,10 @@ from icsl_stream.drift.label_block import LabelBlock
 from icsl_stream.drift.labels import LabelMonitor
 from icsl_stream.drift.version_1 import StoredMonitor, upgraded_labels
 from icsl_stream.engine.alerts import Alerts
+from icsl_stream.engine.event_state import EventState, Seen
 from icsl_stream.engine.feature_watch import mark_of
 from icsl_stream.engine.head import Head
 from icsl_stream.engine.learner import Learner
-from icsl_stream.engine.ledger import Entry
-from icsl_stream.engine.observer import Seen
 from icsl_stream.engine.store import Shelf
 from icsl_stream.scores.counts import WARM_UP
 
@@ -44,7 +43,7 @@ class LabelWatch:
                 block = head.label_block = LabelBlock()
                 self._is_saved = False
 
-    def correct(self, entry: Entry) -> None:
+    def correct(self, entry: EventState) -> None:
         """What the monitor has read stays. A class that is new is told with the next label."""
         head = self._head
         if entry.label >= self._learner.context_classes and (came := head.label_flow.last):

@@ -1,212 +1,172 @@
-"""A stream's memory and model, and when the one is shown to the other."""
+"""Keeps a stream's model fitted to its memory."""
 
-import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from icsl_stream.engine.archive import Archive
-from icsl_stream.engine.origins import Origin, Origins
+from icsl_stream.engine.corrections import Checkpoint, Correction, CorrectionLog
+from icsl_stream.engine.event_state import EventState
+from icsl_stream.engine.relearning import relearn
 from icsl_stream.engine.store import Draft, Section, Shelf
-from icsl_stream.errors import ModelUnavailableError
-from icsl_stream.memory.factory import make_memory
-from icsl_stream.memory.rows import Row, Rows
+from icsl_stream.engine.stream_memory import StreamMemory
+from icsl_stream.memory.rows import Row
 from icsl_stream.messages.columns import Columns
-from icsl_stream.messages.labels import Classes, LabelValue
-from icsl_stream.models.builtin.model import BuiltinModel
-from icsl_stream.models.guarded import Guarded
-from icsl_stream.models.majority import MajorityModel
-from icsl_stream.models.protocol import Answers, Context, Model, Queries
-from icsl_stream.settings import StreamSettings
+from icsl_stream.messages.labels import Classes
+from icsl_stream.models.protocol import Model
+from icsl_stream.scores.counts import Counts
 
-PAPER_ROWS = (750, 250)
+MODEL = "model"  # the name under which `ModelState` is stored
 
 
-class Snapshot(Struct, array_like=True):
-    """The stream as of the last refresh."""
+class ModelState(Struct, array_like=True):
+    """A model's own state. One of another format is set aside, and the model is fitted anew."""
 
-    labels_seen: int = 0
-    revision: int = 0
-    classes: list[LabelValue] = []
-    class_totals: list[int] = []
-    state_format: str = ""
-    model_state: bytes = b""
-    memory_format: str = ""  # the strategy and sizes that `memory_state` belongs to
-    memory_state: bytes = b""
-    run_start: int = 0  # rows from this index on have been through no selection
+    format: str = ""
+    state: bytes = b""
 
 
 class Learner:
-    """New rows stay `fresh` until a refresh moves them into the memory.
+    """Refreshes the model at fixed counts of labels, and repairs it after many corrections.
 
-    Refreshes come at fixed counts of labels (`due_at`) and with each new class, and a row
-    leaves only then. So the stored rows and the snapshot rebuild the same context after a restart.
+    A refresh is `settle` and then `fit`. Rows, columns and classes can be removed between the two.
     """
 
-    def __init__(self, draft: Draft, stream: str, settings: StreamSettings, model: Model) -> None:
+    def __init__(
+        self,
+        draft: Draft,
+        stream: str,
+        memory: StreamMemory,
+        model: Model,
+        counts: Counts,
+        interval: int | None,
+    ) -> None:
+        """Without an `interval` of labels between refreshes, the model chooses."""
+        self.memory = memory
         self.model = model
-        self._snapshots = Shelf(draft, Section.CONTEXT, stream)
-        self._columns = Shelf(draft, Section.COLUMNS, stream)
-        self._snapshot = self._snapshots.get(Snapshot) or Snapshot()
-        known = self._columns.get(list[tuple[str, bool]]) or []
-        self.columns, self._saved_columns = Columns(known, settings.max_features), len(known)
-        self.classes = Classes(list(self._snapshot.classes), settings.max_classes)
-        self._interval = settings.refresh_labels
-        strategy = settings.memory, *_memory_sizes(settings, model)
-        self._memory = make_memory(*strategy, self.columns)
-        self._context: Context | None = None
-        self._stand_in: Model | None = None
-        self._snapshot_changed = False
+        self._counts = counts
+        self._interval = interval
+        self._shelf = Shelf(draft, Section.CONTEXT, stream)
+        self._corrections = CorrectionLog(self._shelf)
+        self._unreviewed: list[Row] = []
+        self._has_changed = False
 
-        self._archive = Archive(draft, stream, self._snapshot.labels_seen)
-        self._origins = Origins(draft, stream)
-        stored, self.fresh = self._archive.load()
-        self._recall(stored, " ".join(map(str, strategy)))
-        if self._snapshot.state_format == model.state_format:
-            model.restore(self._snapshot.model_state)
-        elif self._snapshot.labels_seen:
-            self.refresh(self._snapshot.revision + len(self.fresh))
+        stored = self._shelf.get(ModelState, MODEL) or ModelState()
+        self._state_bytes = len(stored.state)
+        if stored.format == model.state_format:
+            model.restore(stored.state)
+        elif memory.settled:
+            self._corrections.drop_track_records()
+            self._plan()
+            self.settle()
+            self.fit()
         self._plan()
 
     @property
-    def settled(self) -> int:
-        """The labels that came before the fresh rows."""
-        return self._snapshot.labels_seen
+    def columns(self) -> Columns:
+        return self.memory.columns
 
     @property
-    def long_rows(self) -> int:
-        return self._memory.long_rows
+    def classes(self) -> Classes:
+        return self.memory.classes
 
-    def rows(self) -> Rows:
-        return self._memory.rows + Rows.of(self.fresh)
+    @property
+    def needs_repair(self) -> bool:
+        """Whether a refresh must come before the next event, because of corrections."""
+        return self._counts.events >= self._repair_at
 
-    def origins(self, indexes: list[int]) -> list[Origin]:
-        stored = iter(self._origins.of([index for index in indexes if index < self.settled]))
-        fresh = {row.index: (row.id, row.texts) for row in self.fresh}
-        return [fresh.get(index) or next(stored) for index in indexes]
+    def is_due(self, label: int) -> bool:
+        """Whether a refresh must follow this label or correction. A new class brings one."""
+        return self._revision >= self._due_at or label >= self.context_classes
 
-    def find(self, keys: set[str]) -> dict[int, str]:
-        """The remembered rows that have these ids, by index."""
-        indexes = self._memory.rows.index.tolist() + [row.index for row in self.fresh]
-        ids = zip(indexes, (row_id for row_id, _ in self.origins(indexes)), strict=True)
-        return {index: str(id) for index, id in ids if id is not None and str(id) in keys}
+    def settle(self) -> None:
+        self._unreviewed += self.memory.settle(self._revision)
 
-    def forget(self, indexes: list[int], revision: int) -> None:
-        """Remove these rows, and fit the model anew."""
-        learned = self._settle(revision)
-        self._memory.forget(indexes)
-        self._note_change(indexes)
-        self.model.forget()
-        self._fit([row for row in learned if row.index not in indexes])
+    def fit(self) -> None:
+        memory, corrections = self.memory, self._corrections
+        if self.needs_repair:
+            self._repair()
+        learned, self._unreviewed = self._unreviewed, []
+        if memory.context_classes:
+            self.model.refresh(memory.context(), learned)
+        if corrections.wants_checkpoint(memory.settled):
+            corrections.add_checkpoint(self._checkpoint())
+        self._has_changed = True
+        self._plan()
 
-    def relabel(self, index: int, old: int, new: int) -> None:
-        """Correct the totals, and the row if it is still remembered."""
-        if (place := index - self._snapshot.labels_seen) >= 0:
-            self.fresh[place].label = new
+    def correct(self, row: Row, old_label: int) -> None:
+        """`row` has its new label. The model has drawn nothing from it yet if it is still fresh."""
+        counts, corrections = self._counts, self._corrections
+        self.memory.relabel(row, old_label)
+        if row.index >= self.memory.settled:
+            return
+        if corrections.is_habit(row.index, counts.labels_seen, counts.corrections):
+            self.model.amend(old_label, row.label)
+            self._has_changed = True
         else:
-            self._memory.relabel(index, new)
-            self._count([old], -1)
-            self._count([new], 1)
-        self._archive.touch([index])
-        self._context = self._stand_in = None
+            correction = Correction(counts.labels_seen, row.index, (old_label, row.label))
+            corrections.add(correction, counts.events)
+        self._repair_at = corrections.repair_at(self.memory.rows_per_class())
 
-    def refresh(self, revision: int) -> None:
-        self._fit(self._settle(revision))
+    def was_misled(self, event: EventState) -> bool:
+        return self._corrections.was_misled(event)
 
-    def context(self) -> Context:
-        if self._context is None:
-            totals, rows = self._snapshot.class_totals, self._memory.shown()
-            self._context = Context(
-                rows=rows,
-                # A row that was once selected stays so, even if the window has grown since.
-                long_rows=min(
-                    int(rows.index.searchsorted(self._snapshot.run_start)), len(rows) - 1
-                ),
-                is_text=np.array([is_text for _, is_text in self.columns.known], bool),
-                class_names=self.classes.names[: len(totals)],
-                class_totals=np.array(totals),
-                revision=self._snapshot.revision,
-            )
-        return self._context
+    def forget(self, indexes: set[int]) -> None:
+        """These rows have been removed. The fits go too, since they hold traces of single rows."""
+        self._unreviewed = [row for row in self._unreviewed if row.index not in indexes]
+        self.model.forget()
 
-    def predict(self, queries: Queries) -> Answers:
-        return self.model.predict(self.context(), self.fresh, queries)
+    def keep_columns(self, kept: list[int]) -> None:
+        self.memory.keep_columns(kept)
+        self._corrections.note_removed_columns()
+        self._restart(structs.replace(self._checkpoint(), has_same_columns=False))
 
-    def predict_without_model(self, queries: Queries) -> tuple[str, Answers]:
-        """Answer with a built-in model that is fitted to this context alone, or if that fails
-        too, with the trivial one. Returns the name of the one that answered."""
-        context = self.context()
-        if self._stand_in is None:
-            self._stand_in = Guarded(BuiltinModel)
-            self._stand_in.refresh(context, [])
-        try:
-            return self._stand_in.name, self._stand_in.predict(context, self.fresh, queries)
-        except ModelUnavailableError:
-            return MajorityModel.name, MajorityModel().predict(context, self.fresh, queries)
+    def keep_classes(self, kept: list[int]) -> None:
+        present = self._checkpoint()
+        self.memory.keep_classes(kept)
+        self._corrections.keep_classes(kept)
+        self._restart(present)
+        self._unreviewed = []  # their notes go by the old numbers
 
     def save(self) -> None:
-        self._archive.save(self._memory.rows, self._snapshot.labels_seen, self.fresh)
-        if self._snapshot_changed:
-            self._origins.save()
-            self._snapshot.model_state, self._snapshot_changed = self.model.state(), False
-            self._snapshot.memory_state = self._memory.state()
-            self._snapshots.put(self._snapshot)
-        if self._saved_columns < len(self.columns.known):
-            self._columns.put(self.columns.known)
-            self._saved_columns = len(self.columns.known)
+        self.memory.save()
+        self._corrections.save()
+        if self._has_changed:
+            state = self.model.state()
+            self._shelf.put(ModelState(self.model.state_format, state), MODEL)
+            self._state_bytes = len(state)
+            self._has_changed = False
 
     def size_bytes(self) -> int:
         """A generous figure for RAM: the fits, the rows, their projections, the kernel factors."""
-        rows = self._memory.rows_in_ram + len(self.fresh)
+        rows = self.memory.rows_in_ram
         per_row = 16 * len(self.columns.known) + 8 * len(self.classes.names) + 200
-        fits = 40_000 + 3 * len(self._snapshot.model_state)
+        fits = 40_000 + 3 * self._state_bytes + self._corrections.size_bytes()
         return fits + rows * per_row + 14 * (min(rows, 370) + 35) ** 2
 
-    def _settle(self, revision: int) -> list[Row]:
-        """Move the fresh rows into the memory."""
-        learned, self.fresh = self.fresh, []
-        snapshot = self._snapshot
-        snapshot.labels_seen += len(learned)
-        snapshot.revision, snapshot.state_format = revision, self.model.state_format
-        snapshot.classes = list(self.classes.values)
-        self._count([row.label for row in learned], 1)
-        self._origins.add(learned)
-        self._note_change(self._memory.add(Rows.of(learned)))
-        return learned
+    @property
+    def _revision(self) -> int:
+        return self._counts.labels_seen + self._counts.corrections
 
-    def _fit(self, learned: list[Row]) -> None:
-        if len(self._memory.rows):
-            self.model.refresh(self.context(), learned)
-        self._plan()
+    def _repair(self) -> None:
+        self.memory.readmit_reserve()
+        self._restart(sound := self._corrections.go_back(self._counts.events))
+        self._unreviewed = []
+        has_record = self.memory.context_classes and self.model.track_record()
+        if has_record and not self._corrections.is_open:
+            self._unreviewed = relearn(self.model, self.memory.context(), sound.labels)
+
+    def _checkpoint(self) -> Checkpoint:
+        record, version = self.model.track_record(), self.memory.class_numbers.version
+        return Checkpoint(self.memory.settled, self._counts.corrections, record, version)
+
+    def _restart(self, checkpoint: Checkpoint) -> None:
+        numbers, classes_version = self.memory.class_numbers, checkpoint.classes_version
+        if classes_version == numbers.version:
+            kept = list(range(len(self.classes.names)))
+        else:
+            kept = [old for old in numbers.sources(classes_version) if old >= 0]
+        self.model.restart(checkpoint.track_record, kept, checkpoint.has_same_columns)
 
     def _plan(self) -> None:
-        last = self._snapshot.revision
-        self.due_at = last + (self._interval or self.model.refresh_interval(last))
-        self.context_classes = len(self._snapshot.classes) if len(self._memory.rows) else 0
-
-    def _count(self, labels: list[int], change: int) -> None:
-        totals = self._snapshot.class_totals
-        totals += [0] * (len(self.classes.names) - len(totals))
-        for label in labels:
-            totals[label] += change
-        self._snapshot_changed = True
-
-    def _recall(self, stored: Rows, memory_format: str) -> None:
-        snapshot = self._snapshot
-        if snapshot.memory_format != memory_format:
-            snapshot.memory_format, snapshot.memory_state = memory_format, b""
-            self._snapshot_changed = bool(len(stored))
-        self._note_change(self._memory.restore(stored, snapshot.memory_state))
-
-    def _note_change(self, left: list[int]) -> None:
-        self._archive.touch(left)
-        self._origins.remove(left)
-        self._context = self._stand_in = None
-        if long_rows := self._memory.long_rows:
-            start = int(self._memory.rows.index[long_rows])
-            self._snapshot.run_start = max(self._snapshot.run_start, start)
-
-
-def _memory_sizes(settings: StreamSettings, model: Model) -> tuple[int, int]:
-    if settings.memory == "paper":
-        return PAPER_ROWS
-    short, long = settings.short_term_rows, settings.long_term_rows
-    return short or model.short_term_rows, model.long_term_rows if long is None else long
+        last = self.memory.revision
+        self._due_at = last + (self._interval or self.model.refresh_interval(last))
+        self.context_classes = self.memory.context_classes
+        self._repair_at = self._corrections.repair_at(self.memory.rows_per_class())

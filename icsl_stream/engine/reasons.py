@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from icsl_stream.engine.learner import Learner
+from icsl_stream.engine.stream_memory import StreamMemory
 from icsl_stream.memory.rows import Rows, widened
 from icsl_stream.memory.samples import spaced
 from icsl_stream.messages.outputs import Neighbour, Reasons
@@ -40,25 +40,25 @@ class Explainer:
         np.maximum.at(self._promise, inputs.column, telling)
 
     def reasons(
-        self, learner: Learner, x: np.ndarray, chance: Callable[[np.ndarray], np.ndarray]
+        self, memory: StreamMemory, x: np.ndarray, chance: Callable[[np.ndarray], np.ndarray]
     ) -> Reasons:
         """`chance` gives, per row, the model's probability of the class that was published."""
         x = widened(x[None], self.context.rows.x.shape[1])[0]
-        return Reasons(self._neighbours(learner, x), self._features(learner, x, chance))
+        return Reasons(self._neighbours(memory, x), self._features(memory, x, chance))
 
-    def _neighbours(self, learner: Learner, x: np.ndarray) -> list[Neighbour]:
-        old, fresh, point = self.context.rows, Rows.of(learner.fresh), self._place(x[None])
+    def _neighbours(self, memory: StreamMemory, x: np.ndarray) -> list[Neighbour]:
+        old, fresh, point = self.context.rows, Rows.of(memory.fresh), self._place(x[None])
         squares = [np.square(p - point).sum(1) for p in (self.points, self._place(fresh.x))]
         apart, y = np.sqrt(np.concatenate(squares)), np.append(old.y, fresh.y)
         nearest = len(apart) - 1 - apart[::-1].argsort(kind="stable")[:LISTED]  # ties: the newest
-        origins = learner.origins(np.append(old.index, fresh.index)[nearest].tolist())
+        origins = memory.origins(np.append(old.index, fresh.index)[nearest].tolist())
         return [
-            Neighbour(row_id, learner.classes.values[y[at]], round(float(apart[at]), 4))
+            Neighbour(row_id, memory.classes.values[y[at]], round(float(apart[at]), 4))
             for (row_id, _), at in zip(origins, nearest.tolist(), strict=True)
         ]
 
     def _features(
-        self, learner: Learner, x: np.ndarray, chance: Callable[[np.ndarray], np.ndarray]
+        self, memory: StreamMemory, x: np.ndarray, chance: Callable[[np.ndarray], np.ndarray]
     ) -> dict[str, float]:
         """By how much the probability would fall if the feature were missing."""
         held = np.flatnonzero(~np.isnan(x[: len(self._promise)]))
@@ -68,7 +68,7 @@ class Explainer:
         whole, *without = chance(variants).tolist()
         weights: dict[str, float] = defaultdict(float)
         for column, share in zip(tried.tolist(), without, strict=True):
-            weights[learner.columns.known[column][0]] += whole - share
+            weights[memory.columns.known[column][0]] += whole - share
         heaviest = sorted(weights, key=lambda name: -abs(weights[name]))[:LISTED]
         return {name: round(weights[name], 6) for name in heaviest}
 

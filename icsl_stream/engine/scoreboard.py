@@ -1,14 +1,12 @@
-"""Keeps a stream's scores: the lifetime accuracy in its head, and the rest on a shelf."""
+"""Keeps a stream's scores: the lifetime accuracy in its counts, and the rest in the table."""
 
 from msgspec import Raw
 
+from icsl_stream.engine.event_state import EventState, Seen
 from icsl_stream.engine.head import Head
-from icsl_stream.engine.learner import Learner
-from icsl_stream.engine.ledger import Entry
-from icsl_stream.engine.observer import Seen
 from icsl_stream.engine.store import Draft, Section, Shelf, Store
+from icsl_stream.engine.stream_memory import StreamMemory
 from icsl_stream.errors import StoredFormatError
-from icsl_stream.scores.counts import WARM_UP
 from icsl_stream.scores.history import History, Point
 from icsl_stream.scores.rolling import FORMAT_VERSION, Rolling
 
@@ -16,39 +14,53 @@ _HISTORY = "history"
 
 
 class Scoreboard:
-    def __init__(self, draft: Draft, head: Head, learner: Learner) -> None:
-        self._accuracy, self._learner = head.counts.accuracy, learner
+    """Scores a stream's published predictions as their labels come.
+
+    A prediction that was `warming_up` is counted, and is in no score.
+    """
+
+    def __init__(self, draft: Draft, head: Head, memory: StreamMemory) -> None:
+        self._counts = head.counts
+        self._memory = memory
         self._shelf = Shelf(draft, Section.SCORES, head.stream)
         self._rolling = _load(self._shelf, head.counts.labels_seen)
         self._history: History | None = None  # held only while it has changes to save
         self._has_changed = False
 
     def answered(self, events: list[Seen]) -> None:
-        rolling = self._changing()
-        rolling.add_predictions([entry for _, entry, _ in events])
+        rolling, states = self._changing(), [event for _, event, _ in events]
+        rolling.add_predictions(states)
+        self._counts.warming_up += [event.is_scored for event in states].count(False)
         if rolling.first_event_ms is None:
             rolling.first_event_ms = events[0][2]
         rolling.last_event_ms = events[-1][2]
 
     def labelled(self, labels: list[Seen]) -> None:
-        rolling, entries, start = self._changing(), [entry for _, entry, _ in labels], 0
-        self._accuracy.extend([e.predicted == e.label for e in entries if e.position >= WARM_UP])
-        while part := entries[start : start + (room := rolling.outcomes.room)]:
+        rolling = self._changing()
+        rolling.add_to_mix([event for _, event, _ in labels])
+        rolling.last_label_ms = labels[-1][2]
+        scored = [seen for seen in labels if seen[1].is_scored]
+        events, start = [event for _, event, _ in scored], 0
+        self._counts.accuracy.extend([event.predicted == event.label for event in events])
+        while part := events[start : start + (room := rolling.outcomes.room)]:
             rolling.add_labels(part)
             start += len(part)
             if len(part) == room:
-                self._add_point(labels[start - 1][2])
-        rolling.last_label_ms = labels[-1][2]
+                self._add_point(scored[start - 1][2])
 
-    def corrected(self, entry: Entry, old_label: int) -> None:
-        self._accuracy.add(entry.position, entry.predicted == old_label, weight=-1)
-        self._accuracy.add(entry.position, entry.predicted == entry.label)
-        if entry.row < self._rolling.first_row:
-            return
-        for label, weight in (old_label, -1), (entry.label, 1):
-            self._changing().amend(entry, label, weight)
-            errors = weight * (label != entry.predicted), weight * (label != entry.last_label)
-            self._open_history().amend(entry.row, *errors)
+    def corrected(self, event: EventState, old_label: int) -> None:
+        for label, weight in (old_label, -1), (event.label, 1):
+            if event.is_scored:
+                self._counts.accuracy.add(event.predicted == label, weight)
+            if event.row < self._rolling.first_row:
+                continue
+            self._changing().amend(event, label, weight)
+            if event.is_scored:
+                errors = weight * (label != event.predicted), weight * (label != event.last_label)
+                self._open_history().amend(event.row, *errors)
+
+    def keep_classes(self, kept: list[int]) -> None:
+        self._changing().keep_classes(kept)
 
     def save(self) -> None:
         if self._has_changed:
@@ -59,7 +71,7 @@ class Scoreboard:
 
     def _changing(self) -> Rolling:
         self._has_changed = True
-        self._rolling.name_classes(self._learner.classes.names)
+        self._rolling.name_classes(self._memory.classes.names)
         return self._rolling
 
     def _open_history(self) -> History:

@@ -52,6 +52,8 @@ class Section(bytes, Enum):
     SCORES = b"s"
     ORIGINS = b"o"
     BACKLOG = b"b"
+    RESERVE = b"v"
+    RIPENING = b"d"
 
 
 class Draft:
@@ -74,9 +76,12 @@ class Shelf:
         self._prefix = section.value + stream.encode() + b"\0"
 
     def get(self, kind: type[T], name: str | int = "") -> T | None:
-        key, changes = self._key(name), self._draft.changes
-        value = changes[key] if key in changes else self._draft.store.get(key)
+        value = self.get_packed(name)
         return None if value is None else unpack(value, kind)
+
+    def get_packed(self, name: str | int = "") -> bytes | None:
+        key, changes = self._key(name), self._draft.changes
+        return changes[key] if key in changes else self._draft.store.get(key)
 
     def put(self, value: object, name: str | int = "") -> None:
         self._draft.changes[self._key(name)] = pack(value)
@@ -97,7 +102,10 @@ class Shelf:
 
     def stored(self, kind: type[T]) -> list[T]:
         """All values as they were before this step."""
-        return [unpack(value, kind) for _, value in self._draft.store.scan(self._prefix)]
+        return [unpack(value, kind) for value in self.stored_packed()]
+
+    def stored_packed(self) -> Iterator[bytes]:
+        return (value for _, value in self._draft.store.scan(self._prefix))
 
     def _key(self, name: str | int) -> bytes:
         return self._prefix + (name.encode() if isinstance(name, str) else name.to_bytes(8))

@@ -2,67 +2,97 @@
 
 from icsl_stream.engine.backlog import Record
 from icsl_stream.engine.join import Join
-from icsl_stream.engine.keeper import Keeper
-from icsl_stream.engine.ledger import Allowance, Ledger
-from icsl_stream.engine.predictor import Predictor
-from icsl_stream.engine.scoreboard import Scoreboard
+from icsl_stream.engine.join_store import JoinStore, WorkBudget
+from icsl_stream.engine.memory_commands import MemoryCommands
+from icsl_stream.engine.pipeline import StreamPipeline
 from icsl_stream.engine.store import Draft
 from icsl_stream.errors import BadRecordError
-from icsl_stream.messages.inputs import Event, Label
+from icsl_stream.messages.commands import Command
+from icsl_stream.messages.inputs import Arrival, Event, Label
 from icsl_stream.messages.outputs import DeadLetter, Outputs
 from icsl_stream.models.protocol import Model
-from icsl_stream.settings import StreamSettings
+from icsl_stream.settings import Settings
+
+NO_RECORD_MS = -1  # the time of the next record, when only a tick has come
 
 
 class Stream:
-    def __init__(self, draft: Draft, name: str, settings: StreamSettings, model: Model) -> None:
-        self._predictor = predictor = Predictor(draft, name, settings, model)
-        self.head = predictor.head
-        predictor.observers.append(Scoreboard(draft, self.head, predictor.learner))
-        self._max_ids = settings.max_ids
-        self._ledger = Ledger(draft, self.head, settings.label_wait_ms)
-        self._join = Join(predictor, self._ledger, settings)
-        self._keeper = Keeper(predictor, self._ledger, settings)
+    """Hands each of a stream's records to the join or to the memory commands, and keeps its clocks.
+
+    An id expires by `clock_ms`, the latest time of the stream's records and of the ticks. Its wait
+    counts from `arrived_ms`, when it was routed, which is never earlier than its own time. So an
+    old event has as long to meet its label as a new one.
+    """
+
+    def __init__(self, draft: Draft, name: str, settings: Settings, model: Model) -> None:
+        self._own = own = settings.of_stream(name)
+        self._pipeline = pipeline = StreamPipeline(draft, name, own, model, keeps_scores=True)
+        self.head = pipeline.head
+        self._store = JoinStore(draft, self.head, own)
+        self._join = Join(pipeline, self._store, settings)
+        self._commands = MemoryCommands(pipeline, self._store, own)
         self.is_reset = False  # then it takes no more records, and its state is to be deleted
 
-    def handle(self, records: list[Record], allowance: Allowance, outputs: Outputs) -> list[Record]:
+    def handle(self, records: list[Record], budget: WorkBudget, outputs: Outputs) -> list[Record]:
         """Returns the records that must wait for the next step."""
-        head, queue, join = self.head, self.head.queue, self._join
+        head, pipeline, max_ids = self.head, self._pipeline, self._own.max_ids
+        has_spent = False
         for at, record in enumerate(records):
-            if record.time_ms > head.clock_ms or not at:
-                head.clock_ms = max(head.clock_ms, record.time_ms)
-                if not self.catch_up(head.clock_ms, allowance, outputs):
+            if isinstance(record, Arrival):
+                if not self.catch_up(record.tick_ms, budget, outputs):
                     return records[at:]
+                head.clock_ms = max(head.clock_ms, record.tick_ms)
+                head.arrived_ms = max(head.arrived_ms, record.arrived_ms, head.clock_ms)
+                continue
+            if budget.extra_work <= 0 and (has_spent or self._is_costly(record)):
+                return records[at:]
+            if not self._join.ripen(record.time_ms, head.tick_ms, budget, outputs):
+                return records[at:]
+            if record.time_ms > head.clock_ms:
+                head.clock_ms = record.time_ms
+                head.arrived_ms = max(head.arrived_ms, record.time_ms)
+                self._store.clear_expired(head.clock_ms, budget)
             try:
                 if isinstance(record, Event):
-                    join.on_event(record, head.clock_ms, outputs)
+                    self._join.on_event(record, outputs)
                 elif isinstance(record, Label):
-                    join.on_label(record, head.clock_ms)
+                    self._join.on_label(record)
                 elif record.action == "reset":
-                    self.is_reset = self._keeper.reset(record, allowance, outputs)
+                    self.is_reset = self._commands.reset(record, budget, outputs)
                     return records[at + self.is_reset :]
                 else:
-                    self._keeper.obey(record, head.clock_ms, outputs)
+                    self._commands.run(record, outputs)
             except BadRecordError as error:
                 outputs.dead_letters.append(DeadLetter(record.source, str(error)))
-            while queue.size > self._max_ids:
-                if self._ledger.drop_oldest():
-                    cause = record.id if isinstance(record, Event | Label) else record.request
-                    self._predictor.alerts.waiting_cap(cause, head.clock_ms, self._max_ids)
+            if pipeline.extra_work:
+                budget.extra_work -= pipeline.extra_work
+                pipeline.extra_work, has_spent = 0, True
+            while head.queue.size > max_ids:
+                if self._store.drop_oldest():
+                    cause = record.request if isinstance(record, Command) else record.id
+                    pipeline.alerts.waiting_cap(cause, head.clock_ms, max_ids)
         return []
 
-    def catch_up(self, now_ms: int, allowance: Allowance, outputs: Outputs) -> bool:
-        """Returns whether all that is due has been learned. Until then nothing may expire."""
-        if is_done := self._join.ripen(now_ms, allowance, outputs):
-            self._ledger.clear_expired(now_ms, allowance)
+    def catch_up(self, tick_ms: int, budget: WorkBudget, outputs: Outputs) -> bool:
+        """Do what is due at a tick. Returns whether all ripe events have been learned; until then
+        nothing may expire."""
+        head = self.head
+        head.tick_ms = max(head.tick_ms, tick_ms)
+        if is_done := self._join.ripen(NO_RECORD_MS, head.tick_ms, budget, outputs):
+            self._store.clear_expired(max(head.tick_ms, head.clock_ms), budget)
         return is_done
 
     def size_bytes(self) -> int:
-        return self._predictor.size_bytes()
+        return self._pipeline.size_bytes()
 
     def finish(self, outputs: Outputs) -> None:
         """Answer what is still open, and write the state."""
-        outputs.predictions += self._predictor.take_predictions()
-        outputs.alerts += self._predictor.alerts.take()
-        self._ledger.save()
-        self._predictor.save()
+        outputs.predictions += self._pipeline.take_predictions()
+        outputs.alerts += self._pipeline.take_alerts()
+        self._store.save()
+        self._pipeline.save()
+
+    def _is_costly(self, record: Event | Label | Command) -> bool:
+        if isinstance(record, Event):
+            return record.explain or self._own.reasons
+        return isinstance(record, Command)

@@ -1,84 +1,88 @@
-"""A stream's ids in the order that they expire: a queue on disk, written a page a step."""
+"""A queue of ids on disk, in the order that they come due. It is written a page a step."""
 
-from msgspec import Struct, structs
+from collections.abc import Iterable
+
+from msgspec import Struct
 
 from icsl_stream.engine.store import Shelf
 
-Ticket = tuple[str, int]  # an id, and since when it is remembered
+
+class Ticket(Struct, array_like=True, omit_defaults=True, gc=False):
+    """An id in a queue."""
+
+    key: str  # empty once the id has been forgotten
+    time_ms: int  # from which its wait counts
+    arrived_ms: int = 0  # where that is the event's own time, when the event was routed
 
 
 class Queue(Struct, array_like=True):
-    """Pages are numbered from `first` up to, not including, `end`."""
+    """Where a queue's tickets are. Pages are numbered from `first` up to, not including, `end`."""
 
     first: int = 0
     end: int = 0
     taken: int = 0  # from the first page
     size: int = 0
-    oldest_ms: int | None = None
-    unripe: "Queue | None" = None  # its newer part, which `default_after` has yet to reach
+    oldest_ms: int | None = None  # the first ticket's times, so that it need not be read
+    oldest_arrived_ms: int = 0
 
 
 class Tickets:
+    """Reads and writes the pages of one queue."""
+
     def __init__(self, pages: Shelf, queue: Queue) -> None:
-        self._pages, self._queue = pages, queue
-        self._fronts: dict[int, list[Ticket]] = {}
+        self.queue = queue
+        self._pages = pages
+        self._front: list[Ticket] | None = None
         self._back: list[Ticket] = []
 
-    def push(self, key: str, since_ms: int) -> int:
+    def push(self, ticket: Ticket) -> int:
         """Returns the ticket's page."""
-        self._back.append((key, since_ms))
-        part: Queue | None = self._queue
-        while part:
-            if not part.size:
-                part.oldest_ms = since_ms
-            part.size += 1
-            part = part.unripe
-        return self._queue.end
+        self._back.append(ticket)
+        self.queue.size += 1
+        if self.queue.size == 1:
+            self._note_oldest(ticket)
+        return self.queue.end
 
-    def pop(self) -> Ticket:
-        queue, page = self._queue, self._queue.first
-        if queue.unripe and queue.unripe.size == queue.size:
-            self._advance(queue.unripe)
-        ticket = self._advance(queue)
-        if queue.first > page:
-            self._pages.delete(page)
+    def peek(self) -> Ticket:
+        return self._first_page()[self.queue.taken]
+
+    def pop(self, *, deletes: bool = True) -> Ticket:
+        """A copy of a `Queue` can go through its tickets, if it `deletes` no pages."""
+        queue, ticket = self.queue, self.peek()
+        queue.size -= 1
+        queue.taken += 1
+        if queue.taken == len(self._first_page()):
+            if deletes:
+                self._pages.delete(queue.first)
+            self._front = None
+            queue.first, queue.taken = queue.first + 1, 0
+        self._note_oldest(self.peek() if queue.size else None)
         return ticket
 
-    def unripe(self) -> Queue:
-        self._queue.unripe = self._queue.unripe or structs.replace(self._queue)
-        return self._queue.unripe
-
-    def pop_unripe(self) -> Ticket:
-        return self._advance(self.unripe())
-
-    def blank(self, key: str, page: int) -> None:
-        """Take the id off its tickets. The first page may still hold a used one."""
+    def blank(self, key: str, pages: Iterable[int]) -> None:
+        """Take an id off its tickets in these pages. The first page may still hold a used one."""
         self.save()
-        for number in {page, self._queue.first}:
-            if tickets := self._pages.get(list[Ticket], number):
-                self._pages.put([("" if id == key else id, ms) for id, ms in tickets], number)
-        self._fronts.clear()
+        for number in {*pages, self.queue.first}:
+            tickets = self._pages.get(list[Ticket], number) or []
+            if own := [ticket for ticket in tickets if ticket.key == key]:
+                for ticket in own:
+                    ticket.key = ""
+                self._pages.put(tickets, number)
+        self._front = None
 
     def save(self) -> None:
         if self._back:
-            self._pages.put(self._back, self._queue.end)
-            self._queue.end += 1
+            self._pages.put(self._back, self.queue.end)
+            self.queue.end += 1
             self._back = []
 
-    def _advance(self, part: Queue) -> Ticket:
-        front = self._front(part)
-        ticket = front[part.taken]
-        part.size -= 1
-        part.taken += 1
-        if part.taken == len(front):
-            del self._fronts[part.first]
-            part.first, part.taken = part.first + 1, 0
-        part.oldest_ms = self._front(part)[part.taken][1] if part.size else None
-        return ticket
-
-    def _front(self, part: Queue) -> list[Ticket]:
-        if part.first not in self._fronts:
-            if part.first == self._queue.end:
+    def _first_page(self) -> list[Ticket]:
+        if self._front is None:
+            if self.queue.first == self.queue.end:
                 self.save()
-            self._fronts[part.first] = self._pages.get(list[Ticket], part.first) or []
-        return self._fronts[part.first]
+            self._front = self._pages.get(list[Ticket], self.queue.first) or []
+        return self._front
+
+    def _note_oldest(self, ticket: Ticket | None) -> None:
+        self.queue.oldest_ms = ticket.time_ms if ticket else None
+        self.queue.oldest_arrived_ms = ticket.arrived_ms if ticket else 0

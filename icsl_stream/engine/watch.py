@@ -2,12 +2,11 @@
 
 from icsl_stream.drift.episode import Episode
 from icsl_stream.engine.alerts import Alerts
+from icsl_stream.engine.event_state import EventState, Seen
 from icsl_stream.engine.feature_watch import FeatureWatch
 from icsl_stream.engine.head import Head
 from icsl_stream.engine.label_watch import LabelWatch
 from icsl_stream.engine.learner import Learner
-from icsl_stream.engine.ledger import Entry
-from icsl_stream.engine.observer import Seen
 from icsl_stream.engine.store import Draft, Section, Shelf
 from icsl_stream.settings import StreamSettings
 
@@ -23,7 +22,6 @@ class Watch:
         self._learner, self._alerts = learner, alerts
         # With a default label, no real one need ever come.
         self._wait_ms = None if settings.default_after else settings.label_wait_ms
-        head.errors = b""
 
     def event_came(self, event_id: str | int, now_ms: int) -> None:
         """A new event has reached the worker."""
@@ -41,7 +39,7 @@ class Watch:
     def labelled(self, labels: list[Seen]) -> None:
         self._labels.add(labels)
 
-    def corrected(self, entry: Entry, old_label: int) -> None:
+    def corrected(self, entry: EventState, old_label: int) -> None:
         self._labels.correct(entry)
 
     def forget(self, event_id: str) -> None:

@@ -1,5 +1,6 @@
 """The classifier."""
 
+import logging
 from collections.abc import Mapping
 from os import PathLike, fspath
 from pathlib import Path
@@ -10,16 +11,17 @@ import numpy as np
 from river import base
 from river.utils import dataframe
 
-from icsl_stream.engine.ledger import Entry, Stage
-from icsl_stream.engine.predictor import Predictor
+from icsl_stream.engine.feature_stage import AS_SPELT
+from icsl_stream.engine.join_entry import features_digest
+from icsl_stream.engine.pipeline import StreamPipeline
 from icsl_stream.engine.store import Draft, MemoryStore
 from icsl_stream.errors import BadRecordError, IcslError
 from icsl_stream.estimator import saved
-from icsl_stream.estimator.waiting import Waiting
-from icsl_stream.messages.features import are_plain, flatten
+from icsl_stream.estimator.waiting import Keyed, WaitingPredictions
+from icsl_stream.messages.features import Features
 from icsl_stream.messages.inputs import DEFAULT_STREAM, label_of
 from icsl_stream.messages.labels import LabelValue
-from icsl_stream.messages.python_values import as_json_values
+from icsl_stream.messages.python_values import as_json_values, read_features
 from icsl_stream.models.factory import local_models
 from icsl_stream.output_file import output_file
 from icsl_stream.settings import checked_settings
@@ -39,8 +41,6 @@ class StreamClassifier(base.MiniBatchClassifier):
     >>> model.predict_one({"amount": 17, "country": "PT"})
     True
     """
-
-    blend_with = "tabpfn"  # for a saved file that does not name it
 
     def __init__(
         self,
@@ -73,14 +73,14 @@ class StreamClassifier(base.MiniBatchClassifier):
 
     def learn_one(self, x: Mapping[Any, Any], y: Any) -> None:
         label = label_of({"label": as_json_values(y)})
-        self._predictor.learner.classes.check(label)
-        self._learn(self._vector(x), label)
+        self._pipeline.classes.check(label)
+        self._learn(read_features(x), label)
 
     def predict_proba_many(self, X: Any) -> Any:  # noqa: N803  (River's name)
         """A frame of the same library as `X`, with a column per class."""
         frame = _frame(X)
         rows = [list(row.values()) for row in self._probabilities(frame.rows(named=True))]
-        classes = self._predictor.learner.classes.values
+        classes = self._pipeline.classes.values
         table = np.array(rows).reshape(len(frame), len(classes))
         return dataframe.to_native_frame(table, like=frame, columns=classes)
 
@@ -96,14 +96,15 @@ class StreamClassifier(base.MiniBatchClassifier):
         frame = _frame(X)
         series = nw.from_native(y, series_only=True, pass_through=True)
         labels = as_json_values(series.to_list() if isinstance(series, nw.Series) else list(y))
+        is_missing = self._pipeline.classes.is_missing
         if len(labels) != len(frame):
             raise BadRecordError(f"X has {len(frame)} rows, but y has {len(labels)} labels")
-        self._predictor.learner.classes.check_all(
-            label_of({"label": y}) for y in labels if y is not None
+        self._pipeline.classes.check_all(
+            label_of({"label": y}) for y in labels if not is_missing(y)
         )
         rows = zip(frame.iter_rows(named=True), labels, strict=True)
-        for vector, label in [(self._vector(x), y) for x, y in rows if y is not None]:
-            self._learn(vector, label)
+        for features, label in [(read_features(x), y) for x, y in rows if not is_missing(y)]:
+            self._learn(features, label)
 
     def save(self, path: str | PathLike[str]) -> None:
         with output_file(Path(path)) as file:
@@ -121,7 +122,7 @@ class StreamClassifier(base.MiniBatchClassifier):
         return model
 
     def __getstate__(self) -> bytes:
-        self._predictor.save()
+        self._pipeline.save()
         self._store.apply(self._draft.take_changes())
         return saved.to_bytes(self._get_params(), self._store.entries, list(self._waiting))
 
@@ -134,33 +135,24 @@ class StreamClassifier(base.MiniBatchClassifier):
     def _multiclass(self) -> bool:
         return True
 
-    def _open(self, table: dict[bytes, bytes], waiting: list[Entry]) -> None:
+    def _open(self, table: dict[bytes, bytes], waiting: list[Keyed]) -> None:
         options = self._get_params()
         if not isinstance(limit := options.pop("max_waiting"), int) or limit < 1:
             raise IcslError("bad setting max_waiting: expected a whole number, at least 1")
         settings = checked_settings(options)
-        self._uses_builtin = settings.uses_builtin
         self._store = MemoryStore(table)
         self._draft = Draft(self._store)
         model = local_models(settings)(DEFAULT_STREAM, settings)
-        self._predictor = Predictor(self._draft, DEFAULT_STREAM, settings, model)
-        self._waiting = Waiting(limit, waiting)
-
-    def _vector(self, x: Mapping[Any, Any]) -> bytes:
-        if not isinstance(x, Mapping):
-            raise BadRecordError(
-                f"features must be a dict of names and values, not {type(x).__name__}"
-            )
-        columns = self._predictor.learner.columns
-        known = columns.encode(x) if are_plain(x.values()) else None
-        return known or columns.discover(flatten(as_json_values(dict(x))))
+        self._pipeline = StreamPipeline(self._draft, DEFAULT_STREAM, settings, model)
+        self._waiting = WaitingPredictions(limit, waiting)
+        self._has_old_predictions = any(event.columns_version == AS_SPELT for _, event in waiting)
 
     def _probabilities(self, rows: list[Any]) -> list[dict[Any, float]]:
-        predictor = self._predictor
-        for entry in [Entry(Stage.WAITING, vector=self._vector(x)) for x in rows]:
-            predictor.ask(0, entry)
-            self._waiting.add(entry)
-        predictions, classes = predictor.take_predictions(), predictor.learner.classes.values
+        pipeline = self._pipeline
+        for features in list(map(read_features, rows)):
+            self._waiting.add(features_digest(features), pipeline.predict(0, features))
+        predictions, classes = pipeline.take_predictions(), pipeline.classes.values
+        self._drop_alerts()
         answers = []
         for prediction in predictions[len(predictions) - len(rows) :]:
             shares = prediction.probabilities.values()
@@ -168,16 +160,24 @@ class StreamClassifier(base.MiniBatchClassifier):
             answers.append({y: share / total for y, share in zip(classes, shares, strict=True)})
         return answers
 
-    def _learn(self, vector: bytes, label: LabelValue) -> None:
-        predictor, labels_seen = self._predictor, self._predictor.head.counts.labels_seen
-        if not (entry := self._waiting.take(vector, labels_seen)):
-            entry = Entry(Stage.WAITING, born=labels_seen, vector=vector)
-            if self._uses_builtin:  # its track record needs a prediction for every label
-                predictor.ask(0, entry)
-        predictor.learn(0, entry, label)
+    def _learn(self, features: Features, label: LabelValue) -> None:
+        pipeline, labels_seen = self._pipeline, self._pipeline.counts.labels_seen
+        event = self._waiting.take(features_digest(features), labels_seen)
+        if not event and self._has_old_predictions:
+            event = self._waiting.take(pipeline.released_digest(features), labels_seen)
+        if event:
+            pipeline.learn(0, event, label)
+        else:
+            pipeline.learn_unpredicted(features, label)
         if labels_seen % TIDYING_INTERVAL == 0:  # nobody reads these
-            predictor.take_predictions()
-            predictor.alerts.take()
+            pipeline.take_predictions()
+        self._drop_alerts()
+
+    def _drop_alerts(self) -> None:
+        """River has no place for them. The one that says that features are lost is logged."""
+        for alert in self._pipeline.alerts.take():
+            if alert.kind == "feature_cap":
+                logging.getLogger("icsl").warning(alert.message)
 
 
 def _frame(table: Any) -> nw.DataFrame[Any]:

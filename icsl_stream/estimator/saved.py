@@ -5,11 +5,15 @@ from zlib import crc32
 
 from msgspec import Struct
 
-from icsl_stream.engine.ledger import Entry
+from icsl_stream.engine.join_entry import digest
+from icsl_stream.engine.migration import EntryV2, load_head
+from icsl_stream.engine.store import Draft, MemoryStore
 from icsl_stream.errors import IcslError
-from icsl_stream.messages.binary import pack, unpack_versioned
+from icsl_stream.estimator.waiting import Keyed
+from icsl_stream.messages.binary import Versioned, pack, unpack, unpack_versioned
+from icsl_stream.messages.inputs import DEFAULT_STREAM
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAGIC = b"icsl-stream classifier\n"
 
 
@@ -17,10 +21,25 @@ class Saved(Struct, array_like=True):
     version: int
     parameters: dict[str, Any]
     table: dict[bytes, bytes]  # as the worker keeps it
-    waiting: list[Entry]
+    waiting: list[Keyed]
 
 
-def to_bytes(parameters: dict[str, Any], table: dict[bytes, bytes], waiting: list[Entry]) -> bytes:
+class _SavedV1(Struct, array_like=True):
+    version: int
+    parameters: dict[str, Any]
+    table: dict[bytes, bytes]
+    waiting: list[EntryV2]
+
+    def upgraded(self) -> Saved:
+        """Its waiting predictions are known by the digests of their vectors."""
+        waiting = [(digest(entry.vector), entry.event()) for entry in self.waiting]
+        draft = Draft(store := MemoryStore(self.table))
+        load_head(draft, DEFAULT_STREAM, [event for _, event in waiting])
+        store.apply(draft.take_changes())
+        return Saved(FORMAT_VERSION, self.parameters, store.entries, waiting)
+
+
+def to_bytes(parameters: dict[str, Any], table: dict[bytes, bytes], waiting: list[Keyed]) -> bytes:
     body = pack(Saved(FORMAT_VERSION, parameters, table, waiting))
     return MAGIC + crc32(body).to_bytes(4) + body
 
@@ -31,4 +50,6 @@ def from_bytes(data: bytes, name: str) -> Saved:
     checksum, body = data[len(MAGIC) : len(MAGIC) + 4], data[len(MAGIC) + 4 :]
     if crc32(body).to_bytes(4) != checksum or not body:
         raise IcslError(f"{name} is damaged or cut short: its checksum does not match")
+    if unpack(body, Versioned).version == 1:
+        return unpack(body, _SavedV1).upgraded()
     return unpack_versioned(body, Saved, FORMAT_VERSION, name)

@@ -7,8 +7,8 @@ from datetime import timedelta
 from itertools import islice
 from typing import Any
 
-from icsl_stream.engine.ledger import Entry, Stage
-from icsl_stream.engine.predictor import Predictor
+from icsl_stream.engine.event_state import EventId, EventState
+from icsl_stream.engine.pipeline import StreamPipeline
 from icsl_stream.engine.store import Draft, MemoryStore
 from icsl_stream.errors import IcslError
 from icsl_stream.evaluation.feed import Feed
@@ -40,11 +40,13 @@ def backtest(
     missing_labels: float = 0.0,
     seed: int = 0,
     positive: str | None = None,
+    score_from: int | None = None,
     on_predictions: OnPredictions | None = None,
     model: Model | None = None,
 ) -> Evaluation:
     """`missing_labels` is the share of labels that are scored but never learned.
 
+    Scores leave out the predictions that are `warming_up`, unless `score_from` names a first row.
     A `model` takes the place of the one that the settings name.
     """
     own = settings.of_stream(stream)
@@ -53,10 +55,10 @@ def backtest(
         default = Default(class_name(own.default_label), own.default_after_ms / 1000)
         own, delay = own.model_copy(update={"default_label": default.label}), delay or timedelta(0)
     model = model or local_models(settings)(stream, own)
-    predictor = Predictor(Draft(MemoryStore()), stream, own, model)
-    waiting: dict[str | int, Entry] = {}
-    scorer = Scorer(positive and class_name(positive))
-    result, started = Evaluation(scorer=scorer), time.process_time()
+    pipeline = StreamPipeline(Draft(MemoryStore()), stream, own, model)
+    waiting: dict[EventId, EventState] = {}
+    scorer = Scorer(positive and class_name(positive), score_from)
+    result, started = Evaluation(scorer=scorer, score_from=score_from), time.process_time()
     feed = Feed(samples, own.max_classes, missing_labels, seed, default.label if default else None)
     records = (
         schedule(feed, stream, delay)
@@ -68,44 +70,45 @@ def backtest(
         2 * (own.refresh_labels or LONGEST_INTERVAL) if own.uses_network else STEP_RECORDS
     )
     while batch := list(islice(records, step_records)):
-        _run(predictor, batch, waiting)
-        predictions = predictor.take_predictions()
+        _run(pipeline, batch, waiting)
+        predictions = pipeline.take_predictions()
         truths, ids = feed.take(len(predictions))
         labels = [record for record in batch if isinstance(record, Label)]
         # The feed gives all labels as text, and so they come back.
         arrived: list[Any] = [each.label for each in labels if type(each) is not Correction]
         answers: list[Any] = [p.label for p in predictions]
-        scorer.add(truths, answers, [p.probabilities for p in predictions])
-        scorer.add_baselines(truths, [p.labels_seen for p in predictions], arrived)
+        warming_up = [p.status == "warming_up" for p in predictions]
+        scorer.add(truths, answers, [p.probabilities for p in predictions], warming_up)
+        scorer.add_baselines(truths, [p.labels_seen for p in predictions], arrived, warming_up)
         if on_predictions:
             on_predictions(predictions, truths, ids)
         result.events += len(batch) - len(labels)
         result.labels_seen += len(arrived)
         result.predictions += len(predictions)
         result.fallbacks += [p.status for p in predictions].count("fallback")
-        result.alerts += predictor.alerts.take()
+        result.alerts += pipeline.take_alerts()
+        result.warming_up += sum(warming_up)
+        result.scored = scorer.tally.scored
         result.accuracy = scorer.tally.accuracy
         result.events_per_cpu_second = result.events / (time.process_time() - started)
         on_progress(result)
-    if positive and class_name(positive) not in scorer.classes:
+    if positive and scorer.find(class_name(positive)) is None:
         listed = ", ".join(map(repr, scorer.classes[:30]))
         raise IcslError(f"the positive class {positive!r} is not among the labels: {listed}")
     return replace(result, **vars(scorer.scores()), baselines=scorer.baseline_scores())
 
 
 def _run(
-    predictor: Predictor, records: list[Event | Label], waiting: dict[str | int, Entry]
+    pipeline: StreamPipeline, records: list[Event | Label], waiting: dict[EventId, EventState]
 ) -> None:
     """The join is all that the engine would add, and row numbers never come twice or early."""
-    encode = predictor.learner.columns.discover
     for record in records:
         if type(record) is Correction:
-            predictor.correct(waiting.pop(record.id), record.label)
+            pipeline.correct(record.id, waiting.pop(record.id), record.label)
         elif isinstance(record, Label):
-            entry = waiting[record.id] if type(record) is Assumed else waiting.pop(record.id)
-            predictor.learn(record.id, entry, record.label, record.time_ms)
+            event = waiting[record.id] if type(record) is Assumed else waiting.pop(record.id)
+            pipeline.learn(record.id, event, record.label, record.time_ms)
         else:
-            entry = Entry(Stage.WAITING, vector=encode(record.features))
-            predictor.ask(record.id, entry, record.time_ms)
+            event = pipeline.predict(record.id, record.features, record.time_ms)
             if type(record) is Event:
-                waiting[record.id] = entry
+                waiting[record.id] = event

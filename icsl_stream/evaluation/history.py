@@ -9,7 +9,6 @@ from msgspec.json import encode
 from icsl_stream.errors import BadRecordError, IcslError
 from icsl_stream.evaluation.export_file import is_export, read_export
 from icsl_stream.evaluation.files.sample_file import SampleFile
-from icsl_stream.messages.columns import Columns
 from icsl_stream.messages.commands import PastRow, checked_row
 from icsl_stream.messages.labels import Classes, LabelValue
 from icsl_stream.messages.parsing import MAX_RECORD_BYTES
@@ -41,8 +40,8 @@ class History:
             else:
                 yield row
 
-    def check(self, rows: Iterable[PastRow], classes: Classes, columns: Columns) -> int:
-        """Refuse what a stream with these classes and columns would. Returns the count."""
+    def check(self, rows: Iterable[PastRow], classes: Classes) -> int:
+        """Refuse what a stream with these classes would. Returns the count."""
         count = 0
         try:
             for chunk in in_chunks(rows):
@@ -50,7 +49,6 @@ class History:
                 for row in map(checked_row, chunk):
                     classes.admit([row.label])
                     classes.number(row.label)
-                    columns.discover(row.features)
         except BadRecordError as error:
             raise IcslError(f"{self._table.path}: {error}") from None
         if not count:

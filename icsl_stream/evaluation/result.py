@@ -14,12 +14,27 @@ class Result:
     events: int = 0
     predictions: int = 0
     fallbacks: int = 0
+    warming_up: int = 0  # predictions with that status
+    scored: int = 0
+    score_from: int | None = None
     accuracy: float | None = None
     events_per_cpu_second: float = 0.0
     alerts: list[Alert] = field(default_factory=list)
 
     def summary(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
+
+    def scored_in_words(self) -> str:
+        """Which rows the scores cover."""
+        if self.score_from is not None:
+            return f"{self.scored:,} labelled rows, from row {self.score_from:,} on"
+        return f"{self.scored:,} labelled rows, without {self.warming_up:,} that were warming up"
+
+    def unscored_in_words(self) -> str:
+        """Why there are no scores."""
+        if self.score_from is not None:
+            return f"there is no labelled row from row {self.score_from:,} on"
+        return f"no labelled row came after the {self.warming_up:,} that were warming up"
 
     def alerts_in_words(self) -> str:
         """Such as "3 (2 error_rise, 1 new_class), 2 of them resolved"."""

@@ -1,6 +1,7 @@
 """What the learner asks of a context strategy."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 
@@ -19,6 +20,7 @@ class Memory(ABC):
     def __init__(self, short_size: int, long_size: int) -> None:
         self._short_size, self._long_size = short_size, long_size
         self.rows = Rows.of([])
+        self.on_leaving: Callable[[Rows], None] | None = None  # is given a copy of those that go
         self._index, self._born, self._y = (Growing(np.empty(0, np.int64)) for _ in range(3))
         self._x = Growing(np.empty((0, 0)))
 
@@ -43,8 +45,11 @@ class Memory(ABC):
         )
         return self._make_room()
 
-    def relabel(self, index: int, label: int) -> None:
-        self.rows.y[self.rows.index == index] = label
+    def relabel(self, index: int, label: int) -> bool:
+        """Returns whether the row is here."""
+        is_it = self.rows.index == index
+        self.rows.y[is_it] = label
+        return bool(is_it.any())
 
     def forget(self, indexes: list[int]) -> None:
         self._remove(np.flatnonzero(np.isin(self.rows.index, indexes)).tolist())
@@ -68,6 +73,8 @@ class Memory(ABC):
     def _remove(self, places: list[int]) -> list[int]:
         indexes = self.rows.index[places].tolist()
         if places:
+            if self.on_leaving:
+                self.on_leaving(self.rows[np.array(places)])
             fields = self._index, self._born, self._y, self._x
             for field in fields:
                 field.remove(places)

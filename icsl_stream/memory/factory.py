@@ -1,5 +1,7 @@
 """Makes the memory that a stream's settings name."""
 
+from typing import NamedTuple
+
 from icsl_stream.memory.base import Memory
 from icsl_stream.memory.dual import DualMemory
 from icsl_stream.memory.prototypes import PrototypeMemory
@@ -9,7 +11,37 @@ from icsl_stream.memory.space import Space
 from icsl_stream.memory.uncertainty import UncertaintyMemory
 from icsl_stream.memory.window import WindowMemory
 from icsl_stream.messages.columns import Columns
-from icsl_stream.settings.stream import MemoryName
+from icsl_stream.settings.stream import MemoryName, StreamSettings
+
+# The short-term and long-term sizes in Lourenço et al., "In-context Learning of Evolving Data
+# Streams with Tabular Foundational Models".
+PAPER_ROWS = (750, 250)
+
+
+class Strategy(NamedTuple):
+    """A way to choose the rows of a memory, and its sizes."""
+
+    name: MemoryName
+    short_term_rows: int
+    long_term_rows: int
+
+    @classmethod
+    def of(cls, settings: StreamSettings, short_term_rows: int, long_term_rows: int) -> "Strategy":
+        """The sizes that are given are the model's, which count where the settings have none."""
+        if settings.memory == "paper":
+            return cls("paper", *PAPER_ROWS)
+        short, long = settings.short_term_rows, settings.long_term_rows
+        return cls(
+            settings.memory, short or short_term_rows, long_term_rows if long is None else long
+        )
+
+    @property
+    def selected_rows(self) -> int:
+        """How many old rows it selects. A window selects none: its rows leave by age alone."""
+        return 0 if self.name in ("window", "shrinking") else self.long_term_rows
+
+    def __str__(self) -> str:
+        return " ".join(map(str, self))
 
 
 def make_memory(name: MemoryName, short_size: int, long_size: int, columns: Columns) -> Memory:

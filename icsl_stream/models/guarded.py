@@ -58,6 +58,25 @@ class Guarded:
         except Exception as error:
             self._replace(error)
 
+    def track_record(self) -> bytes:
+        try:
+            return self._model.track_record()
+        except Exception as error:
+            self._replace(error)
+            return b""
+
+    def amend(self, old_label: int, new_label: int) -> None:
+        try:
+            self._model.amend(old_label, new_label)
+        except Exception as error:
+            self._replace(error)
+
+    def restart(self, track_record: bytes, classes: list[int], has_same_columns: bool) -> None:
+        try:
+            self._model.restart(track_record, classes, has_same_columns)
+        except Exception as error:
+            self._replace(error)
+
     def state(self) -> bytes:
         try:
             return self._model.state()

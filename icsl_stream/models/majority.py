@@ -31,6 +31,15 @@ class MajorityModel:
     def forget(self) -> None:
         """It holds no rows."""
 
+    def track_record(self) -> bytes:
+        return b""
+
+    def amend(self, old_label: int, new_label: int) -> None:
+        """It has no track record."""
+
+    def restart(self, track_record: bytes, classes: list[int], has_same_columns: bool) -> None:
+        """It has no fits."""
+
     def state(self) -> bytes:
         return b""
 

@@ -8,6 +8,8 @@ import numpy as np
 
 from icsl_stream.memory.rows import Row, Rows
 
+MAX_QUERIES = 384  # that the engine asks a model at once
+
 
 @dataclass(frozen=True, eq=False)
 class Context:
@@ -19,6 +21,12 @@ class Context:
     class_names: list[str]
     class_totals: np.ndarray  # per class, over the stream's whole life
     revision: int  # labels and corrections so far
+    removed_rows: int = 0  # forgotten or replaced, and so not in the totals
+
+    @property
+    def labels_seen(self) -> int:
+        """The index of the first fresh row."""
+        return int(self.class_totals.sum()) + self.removed_rows
 
     def newest(self, count: int) -> Rows:
         """Up to `count` short-term rows, which unlike the long-term ones are a fair sample."""
@@ -57,7 +65,7 @@ class Model(Protocol):
         """How many labels may come before the next refresh."""
 
     def refresh(self, context: Context, learned: Sequence[Row]) -> None:
-        """The rows `learned` have entered the context. Nothing else changes `state`."""
+        """The rows `learned` have entered the context."""
 
     def predict(self, context: Context, fresh: Sequence[Row], queries: Queries) -> Answers:
         """`fresh` holds the rows learned since the refresh; for one context it only grows."""
@@ -65,6 +73,16 @@ class Model(Protocol):
     def forget(self) -> None:
         """Rows are to be erased: drop every copy of rows, here and in any model worker. A refresh
         follows, unless no row is left."""
+
+    def track_record(self) -> bytes:
+        """The part of `state` that sums up how its past predictions fared. It holds no rows."""
+
+    def amend(self, old_label: int, new_label: int) -> None:
+        """A label that the track record has counted was corrected."""
+
+    def restart(self, track_record: bytes, classes: list[int], has_same_columns: bool) -> None:
+        """Drop all fits, and go on from this track record, or if it is empty from none. `classes`
+        are the numbers that the present classes had in it. A refresh follows, as for `forget`."""
 
     def state(self) -> bytes: ...
 

@@ -4,23 +4,21 @@ from typing import Any
 
 from msgspec import Struct, field, structs
 
-WARM_UP = 100
+WARM_UP = 100  # a prediction is `warming_up` until the stream has learned so many labels
 
 
 class Accuracy(Struct, array_like=True):
-    """Prequential accuracy from the 101st event on. A null prediction is wrong."""
+    """Prequential accuracy of the predictions that were not `warming_up`."""
 
     scored: int = 0
     correct: int = 0
 
-    def add(self, position: int, right: bool, weight: int = 1) -> None:
-        """Score the event that had `position` events before it. Weight -1 takes that back."""
-        if position >= WARM_UP:
-            self.scored += weight
-            self.correct += weight * right
+    def add(self, right: bool, weight: int = 1) -> None:
+        """Weight -1 takes a prediction back."""
+        self.scored += weight
+        self.correct += weight * right
 
     def extend(self, rights: list[bool]) -> None:
-        """For events that are past the warm-up."""
         self.scored += len(rights)
         self.correct += sum(rights)
 
@@ -44,6 +42,9 @@ class Counts(Struct, array_like=True):
     assumed_labels: int = 0
     imported: int = 0
     forgotten: int = 0
+    warming_up: int = 0
+    replaced: int = 0
+    dropped_features: int = 0
 
     def summary(self) -> dict[str, Any]:
         return structs.asdict(self) | {"accuracy": self.accuracy.value}

@@ -12,9 +12,12 @@ class Curve:
 
     def __init__(self) -> None:
         self.width = FIRST_WIDTH
+        self.first_row: int | None = None  # that was scored
         self._counts = np.zeros((MAX_POINTS, 2), np.int64)  # wrong, right
 
     def add(self, rows: NDArray[np.intp], right: NDArray[np.bool_]) -> None:
+        if self.first_row is None:
+            self.first_row = int(rows[0])
         while rows[-1] >= self.width * MAX_POINTS:
             merged = self._counts.reshape(-1, 2, 2).sum(1)
             self._counts = np.concatenate([merged, np.zeros_like(merged)])

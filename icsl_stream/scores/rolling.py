@@ -19,6 +19,7 @@ class Scored(Protocol):
     position: int
     predicted: int
     confidence: float
+    is_scored: bool
     last_label: int
     row: int
     label: int
@@ -58,9 +59,15 @@ class Rolling(Struct, array_like=True, gc=False):
     def name_classes(self, names: list[str]) -> None:
         self.classes += [Class(name, Window(), Window()) for name in names[len(self.classes) :]]
 
+    def keep_classes(self, kept: list[int]) -> None:
+        self.classes = [self.classes[label] for label in kept]
+        self.label_mix.keep_outcomes(kept)
+        self.predicted_mix.keep_outcomes([0, *(label + 1 for label in kept)])
+
     def add_predictions(self, events: Sequence[Scored]) -> None:
         self.predicted_mix.extend([e.position for e in events], [e.predicted + 1 for e in events])
-        blocks, left = self.confidence, [int(e.confidence * MILLION) for e in events]
+        blocks = self.confidence
+        left = [int(e.confidence * MILLION) for e in events if e.is_scored]
         while left:
             if not blocks or blocks[-1][0] == Latest.BLOCK:
                 blocks.append([0, 0])
@@ -69,11 +76,15 @@ class Rolling(Struct, array_like=True, gc=False):
             part, left = left[: Latest.BLOCK - count], left[Latest.BLOCK - count :]
             blocks[-1] = [count + len(part), total + sum(part)]
 
+    def add_to_mix(self, events: Sequence[Scored]) -> None:
+        """Count the labels of events, scored or not."""
+        self.label_mix.extend([e.row for e in events], [e.label for e in events])
+
     def add_labels(self, events: Sequence[Scored]) -> None:
+        """Score events by their labels."""
         rows = [e.row for e in events]
         outcomes = [(e.label == e.predicted) + 2 * (e.label == e.last_label) for e in events]
         self.outcomes.extend(rows, outcomes)
-        self.label_mix.extend(rows, [e.label for e in events])
         by_label, by_prediction = defaultdict(list), defaultdict(list)
         for event in events:
             by_label[event.label].append(event)
@@ -86,8 +97,10 @@ class Rolling(Struct, array_like=True, gc=False):
     def amend(self, event: Scored, label: int, weight: int) -> None:
         """Give an event a label, or with weight -1 take that back."""
         row, right = event.row, label == event.predicted
-        self.outcomes.amend(row, right + 2 * (label == event.last_label), weight)
         self.label_mix.amend(row, label, weight)
+        if not event.is_scored:
+            return
+        self.outcomes.amend(row, right + 2 * (label == event.last_label), weight)
         self.classes[label].labelled.amend(row, right, weight)
         if event.predicted >= 0:
             self.classes[event.predicted].predicted.amend(row, right, weight)
@@ -124,8 +137,8 @@ class Rolling(Struct, array_like=True, gc=False):
         summaries = {}
         for number, own in enumerate(self.classes):
             (missed, found), (wrong, right) = own.labelled.counts(2), own.predicted.counts(2)
-            if not (missed or found or wrong or right or predictions[number]):
-                continue  # only imported, or corrected away
+            if not (missed or found or wrong or right or labels[number] or predictions[number]):
+                continue  # only imported
             summaries[own.name] = {
                 "recall": _share(found, missed + found),
                 "labels": missed + found,

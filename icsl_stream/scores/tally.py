@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from icsl_stream.scores.counts import WARM_UP
 from icsl_stream.scores.curve import Curve
 from icsl_stream.scores.ranking import SMALLEST, Ranking
 
@@ -21,15 +20,16 @@ class Tally:
         self.loss = 0.0
         self.curve = Curve()
         self.rankings = Ranking(), Ranking()
-        self._rows = 0
+        self.rows = 0
 
     def add(
         self, truth: Codes, predicted: Codes, probability_of: ProbabilityOf, ranked: list[int]
     ) -> None:
-        """The next rows of the stream. `ranked` are the classes that `rankings` follow."""
-        rows = np.arange(self._rows, self._rows + len(truth))
-        self._rows += len(truth)
-        scored = (rows >= WARM_UP) & (truth > 0)
+        """The next rows of the stream; those without a truth are not scored. `ranked` are the
+        classes that `rankings` follow."""
+        rows = np.arange(self.rows, self.rows + len(truth))
+        self.rows += len(truth)
+        scored = truth > 0
         if not scored.any():
             return
         likelihood, confidence = probability_of(truth)[scored], probability_of(predicted)[scored]

@@ -66,6 +66,13 @@ class Window(Struct, array_like=True, gc=False):
         elif place >= self.since:
             next(block for block in self.blocks if place < block.until).add(outcome, weight)
 
+    def keep_outcomes(self, kept: list[int]) -> None:
+        """Drop the counts of all other outcomes, and number these from 0."""
+        for block in self.blocks:
+            block.counts = [
+                block.counts[outcome] for outcome in kept if outcome < len(block.counts)
+            ]
+
     def counts(self, outcomes: int = 0) -> list[int]:
         """By outcome, for at least so many."""
         rows = [block.counts for block in self.blocks]

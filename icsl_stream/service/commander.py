@@ -13,7 +13,6 @@ from msgspec import convert
 from msgspec.json import encode
 
 from icsl_stream.errors import IcslError
-from icsl_stream.messages.columns import Columns
 from icsl_stream.messages.commands import Action, Answer, Command, PastRow
 from icsl_stream.messages.labels import Classes
 from icsl_stream.service.cluster import REQUEST_TIMEOUT_S, Cluster
@@ -59,16 +58,13 @@ class Commander:
                 yield self._await(sent.popleft())
         yield from map(self._await, sent)
 
-    def classes_and_columns(self) -> tuple[Classes, Columns]:
-        """The stream's, with its limits, to check rows against before any is sent."""
+    def classes(self) -> Classes:
+        """The stream's, with its limit, to check rows against before any is sent."""
         try:
             found = self.ask("show")
         except RefusedError:  # the stream is yet to start
-            return Classes([], self._own.max_classes), Columns([], self._own.max_features)
-        known = [(name, False) for name in found["numbers"]]
-        known += [(name, True) for name in found["categories"]]
-        classes = Classes(list(found["classes"]), found["max_classes"])
-        return classes, Columns(known, found["max_features"])
+            return Classes([], self._own.max_classes)
+        return Classes(list(found["classes"]), found["max_classes"])
 
     def export(self) -> Iterator[PastRow]:
         """Oldest first. Rows that are learned after the first page are left out."""

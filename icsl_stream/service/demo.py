@@ -14,7 +14,7 @@ from icsl_stream.evaluation.result import Result
 from icsl_stream.evaluation.samples import Sample, schedule
 from icsl_stream.messages.alerts import Alert
 from icsl_stream.messages.inputs import Event
-from icsl_stream.messages.labels import class_name
+from icsl_stream.messages.labels import class_key
 from icsl_stream.scores.counts import Accuracy
 from icsl_stream.service.embedded import embedded_deployment
 from icsl_stream.service.reader import Reader
@@ -62,9 +62,12 @@ class _Tally:
 
     def _score(self, prediction: dict[str, Any]) -> None:
         row, predicted = int(prediction["id"]), prediction["label"]
-        if (truth := self._truth.pop(row)) is not None:
-            right = predicted is not None and class_name(predicted) == class_name(truth)
-            self._accuracy.add(row, right)
+        truth = self._truth.pop(row)
+        if prediction["status"] == "warming_up":
+            self.result.warming_up += 1
+        elif truth is not None:
+            self._accuracy.add(class_key(predicted) == class_key(truth))
+        self.result.scored = self._accuracy.scored
         self.result.predictions += 1
         self.result.fallbacks += prediction["status"] == "fallback"
         self.result.accuracy = self._accuracy.value

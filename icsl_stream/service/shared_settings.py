@@ -14,7 +14,7 @@ import orjson
 from msgspec import Struct
 from pydantic import BaseModel, TypeAdapter
 
-from icsl_stream.engine.learner import _memory_sizes
+from icsl_stream.memory.factory import Strategy
 from icsl_stream.memory.retrieval import POOL_FACTOR
 from icsl_stream.models.factory import model_factory
 from icsl_stream.models.large.backend import Backend
@@ -110,7 +110,7 @@ def _defaults() -> Values:
 def _values_of(settings: StreamSettings) -> Values:
     # The model is only asked for its sizes, so its network needs no backend.
     model = model_factory(lambda _: cast(Backend, None))("", settings)
-    short, long = _memory_sizes(settings, model)
+    _, short, long = Strategy.of(settings, model.short_term_rows, model.long_term_rows)
     if settings.memory == "retrieval":
         long *= POOL_FACTOR
     return _flattened(settings, _NOT_SHARED) | {_ROWS: short + long, _LONG_TERM_ROWS: long}

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icsl_stream.engine.ledger import Entry, Stage
-from icsl_stream.engine.predictor import Predictor
+from icsl_stream.engine.pipeline import StreamPipeline
 from icsl_stream.engine.store import Draft, MemoryStore
 from icsl_stream.models.builtin.gate import Evidence, ridge_blend
 from icsl_stream.models.builtin.model import BuiltinModel
@@ -29,23 +28,22 @@ def rehearse(stream: SyntheticStream) -> list[Lesson]:
         return ridge_blend(evidence)
 
     settings = checked_settings({"memory": "dual"})  # the shipped gate's, whatever the default
-    predictor = Predictor(Draft(MemoryStore()), "", settings, BuiltinModel(watch))
-    labels, entries = stream.y.astype(str).tolist(), []
+    pipeline = StreamPipeline(Draft(MemoryStore()), "", settings, BuiltinModel(watch))
+    labels, events = stream.y.astype(str).tolist(), []
     arrivals = np.argsort(stream.label_after, kind="stable")
     due = np.split(
         arrivals, np.searchsorted(stream.label_after[arrivals], range(1, len(labels) + 1))
     )
     for row, features in enumerate(stream.features()):
-        entries.append(Entry(Stage.WAITING, vector=predictor.learner.columns.discover(features)))
-        predictor.ask(row, entries[row])
+        events.append(pipeline.predict(row, features))
         for labelled in due[row].tolist():
-            predictor.learn(labelled, entries[labelled], labels[labelled])
-    predictor.take_predictions()
+            pipeline.learn(labelled, events[labelled], labels[labelled])
+    pipeline.take_predictions()
 
-    numbers = {name: number for number, name in enumerate(predictor.learner.classes.names)}
+    numbers = {name: number for number, name in enumerate(pipeline.classes.names)}
     truths, lessons = np.array([numbers.get(label, -1) for label in labels]), []
     for evidence in reversed(shown):  # the first events, before any label, had no evidence
-        events, classes = evidence.blend.shape
-        truths, truth = truths[:-events], truths[-events:]
+        count, classes = evidence.blend.shape
+        truths, truth = truths[:-count], truths[-count:]
         lessons.append(Lesson(evidence, np.where(truth < classes, truth, -1)))
     return lessons[::-1]

@@ -82,3 +82,9 @@ def test_help_imports_nothing_slow():
 
 def test_the_default_stream_is_the_one_that_messages_have():
     assert options.DEFAULT_STREAM == DEFAULT_STREAM
+
+
+def test_the_scores_say_which_rows_they_cover(rows):
+    assert "150 labelled rows, without 150 that" in icsl("evaluate", rows, "--delay", 50).stdout
+    result = json.loads(icsl("evaluate", rows, "--delay", 50, "--score-from", 20, "--json").stdout)
+    assert (result["warming_up"], result["scored"], result["score_from"]) == (150, 280, 20)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from icsl_stream.engine import engine, keeper
+from icsl_stream.engine import engine, memory_commands
 from icsl_stream.messages.inputs import Tick
 from icsl_stream.settings.stream import MemoryName
 from tests.support.driver import (
@@ -60,15 +60,12 @@ def test_an_import_skips_known_ids_and_its_rows_can_be_corrected():
     assert (driver.counts().early_labels, driver.counts().accuracy.scored) == (0, 0)
 
 
-@pytest.mark.parametrize(
-    ("limit", "cause"), [({"max_classes": 2}, "max_classes"), ({"max_features": 3}, "max_features")]
-)
-def test_an_import_past_a_limit_changes_nothing(limit, cause):
-    driver = Driver(**limit)
+def test_an_import_past_the_class_limit_changes_nothing():
+    driver = Driver(max_classes=2)
     driver.run(*prequential(ROWS[:20], LABELS[:20]))
     before = driver.ask("show")
     driver.run(history([ROWS[20], SECRET], ["up", "third"], first=20))
-    assert cause in driver.replies[-1]["error"]
+    assert "max_classes" in driver.replies[-1]["error"]
     assert driver.ask("show") == before
 
 
@@ -80,7 +77,7 @@ def test_an_export_gives_the_rows_as_they_were_sent_page_by_page(monkeypatch):
     note = {"note": exported(driver)[0][2]["note"]}
     assert note["note"].startswith("#")
     assert exported(driver) == [(n, n % 2, row | note) for n, row in enumerate(rows)]
-    monkeypatch.setattr(keeper, "PAGE_BYTES", 300)
+    monkeypatch.setattr(memory_commands, "PAGE_BYTES", 300)
     page = driver.ask("export", start=100)
     assert (page["rows"][0][0], page["end"]) == (100, 150)
     assert len(page["rows"]) < 10
@@ -130,7 +127,7 @@ def test_after_a_reset_of_many_steps_a_stream_is_as_new_and_others_are_untouched
     driver.run(event("person-17", SECRET), *prequential(ROWS[:200], LABELS[200:400]))
     driver.run(*prequential(ROWS[:30], LABELS[:30], stream="other"))
     driver.predictions.clear()
-    driver.run(command("reset"), *again)
+    driver.step(command("reset"), *again)
     assert driver.engine.held_up
     driver.restart()
     driver.settle()
@@ -163,7 +160,7 @@ def test_commands_give_the_same_answers_however_records_are_batched(data):
     whole.settle()
     while records:
         size = data.draw(st.integers(1, 60))
-        cut.run(*records[:size])
+        cut.step(*records[:size])
         records = records[size:]
         if data.draw(st.booleans()):
             cut.restart(**SMALL)

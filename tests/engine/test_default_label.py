@@ -65,6 +65,13 @@ def test_a_jump_past_the_label_wait_loses_no_label():
     assert (driver.counts().labels_seen, driver.counts().expired_events) == (2, 0)
 
 
+def test_an_event_that_comes_long_after_its_label_is_still_learned():
+    driver = Driver(label_wait="2s", **CARDS)
+    driver.run(label(1, "fraud", at=1), event(1, {"a": 1}, at=1900), Tick(2500))
+    driver.run(Tick(3000))
+    assert driver.ask("show")["classes"] == {"genuine": 0, "fraud": 1}
+
+
 def test_the_setting_covers_waiting_events_and_gives_up_held_labels_when_it_goes():
     driver = Driver()
     driver.run(event(1, {"a": 1}, at=1), event(2, {"a": 2}, at=900), event(3, {"a": 3}, at=901))
@@ -89,7 +96,7 @@ def test_steps_ticks_and_restarts_change_no_answer(data):
         while records:
             size = data.draw(st.integers(1, 80))
             batch, records = records[:size], records[size:]
-            driver.run(*batch, *[Tick(r["at"]) for r in records[: data.draw(st.integers(0, 1))]])
+            driver.step(*batch, *[Tick(r["at"]) for r in records[: data.draw(st.integers(0, 1))]])
             if data.draw(st.booleans()):
                 driver.restart(**own)
         driver.settle()

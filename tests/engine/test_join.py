@@ -83,12 +83,22 @@ def test_corrections_replace_labels_in_memory_and_in_the_score():
 
 
 def test_the_score_is_that_of_the_published_prediction():
-    """These are predicted from one label. By the time theirs come, the model would do well."""
+    """These are predicted from one class. When their labels come, the model would do well."""
     rows, labels = threshold_task(400)
     driver = Driver()
-    driver.run(*prequential(rows[:1], labels[:1]), *map(event, range(1, 400), rows[1:]))
-    driver.run(*map(label, range(1, 400), labels[1:]))
-    assert driver.counts().accuracy.value == labels[100:].count(labels[0]) / 300
+    driver.run(*prequential(rows[:100], ["up"] * 100), *map(event, range(100, 400), rows[100:]))
+    driver.run(*map(label, range(100, 400), labels[100:]))
+    assert driver.counts().accuracy.value == labels[100:].count("up") / 300
+
+
+def test_predictions_that_were_warming_up_are_counted_and_not_scored():
+    rows, labels = threshold_task(600)
+    driver = Driver()
+    driver.run(*map(event, range(400), rows), *map(label, range(400), labels))
+    assert (driver.counts().warming_up, driver.counts().accuracy.value) == (400, None)
+    driver.run(*prequential(rows[400:], labels[400:], first=400), label(0, "odd"))
+    assert (driver.counts().warming_up, driver.counts().accuracy.scored) == (400, 200)
+    assert driver.counts().accuracy.value > 0.95
 
 
 def test_labels_of_several_types_are_one_class_that_keeps_its_first_type():
@@ -172,24 +182,15 @@ def test_labels_past_the_class_limit_are_refused_and_their_events_keep_waiting()
     assert (driver.counts().labels_seen, driver.counts().pending) == (4, 1)
 
 
-def test_features_and_streams_past_their_limits_are_refused():
-    driver = Driver(max_features=2, max_streams=1)
-    records = event(1, {"a": 1, "b": 1, "c": 1}), event(2, {"d": 1}), event(3, X, stream="more")
-    assert [prediction.id for prediction in driver.run(*records)] == [2]
-    reasons = " ".join(letter.reason for letter in driver.dead_letters)
-    assert "max_features" in reasons
-    assert "max_streams" in reasons
-
-
 def test_stored_state_stops_growing():
     driver, sizes = Driver(memory="paper", refresh=100, label_wait="100ms"), []
-    for part in range(4):
+    for part in range(5):
         rows, labels = threshold_task(1500, seed=part)
         rows = [row | {"token": f"{part}-{at}x"} for at, row in enumerate(rows)]
         records = prequential(rows, labels, first=10_000 + 1500 * part)
         driver.run(*(record | {"at": record["id"]} for record in records))
         sizes.append(sum(map(len, driver.store.entries.values())))
-    assert sizes[3] < 1.02 * sizes[1]
+    assert sizes[4] < 1.04 * sizes[2]  # the checkpoints of the track record are still filling up
 
 
 def test_a_change_of_concept_raises_an_alert_and_a_steady_stream_none():

@@ -2,13 +2,12 @@ import sys
 from datetime import date
 from decimal import Decimal
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from river import checks, datasets, evaluate, metrics, preprocessing
+from river import checks, datasets, evaluate, feature_extraction, metrics, preprocessing
 
 from icsl_stream import StreamClassifier
 from icsl_stream.errors import IcslError
@@ -167,13 +166,13 @@ def test_a_damaged_or_foreign_file_is_refused(tmp_path, monkeypatch):
     path = tmp_path / "model"
     trained().save(path)
     good = path.read_bytes()
-    monkeypatch.setattr(saved, "FORMAT_VERSION", 2)
+    monkeypatch.setattr(saved, "FORMAT_VERSION", 99)
     newer = saved.to_bytes({}, {}, [])
     monkeypatch.undo()
     for data, cause in [
         (good[:-1], "damaged"),
         (b"\x80\x04N.", "not a saved"),
-        (newer, "version 2"),
+        (newer, "version 99"),
     ]:
         path.write_bytes(data)
         with pytest.raises(IcslError, match=cause):
@@ -182,12 +181,22 @@ def test_a_damaged_or_foreign_file_is_refused(tmp_path, monkeypatch):
         StreamClassifier.load(tmp_path / "absent")
 
 
-@pytest.mark.parametrize("name", ["version-1.icsl"])
-def test_each_saved_format_opens(name):
-    """150 rows of `threshold_task`, and one waiting prediction. Never regenerate these files."""
-    model = StreamClassifier.load(Path(__file__).parent / "formats" / name)
-    model.learn_one({"a": 3.0}, "up")
-    assert [model.predict_one({"a": a, "b": 0, "c": 0}) for a in (-1, 1)] == ["down", "up"]
+def test_word_counts_past_the_feature_limit_are_learned_with_one_warning(caplog):
+    model = feature_extraction.BagOfWords(ngram_range=(1, 2)) | StreamClassifier(max_features=50)
+    for number in range(300):
+        text = f"order{number} {'refund' if number % 2 else 'thanks'}"
+        model.predict_one(text)
+        model.learn_one(text, number % 2)
+    assert [model.predict_one(f"another {word}") for word in ("thanks", "refund")] == [0, 1]
+    assert ["cap of 50 features" in record.message for record in caplog.records] == [True]
+
+
+def test_a_label_that_means_unknown_is_as_a_missing_one():
+    model = StreamClassifier()
+    model.learn_many(pd.DataFrame({"x": [1, 2, 3]}), ["Fraud", "n/a", "FRAUD"])
+    with pytest.raises(ValueError, match="unknown"):
+        model.learn_one({"x": 4}, "N/A")
+    assert model.predict_proba_one({"x": 1}) == {"Fraud": 1}
 
 
 def test_the_state_stays_small_whatever_is_asked_or_learned(tmp_path):

@@ -22,12 +22,27 @@ def test_the_builtin_model_is_accurate_and_calibrated_on_real_streams(name, targ
     assert result.ece < 0.02
 
 
-def test_accuracy_starts_at_row_101_and_counts_a_null_as_wrong():
-    samples = [Sample({"x": 1}, "a")] * 200
-    assert backtest(samples, Settings(), "s").accuracy == 1
-    # Row 150 is the first to have seen a label.
-    assert backtest(samples, Settings(), "s", delay=149).accuracy == 0.5
+def test_rows_that_are_warming_up_are_counted_and_in_no_score():
+    samples = [Sample({"x": 1}, "a")] * 400
+    result = backtest(samples, Settings(), "s", delay=149)
+    assert (result.warming_up, result.scored) == (249, 151)
+    for scores in result, *result.baselines.values():
+        assert (scores.accuracy, scores.log_loss) == (1, 0)
     assert backtest(samples[:100], Settings(), "s").accuracy is None
+
+
+@pytest.mark.parametrize(("first", "accuracy"), [(0, 0.25), (100, 0.5), (150, 1), (200, None)])
+def test_score_from_scores_every_later_row_and_counts_a_null_as_wrong(first, accuracy):
+    """Row 150 is the first to have seen a label."""
+    result = backtest([Sample({"x": 1}, "a")] * 200, Settings(), "s", 149, score_from=first)
+    assert result.accuracy == result.baselines["majority"].accuracy == accuracy
+    assert result.scored == 200 - first
+
+
+def test_the_positive_class_may_be_named_in_another_spelling():
+    samples = [Sample({"x": 1}, label) for label in ("ok", "ok", "Fraud", "other") * 50]
+    positive = backtest(samples, Settings(), "s", positive="fraud").positive
+    assert (positive.label, positive.true_rate) == ("Fraud", 0.25)
 
 
 def test_rows_without_labels_are_predicted_but_not_scored():
@@ -49,7 +64,7 @@ def test_the_last_label_baseline_agrees_with_the_published_one(delay):
     path = real_stream("ozone")
     with path.with_name("baselines.csv").open() as file:
         published = {tuple(row[:4]): row[4] for row in csv.reader(file)}
-    result = backtest(SampleFile(path), Settings(), "s", delay)
+    result = backtest(SampleFile(path), Settings(), "s", delay, score_from=100)
     expected = float(published["ozone", "2534", "nochange", str(delay)])
     assert result.baselines["last_label"].accuracy == pytest.approx(expected, abs=5e-5)
 
@@ -67,9 +82,9 @@ def test_missing_labels_are_scored_but_never_learned():
     runs = [predictions_of(samples, 3, missing_labels=0.3, seed=seed) for seed in (0, 0, 1)]
     (result, first), (_, again), (_, other) = runs
     assert first == again != other
-    assert result.scorer.tally.scored == 500
+    assert result.scored == 600 - result.warming_up
     assert first[-1].labels_seen == pytest.approx(0.7 * 600, abs=35)
-    blind = backtest(samples, Settings(), "s", missing_labels=1)
+    blind = backtest(samples, Settings(), "s", missing_labels=1, score_from=100)
     assert [scores.accuracy for scores in (blind, *blind.baselines.values())] == [0, 0, 0]
 
 

@@ -12,7 +12,7 @@ from tests.support.driver import Driver, prequential, threshold_task
 
 
 def columns(*is_text):
-    return Columns([(str(at), each) for at, each in enumerate(is_text)], limit=10_000)
+    return Columns([(str(at), each) for at, each in enumerate(is_text)])
 
 
 def filled(name, x, y, short=10, long=40):

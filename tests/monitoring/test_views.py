@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from icsl_stream.cli.status_tables import print_status
-from icsl_stream.engine.ledger import Entry, Stage
+from icsl_stream.engine.event_state import EventState
 from icsl_stream.messages.binary import pack
 from icsl_stream.scores.counts import Counts
 from icsl_stream.scores.history import History, Point
@@ -33,7 +33,7 @@ NOW_MS, HOUR_MS = int(1000 * time.time()), 3_600_000
 def score(events=1, classes=2):
     rolling = Rolling(first_event_ms=NOW_MS - 9 * HOUR_MS, last_event_ms=NOW_MS)
     rolling.name_classes(list(map(str, range(classes))))
-    learned = partial(Entry, Stage.LEARNED, predicted=0, last_label=0)
+    learned = partial(EventState, is_scored=True, predicted=0, last_label=0)
     rolling.add_labels([learned(row=number, label=number) for number in range(classes)])
     return Counts(events=events, pending=events).summary() | rolling.summary()
 

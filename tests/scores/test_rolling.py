@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from icsl_stream.engine.ledger import Entry, Stage
+from icsl_stream.engine.event_state import EventState
 from icsl_stream.engine.scoreboard import stored_scores
 from icsl_stream.engine.store import Section
 from icsl_stream.errors import StoredFormatError
@@ -59,7 +59,7 @@ def test_rolling_scores_equal_scikit_learns_over_their_stated_windows():
     recalls = [own["recall"] for own in scores["classes"].values()]
     assert scores["balanced_accuracy"] == pytest.approx(np.mean(recalls), abs=2e-6)
     assert [point.wrong for point in points(driver)] == [
-        sum(t != p for t, p in pairs[start : start + 100]) for start in range(0, 1400, 100)
+        sum(t != p for t, p in pairs[start : start + 100]) for start in range(100, 1400, 100)
     ]
     whole = driver.counts().summary() | stored_scores(driver.store, "default")[0].summary()
     schema = json.loads((ROOT / "topics/schemas/score.json").read_text())
@@ -83,11 +83,12 @@ def test_the_estimate_is_near_the_accuracy_that_outstanding_labels_will_show(noi
 def test_a_fall_in_the_recall_of_a_rare_class_shows_although_accuracy_hardly_moves():
     scores = Rolling()
     scores.name_classes(["genuine", "fraud", "typo"])
-    scores.add_labels([Entry(Stage.LEARNED, row=0, label=2, predicted=0)])
-    entries = [Entry(Stage.LEARNED, row=row) for row in range(1, 150_001)]
+    scores.add_labels([EventState(row=0, label=2, predicted=0)])
+    entries = [EventState(row=row) for row in range(1, 150_001)]
     for entry in entries:
         entry.label, entry.last_label = int(entry.row % 500 == 0), 0
         entry.predicted = entry.label * (entry.row <= 100_000)
+    scores.add_to_mix(entries)
     scores.add_labels(entries)
     summary = scores.summary()["rolling"]
     fraud = summary["classes"]["fraud"]
@@ -104,9 +105,9 @@ def test_corrections_move_every_score_and_can_be_taken_back():
     before = rolling(driver), points(driver)
     driver.run(*(label(id, "fraud") for id in (5, 250, 340)))
     scores = rolling(driver)
-    assert scores["accuracy"] == scores["baseline_accuracy"] == pytest.approx(346 / 350, abs=1e-6)
-    assert (scores["classes"]["fraud"]["labels"], scores["balanced_accuracy"]) == (3, 0.5)
-    assert [(p.wrong, p.baseline_wrong) for p in points(driver)] == [(2, 2), (0, 0), (1, 1)]
+    assert scores["accuracy"] == scores["baseline_accuracy"] == pytest.approx(248 / 250, abs=1e-6)
+    assert (scores["classes"]["fraud"]["labels"], scores["balanced_accuracy"]) == (2, 0.5)
+    assert [(p.wrong, p.baseline_wrong) for p in points(driver)] == [(0, 0), (1, 1)]
     driver.run(*(label(id, "genuine") for id in (5, 250, 340)))
     assert (rolling(driver), points(driver)) == before
 
@@ -161,7 +162,7 @@ def test_a_long_history_stays_small_loses_no_label_and_is_finest_at_its_end():
 
 def test_a_step_writes_only_the_scores_that_it_changed():
     driver = Driver(model="majority")
-    driver.run(*prequential([{"x": 1}] * 150, "a" * 150))
+    driver.run(*prequential([{"x": 1}] * 250, "a" * 250))
 
     def written(*records):
         before = dict(driver.store.entries)
@@ -170,8 +171,8 @@ def test_a_step_writes_only_the_scores_that_it_changed():
         return sum(value is not before[key] for key, value in after)
 
     assert written(event(0, {"x": 1})) == 0  # a duplicate
-    assert written(*prequential([{"x": 1}] * 49, "a" * 49, first=150)) == 1
-    assert written(*prequential([{"x": 1}], "a", first=199)) == 2
+    assert written(*prequential([{"x": 1}] * 49, "a" * 49, first=250)) == 1
+    assert written(*prequential([{"x": 1}], "a", first=299)) == 2
 
 
 def test_a_stream_from_before_rolling_scores_starts_them_and_a_later_format_is_refused():
@@ -192,7 +193,7 @@ def test_imported_rows_are_not_scored_and_a_reset_starts_the_scores_again():
     driver, rows = Driver(model="majority"), [{"x": 1}] * 150
     driver.run(*prequential(rows, "a" * 150), history(rows, "b" * 150, first=150), label(160, "a"))
     driver.run(*prequential(rows, "a" * 150, first=300))
-    assert (rolling(driver)["labels"], driver.counts().labels_seen) == (300, 450)
-    assert [point.labels for point in points(driver)] == [100, 100, 100]
+    assert (rolling(driver)["labels"], driver.counts().labels_seen) == (200, 450)
+    assert [point.labels for point in points(driver)] == [100, 100]
     driver.ask("reset")
     assert stored_scores(driver.store, "default") == (Rolling(), b"")

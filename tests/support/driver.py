@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from icsl_stream.engine.engine import Engine
 from icsl_stream.engine.store import MemoryStore
 from icsl_stream.messages.commands import decode_command
-from icsl_stream.messages.inputs import Source, Tick, decode_event, decode_label
+from icsl_stream.messages.inputs import Arrival, Source, Tick, decode_event, decode_label
 from icsl_stream.models.factory import local_models
 from icsl_stream.settings import Settings
 from tests.support.processes import ROOT
@@ -93,7 +93,13 @@ class Driver:
         self.engine = Engine(self.store, self.settings, self._make_model)
 
     def run(self, *records):
-        """One step. Returns its predictions."""
+        """Work through the records, in one step if that can be. Returns their predictions."""
+        predictions = self.step(*records)
+        while self.engine.held_up:
+            predictions = predictions + self.step()
+        return predictions
+
+    def step(self, *records):
         step = self.engine.step(map(_decode, records))
         self.store.apply(step.changes)
         self.predictions += step.outputs.predictions
@@ -105,7 +111,7 @@ class Driver:
     def settle(self):
         """Finish the jobs that take several steps."""
         while self.engine.is_expiring:
-            self.run()
+            self.step()
 
     def ask(self, action, **more):
         self.run(command(action, **more))
@@ -117,7 +123,7 @@ class Driver:
 
 
 def _decode(record):
-    if isinstance(record, Tick):
+    if isinstance(record, Tick | Arrival):
         return record
     source = Source("input", 0, 0, record.get("at", 0), None, json.dumps(record).encode())
     if "action" in record:

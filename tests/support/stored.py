@@ -5,11 +5,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from icsl_stream.engine.archive import Archive
-from icsl_stream.engine.head import Head
-from icsl_stream.engine.learner import Snapshot
+from icsl_stream.engine.migration import load_head, read_head
 from icsl_stream.engine.store import Draft, Section, Shelf
+from icsl_stream.engine.stream_memory import MEMORY, MemoryState
 from icsl_stream.memory.rows import Row
-from icsl_stream.messages.binary import unpack
 from icsl_stream.messages.columns import GAP
 from icsl_stream.service.cluster import Cluster
 from icsl_stream.service.journal import Journal
@@ -28,13 +27,14 @@ def stored_memories(settings):
 
 
 def memories(store):
-    streams = [unpack(value, Head).stream for _, value in store.scan(Section.HEAD.value)]
+    streams = [read_head(value).stream for _, value in store.scan(Section.HEAD.value)]
     return {stream: _rows(Draft(store), stream) for stream in streams}
 
 
 def _rows(draft, stream):
-    snapshot = Shelf(draft, Section.CONTEXT, stream).get(Snapshot) or Snapshot()
-    old, fresh = Archive(draft, stream, snapshot.labels_seen).load()
+    load_head(draft, stream)  # migrates a stream that no worker has loaded yet
+    state = Shelf(draft, Section.CONTEXT, stream).get(MemoryState, MEMORY) or MemoryState()
+    old, fresh = Archive(draft, stream, state.settled).load()
     numbers = old.index.tolist(), old.born.tolist(), old.y.tolist()
     rows = [*map(Row, *numbers, (x.tobytes() for x in old.x)), *fresh]
     return [Row(row.index, row.born, row.label, _without_last_gaps(row.vector)) for row in rows]

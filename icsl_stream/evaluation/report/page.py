@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from icsl_stream.evaluation.result import Evaluation
-from icsl_stream.scores.counts import WARM_UP
 from icsl_stream.scores.curve import Curve
 from icsl_stream.scores.tally import Tally
 from icsl_stream.templating import templates_of
@@ -39,7 +38,7 @@ def render_report(result: Evaluation, title: str, setup: dict[str, str]) -> str:
 def _points(curve: Curve, rows: int) -> list[tuple[float, float]]:
     """Each window's accuracy, at the middle of its rows."""
     return [
-        ((max(first, WARM_UP) + min(first + curve.width, rows)) / 2, accuracy)
+        ((max(first, curve.first_row or 0) + min(first + curve.width, rows)) / 2, accuracy)
         for first, accuracy in curve.points()
     ]
 

@@ -20,6 +20,7 @@ _QUARTER = np.float32(0.25)  # brings logarithms to about the size of the scores
 class Blend:
     def __init__(self, context: Context, record: Record, delay: float, gate: Gate) -> None:
         self._gate, self._calibrated, self._trails = gate, record.calibration, record.trails()
+        self._usual_figures = record.usual_figures()
         classes = len(context.class_names)
         self._one_hot = np.eye(classes, dtype=np.float32)
         self._weights = record.ridge_weights().astype(np.float32)
@@ -55,7 +56,8 @@ class Blend:
         # A row that is also one of the queries has no note of its own yet.
         learned = (queries.learned_as >= start) & (queries.learned_as < end)
         past.table[queries.learned_as[learned] - start] = notes.table[learned]
-        self._trails.extend(past.figures(self._one_hot[[row.label for row in fresh[start:end]]]))
+        truth = self._one_hot[[row.label for row in fresh[start:end]]]
+        self._trails.extend(past.figures(truth, self._usual_figures))
         of_class, of_event = self._summaries(
             self._trails.after[start + REVIEW_LABELS :: REVIEW_LABELS]
         )

@@ -16,10 +16,23 @@ class Calibration(Struct):
     power: float = 1.0
     factors: np.ndarray = field(default_factory=lambda: np.ones(0))
     information: np.ndarray = field(default_factory=lambda: np.zeros(1))
+    # Per class, the labels that corrections have added. They are counted in bit by bit, since a
+    # night's batch of corrections stands for a whole day of labels.
+    owed: dict[int, float] = {}
 
     def __call__(self, gated: np.ndarray) -> np.ndarray:
         odds = np.power(gated, self.power, dtype=np.float64) * self.factors
         return odds / odds.sum(1, keepdims=True)
+
+    def amend(self, old_label: int, new_label: int) -> None:
+        for label, change in (old_label, -1), (new_label, 1):
+            self.owed[label] = self.owed.get(label, 0.0) + change
+
+    def keep_classes(self, classes: list[int]) -> None:
+        kept = np.array([label for label in classes if label < len(self.factors)], int)
+        self.factors = self.factors[kept]
+        self.information = self.information[np.append(0, 1 + kept)]
+        self.owed = {new: self.owed[old] for new, old in enumerate(classes) if old in self.owed}
 
     def review(self, gated: np.ndarray, truth: np.ndarray) -> None:
         """One Newton step on the log loss, for each figure on its own."""
@@ -35,6 +48,12 @@ class Calibration(Struct):
         gained = np.append((shares * logs**2).sum(), 2 * (shares * (1 - shares)).sum(0))
         # Errors that come in runs say less than their number suggests.
         gained[1:] += 2 * slopes[1:] ** 2
+        for label, owed in self.owed.items() if len(truth) else ():
+            self.owed[label] = owed * 0.5 ** (len(truth) / HALF_LIFE)
+            paid = owed - self.owed[label]
+            slopes[1 + label] += paid
+            # Their rows are not known here, so they are spread as the class's probabilities are.
+            slopes[0] += paid * np.average(logs[:, label], weights=shares[:, label])
         memory, doubt = (np.repeat(pair, [1, classes]) for pair in (MEMORY, DOUBT))
         kept = 0.5 ** np.minimum(gained / memory, len(truth) / HALF_LIFE)
         self.information = kept * self.information + gained

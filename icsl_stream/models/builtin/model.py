@@ -22,6 +22,9 @@ class State(Struct):
     record: Record
     sensitivity: Sensitivity = {}  # what is kept of the fits meanwhile
 
+    def without_fits(self) -> "State":
+        return State(None, self.record, self.fits.sensitivity if self.fits else self.sensitivity)
+
 
 class Cache:
     """All that is computed once for a context."""
@@ -72,8 +75,20 @@ class BuiltinModel:
 
     def forget(self) -> None:
         """The fits hold traces of single rows. The track record is sums over many."""
-        if fits := self._state.fits:
-            self._state = State(None, self._state.record, fits.sensitivity)
+        self._state = self._state.without_fits()
+        self._cache = None
+
+    def track_record(self) -> bytes:
+        return pack(self._state.without_fits())
+
+    def amend(self, old_label: int, new_label: int) -> None:
+        self._state.record.calibration.amend(old_label, new_label)
+
+    def restart(self, track_record: bytes, classes: list[int], has_same_columns: bool) -> None:
+        self._state = unpack(track_record, State) if track_record else State(None, Record())
+        self._state.record.keep_classes(classes)
+        if not has_same_columns:
+            self._state.sensitivity = {}
         self._cache = None
 
     def state(self) -> bytes:

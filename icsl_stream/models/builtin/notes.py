@@ -37,8 +37,9 @@ class Notes:
         joined = bytearray().join(notes)
         return cls(np.frombuffer(joined, np.float32).reshape(len(rows), size // 4))
 
-    def figures(self, truth: np.ndarray) -> np.ndarray:
-        """Per row, FIGURES values and then by how much the blend fell short of each class."""
+    def figures(self, truth: np.ndarray, usual: np.ndarray) -> np.ndarray:
+        """Per row, FIGURES values and then by how much the blend fell short of each class. A row
+        without a note gets the `usual` ones, or a run of such rows would wipe the record out."""
         figures = np.ones((len(truth), FIGURES + truth.shape[1]), np.float32)
         errors = truth[:, :, None] - self.scores[:, :, :GATED]
         figures[:, :SIGNS] = self.signs
@@ -47,6 +48,7 @@ class Notes:
         figures[:, FIGURES - 2] = np.maximum(0, 1 - np.vecdot(blend, blend))
         figures[:, FIGURES:] = errors[:, :, BLEND]
         figures *= self.could_tell(truth)[:, None]
+        figures[~self.scores[:, :, TALLIES].any(1)] = usual
         return figures
 
     def could_tell(self, truth: np.ndarray) -> np.ndarray:

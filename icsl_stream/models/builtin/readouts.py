@@ -28,7 +28,7 @@ class Readouts:
         inputs = survey.placing_inputs()
         self._one_hot = np.eye(len(context.class_names), dtype=np.float32)
         # Times count from the refresh, so that float32 holds them exactly.
-        self._labels_seen = context.class_totals.sum()
+        self._labels_seen = context.labels_seen
         wide, voters = context.rows[topped_up(context, WIDE_ROWS)], context.newest(VOTING_ROWS)
         self._base = metric(inputs(wide.x), self._times(wide.born))
         recent = slice(-min(RECENT_ROWS, len(voters)), None)

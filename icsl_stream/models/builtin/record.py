@@ -29,7 +29,7 @@ class Record(Struct):
         notes = Notes.of(learned, classes)
         truth = np.eye(classes, dtype=np.float32)[[row.label for row in learned]]
         trails = self.trails()
-        trails.extend(notes.figures(truth))
+        trails.extend(notes.figures(truth, self.usual_figures()))
         self.recent = trails.after[-1] * (np.abs(trails.after[-1]) > 1e-12)  # no denormals
 
         counted = notes.could_tell(truth)
@@ -39,6 +39,15 @@ class Record(Struct):
         self.gram = kept * self.gram + readouts.T @ readouts
         self.moment = kept * self.moment + readouts.T @ (truth.ravel() - 1 / classes)
         self.calibration.review(scores[..., GATED], truth)
+
+    def keep_classes(self, classes: list[int]) -> None:
+        kept = [FIGURES + label for label in classes if FIGURES + label < self.recent.shape[1]]
+        self.recent = self.recent[:, [*range(FIGURES), *kept]]
+        self.calibration.keep_classes(classes)
+
+    def usual_figures(self) -> np.ndarray:
+        """The means over the longest trail, or zeros while it is empty."""
+        return self.recent[-1] / max(self.recent[-1, FIGURES - 1], 1e-9)
 
     def trails(self) -> Trails:
         return Trails(DECAYS, self.recent)

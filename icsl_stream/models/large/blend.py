@@ -67,6 +67,17 @@ class BlendModel:
         self._large.forget()
         self._builtin.forget()
 
+    def track_record(self) -> bytes:
+        return pack(State(self._builtin.track_record(), self._state.pool))
+
+    def amend(self, old_label: int, new_label: int) -> None:
+        self._builtin.amend(old_label, new_label)
+
+    def restart(self, track_record: bytes, classes: list[int], has_same_columns: bool) -> None:
+        self._state = unpack(track_record, State) if track_record else State()
+        self._builtin.restart(self._state.builtin, classes, has_same_columns)
+        self._large.restart(b"", classes, has_same_columns)
+
     def state(self) -> bytes:
         return pack(structs.replace(self._state, builtin=self._builtin.state()))
 

@@ -64,6 +64,15 @@ class LargeModel:
         self._cached = self._answered = None
         self._backend.forget(self._stream)
 
+    def track_record(self) -> bytes:
+        return b""
+
+    def amend(self, old_label: int, new_label: int) -> None:
+        """It has no track record."""
+
+    def restart(self, track_record: bytes, classes: list[int], has_same_columns: bool) -> None:
+        self._cached = self._answered = None
+
     def state(self) -> bytes:
         return b""
 

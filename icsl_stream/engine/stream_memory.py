@@ -1,0 +1,250 @@
+"""A stream's labelled rows and classes: which it remembers, and how they are stored."""
+
+from collections.abc import Collection
+
+import numpy as np
+from msgspec import Struct, field
+
+from icsl_stream.engine.archive import Archive
+from icsl_stream.engine.origins import Origin, Origins
+from icsl_stream.engine.renumbering import Renumbering
+from icsl_stream.engine.reserve import Reserve, ReserveState
+from icsl_stream.engine.store import Draft, Section, Shelf
+from icsl_stream.memory.factory import Strategy, make_memory
+from icsl_stream.memory.rows import Row, Rows, take_columns
+from icsl_stream.messages.columns import Columns
+from icsl_stream.messages.labels import Classes, LabelValue
+from icsl_stream.models.protocol import Context
+
+MEMORY = "memory"  # the name under which `MemoryState` is stored
+RESERVE_FACTOR = 2  # the reserve's size, in long-term stores
+
+
+class MemoryState(Struct, array_like=True):
+    """What is stored of a memory besides its rows, as of the last refresh."""
+
+    settled: int = 0  # how many labels came before the fresh rows
+    revision: int = 0  # those, and the corrections
+    classes: list[LabelValue] = []
+    class_totals: list[int] = []  # of all settled rows, but those forgotten or replaced
+    strategy: str = ""  # the strategy and sizes that `strategy_state` belongs to
+    strategy_state: bytes = b""
+    run_start: int = 0  # rows from this index on have been through no selection
+    class_numbers: Renumbering = field(default_factory=Renumbering)
+    reserve: ReserveState = field(default_factory=ReserveState)
+    returning: list[int] = []  # the rows that come back from the reserve at the next refresh
+    replaced: dict[int, int] = {}  # those that leave then, and their labels
+
+
+class StreamMemory:
+    """The rows that a stream's model is shown.
+
+    New rows stay `fresh` until `settle` hands them to the strategy, and rows enter or leave the
+    context only then. So what is stored rebuilds the same context after a restart.
+    """
+
+    def __init__(
+        self, draft: Draft, stream: str, strategy: Strategy, columns: Columns, max_classes: int
+    ) -> None:
+        self._shelf = Shelf(draft, Section.CONTEXT, stream)
+        self._state = state = self._shelf.get(MemoryState, MEMORY) or MemoryState()
+        self._strategy = strategy
+        self._max_classes = max_classes
+        self._context: Context | None = None
+        self._has_changed = False
+        self.columns = columns
+        self.classes = Classes(list(state.classes), max_classes)
+
+        self._archive = Archive(draft, stream, state.settled)
+        self._origins = Origins(draft, stream)
+        self._reserve_size = RESERVE_FACTOR * strategy.selected_rows
+        self._reserve = Reserve(draft, stream, state.reserve, self._reserve_size)
+        self._left: list[Rows] = []
+        stored, self.fresh = self._archive.load()
+        if state.strategy != str(strategy):
+            state.strategy, state.strategy_state = str(strategy), b""
+            self._has_changed = bool(len(stored))
+        self._rebuild(stored, state.strategy_state)
+
+    @property
+    def settled(self) -> int:
+        return self._state.settled
+
+    @property
+    def revision(self) -> int:
+        return self._state.revision
+
+    @property
+    def class_numbers(self) -> Renumbering:
+        return self._state.class_numbers
+
+    @property
+    def context_classes(self) -> int:
+        """How many classes the context has: none while it has no rows."""
+        return len(self._state.classes) if len(self._memory.rows) else 0
+
+    @property
+    def long_rows(self) -> int:
+        return self._memory.long_rows
+
+    @property
+    def rows_in_ram(self) -> int:
+        return self._memory.rows_in_ram + len(self.fresh)
+
+    def rows(self) -> Rows:
+        return self._memory.rows + Rows.of(self.fresh)
+
+    def rows_per_class(self) -> np.ndarray:
+        return np.bincount(self._memory.rows.y, minlength=len(self.classes.names))
+
+    def has_learned(self, label: int) -> bool:
+        """Whether the stream has learned a row of this class, and not taken it back."""
+        totals = self._state.class_totals
+        if label < len(totals) and totals[label] > 0:
+            return True
+        return any(row.label == label for row in self.fresh)
+
+    def context(self) -> Context:
+        if self._context is None:
+            state, rows = self._state, self._memory.shown()
+            self._context = Context(
+                rows=rows,
+                # A row that was once selected stays so, even if the window has grown since.
+                long_rows=min(int(rows.index.searchsorted(state.run_start)), len(rows) - 1),
+                is_text=np.array([is_text for _, is_text in self.columns.known], bool),
+                class_names=self.classes.names[: len(state.classes)],
+                class_totals=np.array(state.class_totals[: len(state.classes)]),
+                revision=state.revision,
+                removed_rows=state.settled - sum(state.class_totals),
+            )
+        return self._context
+
+    def origins(self, indexes: list[int]) -> list[Origin]:
+        stored = iter(self._origins.of([index for index in indexes if index < self.settled]))
+        fresh = {row.index: (row.id, row.texts) for row in self.fresh}
+        return [fresh.get(index) or next(stored) for index in indexes]
+
+    def settle(self, revision: int) -> list[Row]:
+        """Move the fresh rows into the context, and return them."""
+        state, learned, self.fresh = self._state, self.fresh, []
+        state.settled += len(learned)
+        state.revision = revision
+        state.classes = list(self.classes.values)
+        self._count([row.label for row in learned], 1)
+        self._origins.add(learned)
+        self._memory.add(Rows.of(learned))
+        self._note_departures()
+        if state.replaced:
+            self.remove(list(state.replaced))
+            self.uncount(list(state.replaced.values()))
+        if state.returning:
+            self._readmit(state.returning)
+        state.returning, state.replaced = [], {}
+        return learned
+
+    def relabel(self, row: Row, old_label: int) -> None:
+        """Give a learned row its new label. One that has left gets a new chance to be kept."""
+        self._context = None
+        if (place := row.index - self.settled) >= 0:
+            self.fresh[place].label = row.label
+            self._archive.touch([row.index])
+            return
+        self._count([old_label], -1)
+        self._count([row.label], 1)
+        if self._memory.relabel(row.index, row.label):
+            self._archive.touch([row.index])
+        elif self._reserve.relabel(row.index, row.label):
+            self._state.returning.append(row.index)
+        elif row.vector and self._reserve_size:
+            self._reserve.put(row)
+            self._origins.add([row])
+            self._state.returning.append(row.index)
+
+    def replace(self, index: int, label: int) -> None:
+        """Have a row leave at the next refresh, since a newer version of it has been learned."""
+        self._state.replaced[index] = label
+        self._has_changed = True
+
+    def find(self, keys: Collection[str]) -> dict[int, str]:
+        """The rows that have these ids, by index."""
+        indexes = self._memory.rows.index.tolist() + self._reserve.indexes
+        indexes += [row.index for row in self.fresh]
+        ids = zip(indexes, (row_id for row_id, _ in self.origins(indexes)), strict=True)
+        return {index: str(id) for index, id in ids if id is not None and str(id) in keys}
+
+    def remove(self, indexes: list[int]) -> Rows:
+        """Remove and return those of these settled rows that are held. The totals stay."""
+        self._memory.forget(indexes)
+        removed = Rows.joined([*self._left, self._reserve.take(indexes)])
+        self._left.clear()
+        self._archive.touch(indexes)
+        self._origins.remove(removed.index.tolist())
+        self._context = None
+        return removed
+
+    def uncount(self, labels: list[int]) -> None:
+        self._count(labels, -1)
+
+    def readmit_reserve(self) -> None:
+        """Let the strategy choose anew among its rows and all of the reserve's."""
+        self._readmit(self._reserve.indexes)
+
+    def keep_columns(self, kept: list[int]) -> None:
+        """There must be no fresh rows, here and in `keep_classes`."""
+        rows, columns = self._memory.rows, np.array(kept, int)
+        self._reserve.keep_columns(columns)
+        self._rewrite(Rows(rows.index, rows.born, rows.y, take_columns(rows.x, columns)))
+
+    def keep_classes(self, kept: list[int]) -> None:
+        state, rows, classes = self._state, self._memory.rows, np.array(kept, int)
+        state.classes = [state.classes[at] for at in kept]
+        state.class_totals = [state.class_totals[at] for at in kept]
+        state.class_numbers.keep(kept)
+        self.classes = Classes(list(state.classes), self._max_classes)
+        self._reserve.keep_classes(classes)
+        self._rewrite(Rows(rows.index, rows.born, classes.searchsorted(rows.y), rows.x))
+
+    def save(self) -> None:
+        self._archive.save(self._memory.rows, self.settled, self.fresh)
+        if self._has_changed:
+            self._origins.save()
+            self._state.strategy_state = self._memory.state()
+            self._shelf.put(self._state, MEMORY)
+            self._has_changed = False
+
+    def _readmit(self, indexes: list[int]) -> None:
+        if len(returning := self._reserve.take(indexes)):
+            rows = returning + self._memory.rows
+            self._archive.touch(returning.index.tolist())
+            self._rebuild(rows[rows.index.argsort()], self._memory.state())
+
+    def _rewrite(self, rows: Rows) -> None:
+        self._archive.touch(rows.index.tolist())
+        self._has_changed = True
+        self._rebuild(rows, self._memory.state())
+
+    def _rebuild(self, rows: Rows, strategy_state: bytes) -> None:
+        self._memory = make_memory(*self._strategy, self.columns)
+        self._memory.on_leaving = self._left.append
+        self._memory.restore(rows, strategy_state)
+        self._note_departures()
+
+    def _note_departures(self) -> None:
+        """Pass the rows that the strategy has let go on to the reserve."""
+        self._context = None
+        if self._left:
+            left = Rows.joined(self._left)
+            self._left.clear()
+            self._archive.touch(left.index.tolist())
+            self._origins.remove(self._reserve.offer(left))
+            self._has_changed = True
+        if long_rows := self._memory.long_rows:
+            start = int(self._memory.rows.index[long_rows])
+            self._state.run_start = max(self._state.run_start, start)
+
+    def _count(self, labels: list[int], change: int) -> None:
+        totals = self._state.class_totals
+        totals += [0] * (len(self.classes.names) - len(totals))
+        for label in labels:
+            totals[label] += change
+        self._has_changed = True
