@@ -45,6 +45,7 @@ class Envelope(Versioned):
     labels_topic: str = ""
     tick_ms: int = 0
     is_start: bool = False  # the router starts after these spans, wherever it was before
+    needs_state: bool = False  # at a start: whether the stored state holds what came before
     layout: str = ""  # of the ordered topic, as the router knew it
     least_offset: int = 0  # at a lower one, it was meant for an earlier topic of this name
 
@@ -98,11 +99,11 @@ def tick(now_ms: int) -> Envelope:
 
 
 def position_marker(
-    routed: Mapping[tuple[str, int], range], topic_ids: Mapping[str, str], *, is_start: bool = False
+    routed: Mapping[tuple[str, int], range], topic_ids: Mapping[str, str]
 ) -> Envelope:
     """Tells a partition how far the inputs have been routed, also if it got none of the records."""
     spans = [
         Span(topic, topic_ids[topic], number, offsets.start, offsets.stop - 1)
         for (topic, number), offsets in routed.items()
     ]
-    return Envelope(FORMAT_VERSION, spans=spans, is_start=is_start)
+    return Envelope(FORMAT_VERSION, spans=spans)

@@ -14,14 +14,14 @@ from icsl_stream.service.admin import await_usable_topics
 from icsl_stream.service.cluster import Cluster, Partition
 from icsl_stream.service.data_dir import DataDir
 from icsl_stream.service.duty import CHECKPOINT_S, Commits, Duty, Shift
-from icsl_stream.service.envelope import MAX_KEY_BYTES, MAX_VALUE_BYTES, read_envelope
+from icsl_stream.service.envelope import MAX_KEY_BYTES, MAX_VALUE_BYTES, Envelope, read_envelope
 from icsl_stream.service.fetcher import Fetcher, Loads
 from icsl_stream.service.journal import Journal
 from icsl_stream.service.losses import Cause, Loss, report_losses
 from icsl_stream.service.monitor.counters import ROUND_SECONDS
 from icsl_stream.service.outbox import output_messages
 from icsl_stream.service.processor import Processor, run_round
-from icsl_stream.service.progress import CommitNote, Cursor, Layout
+from icsl_stream.service.progress import CommitNote, Layout
 from icsl_stream.service.publisher import Publisher
 from icsl_stream.service.recovery import replay_changelogs, restore_changelogs
 from icsl_stream.service.reports import Reports
@@ -96,7 +96,16 @@ class Learning(Duty):
             if routed_by.partitions != self._layout.partitions:
                 raise IcslError(routed_by.misfit(self._layout, self._topics.ordered))
             self._checked_layout = envelope.layout
-        self._open[source.partition].receive(source.offset, envelope, source.time_ms)
+        processor = self._open[source.partition]
+        if envelope and envelope.needs_state and processor.inbox.cursor.is_blank:
+            self._report_lost_state(envelope, publisher)
+        processor.receive(source.offset, envelope, source.time_ms)
+
+    def _report_lost_state(self, start: Envelope, publisher: Publisher) -> None:
+        """The topic was recreated, so even from its first offset it cannot rebuild the state."""
+        longest = max(start.spans, key=lambda span: span.first)
+        loss = Loss((longest.topic, longest.partition), range(longest.first), Cause.STATE_LOST)
+        report_losses([loss], self._topics, publisher)
 
     def _refuse(self, stray: Source, publisher: Publisher) -> None:
         stray.key = stray.key and stray.key[:MAX_KEY_BYTES]
@@ -213,12 +222,12 @@ class Learning(Duty):
         cursors = {(self._topics.ordered, n): p.inbox.cursor for n, p in self._open.items()}
         firsts = self._cluster.first_offsets(cursors)
         losses = [
-            Loss(at, range(cursor.offset, firsts[at]), _cause(cursor))
+            Loss(
+                at,
+                range(cursor.offset, firsts[at]),
+                Cause.STATE_LOST if cursor.is_blank else Cause.DELETED,
+            )
             for at, cursor in cursors.items()
         ]
         report_losses(losses, self._topics, publisher)
         return {at: max(cursor.offset, firsts[at]) for at, cursor in cursors.items()}
-
-
-def _cause(cursor: Cursor) -> Cause:
-    return Cause.DELETED if cursor.routed or cursor.offset else Cause.STATE_LOST

@@ -32,8 +32,8 @@ class Cause(Enum):
         "those events and labels again, in smaller batches."
     )
     STATE_LOST = (
-        "have been deleted, and no stored state holds them: the changelog is empty, and this "
-        "worker has no copy. The partition's streams know only what came after them."
+        "went into a state that is gone: the changelog has lost it, and this worker has no copy. "
+        "Some streams know only what came after them."
     )
 
 

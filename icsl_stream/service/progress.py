@@ -53,6 +53,11 @@ class Cursor(Struct, array_like=True, frozen=True):
     gaps: dict[str, list[Gap]] = {}  # below that, by origin
     awaits_router: bool = False  # whether the topic is new, and no router has written to it yet
 
+    @property
+    def is_blank(self) -> bool:
+        """Whether no router has ever told the partition anything."""
+        return self.awaits_router and not self.routed
+
     def moved_to(self, offset: int) -> "Cursor":
         return self if offset == self.offset else replace(self, offset=offset)
 

@@ -84,7 +84,9 @@ class Router(Duty):
         self._ends = self._marked = starts = plan.starts
         if plan.must_commit:
             shift.commit_now(self._commits())
-        self._mark({at: range(start, start) for at, start in starts.items()}, publisher, True)
+        has_state = any(summary.progress.start.routed for summary in summaries.values())
+        marker = position_marker({at: range(own, own) for at, own in starts.items()}, self._ids)
+        self._send_to_all(replace(marker, is_start=True, needs_state=has_state), publisher)
         self._merger = Merger(starts, topics.all_labels, topics.codecs.translate)
         self._tick_at = time.monotonic() + self._tick_s
         return starts
@@ -119,7 +121,8 @@ class Router(Duty):
         unmarked = {at: range(self._marked[at], offset) for at, offset in routed.items()}
         count, now = sum(map(len, unmarked.values())), time.monotonic()
         if count and (is_last or now > self._mark_at or count > MOST_UNMARKED_RECORDS):
-            self._mark({at: offsets for at, offsets in unmarked.items() if offsets}, publisher)
+            moved = {at: offsets for at, offsets in unmarked.items() if offsets}
+            self._send_to_all(position_marker(moved, self._ids), publisher)
             self._marked = routed
             pause_s = min(LONGEST_UNMARKED_S, self._layout.partitions / MARKERS_PER_SECOND)
             self._mark_at = now + pause_s
@@ -128,12 +131,6 @@ class Router(Duty):
     def _commits(self) -> Commits:
         """A commit's note is its topic's id, so that a recreated topic is read from its start."""
         return {at: Commit(offset, self._ids[at[0]]) for at, offset in self._marked.items()}
-
-    def _mark(
-        self, routed: Mapping[Partition, range], publisher: Publisher, is_start: bool = False
-    ) -> None:
-        marker = position_marker(routed, self._ids, is_start=is_start)
-        self._send(enumerate([marker] * self._layout.partitions), publisher)
 
     def _find_ends(self, fetcher: Fetcher) -> None:
         """Live records cannot wait for a question to the brokers, and go by the last fetch."""
@@ -155,7 +152,7 @@ class Router(Duty):
             now_ms = released[-1].time_ms
         else:
             return
-        self._send(enumerate([tick(now_ms)] * self._layout.partitions), publisher)
+        self._send_to_all(tick(now_ms), publisher)
 
     def _forward(self, sources: list[Source], publisher: Publisher) -> None:
         if time.monotonic() > self._check_ids_at:
@@ -171,6 +168,9 @@ class Router(Duty):
             *(fill_envelopes(r, ids, labels) for r in by_partition.values())
         ):
             self._send(zip(by_partition, envelopes, strict=True), publisher)
+
+    def _send_to_all(self, envelope: Envelope, publisher: Publisher) -> None:
+        self._send(enumerate([envelope] * self._layout.partitions), publisher)
 
     def _send(self, envelopes: Iterable[tuple[int, Envelope | None]], publisher: Publisher) -> None:
         """At most one for each partition."""

@@ -1,7 +1,11 @@
 """The promise. Each check yields a sentence for each way in which it is broken."""
 
+import re
+from contextlib import suppress
+
 import orjson
 
+from tests.faults.commands import essence
 from tests.faults.traffic import BUILTIN_STREAMS
 
 TOLERANCE = 1e-3
@@ -18,26 +22,72 @@ def against_input(outcome, traffic):
     )
     yield from _any("bad records without a dead letter", traffic.bad - outcome.dead_letters)
     yield from _any("dead letters for no bad record", outcome.dead_letters - traffic.bad)
-    yield from _any(
-        "alerts of lost input", [alert for alert in outcome.alerts if alert["kind"] == "input_lost"]
-    )
+    losses = [alert["figures"] for alert in outcome.alerts if alert["kind"] == "input_lost"]
+    yield from _any("alerts of lost input", [each for each in losses if not _is_due(each, traffic)])
+    yield from _against_commands(outcome.replies, traffic.commands.due)
     for stream, events in traffic.events.items():
-        labels, score = traffic.labels[stream], outcome.scores.get(stream, {})
-        due = {"events": events, "labels_seen": labels, "pending": events - labels}
-        for name, count in (due | {"early_labels": 0}).items():
+        labels, score = traffic.labels[stream], dict(outcome.scores.get(stream, {}))
+        score["repeats"] = score.get("duplicates", 0) + score.get("corrections", 0)
+        due = {
+            "events": events,
+            "labels_seen": labels + traffic.commands.imported[stream],
+            "pending": events - labels,
+            "early_labels": 0,
+            "repeats": traffic.records[stream] - events - labels,
+        }
+        for name, count in due.items():
             if score.get(name) != count:
                 yield f"{stream} scores {name} {score.get(name)}, and its input gives {count}"
 
 
+def on_disks(disks, forgotten):
+    """The workers must be running, and have caught up."""
+    for disk in disks:
+        found = set()
+        for path in disk.rglob("*"):
+            with suppress(FileNotFoundError, IsADirectoryError):  # RocksDB may be at work
+                words = re.findall(rb"[a-z-]{10,}", path.read_bytes())
+                ends = {word[at : at + 10] for word in words for at in range(len(word) - 9)}
+                # RocksDB leaves out the start that a key shares with the one before.
+                found |= {id for id in forgotten if id[-10:].encode() in ends}
+        yield from _any(f"forgotten ids in the files of {disk.name}", found)
+
+
+def _is_due(loss, traffic):
+    """Skipped records are read once the group is moved back, but the alert is right till then."""
+    return loss["cause"] == "skipped" and (loss["topic"], loss["partition"]) in traffic.skipped
+
+
+def _against_commands(replies, due):
+    yield from _any("commands without an answer", due.keys() - replies.keys())
+    yield from _any(
+        "commands with a wrong answer",
+        [
+            (request, answer[:200])
+            for request, answers in replies.items()
+            for answer in answers
+            if due.get(request) is not None and essence(orjson.loads(answer)) != due[request]
+        ],
+    )
+
+
 def against_undisturbed(outcome, undisturbed, figures):
     yield from _same_predictions(outcome.predictions, undisturbed.predictions, figures)
+    yield from _any(
+        "commands with another answer than undisturbed",
+        [
+            request
+            for request, due in undisturbed.replies.items()
+            if outcome.replies.get(request) != due
+        ],
+    )
     for stream, due in undisturbed.scores.items():
         score = outcome.scores.get(stream, {})
         for name in due:
             if not _same_score(stream, name, score.get(name), due[name]):
                 yield f"{stream} scores {name} {score.get(name)}, and {due[name]} undisturbed"
         rows, due_rows = outcome.memories.get(stream, []), undisturbed.memories.get(stream, [])
-        if due["labels_seen"] and not due_rows:
+        if due["labels_seen"] > due.get("forgotten", 0) and not due_rows:
             yield f"{stream} has no stored memory to compare with"
         elif rows != due_rows:
             yield f"{stream} has another memory: {len(rows)} rows, and {len(due_rows)} undisturbed"

@@ -26,7 +26,7 @@ class Feeder:
         _retried(self._transactional.init_transactions)
 
     def run(self, events, per_second, stop):
-        due, then = 0, time.monotonic()
+        due, then = self._traffic.steps, time.monotonic()
         while self._traffic.steps < events:
             if stop.wait(TICK_S):
                 return
@@ -39,6 +39,9 @@ class Feeder:
         assert (unsent, self._errors) == (0, []), "the harness could not send its input"
 
     def _send(self, records):
+        commands = [record for record in records if record.topic == "commands"]
+        records = [record for record in records if record.topic != "commands"]
+        self._produce(self._plain[0], commands, on_delivery=self._on_delivery)  # in their order
         for producer, own in zip(self._plain, (records[0::3], records[1::3]), strict=True):
             self._produce(producer, own, on_delivery=self._on_delivery)
         if records and self._random.random() < ABORTED_SHARE:

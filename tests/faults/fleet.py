@@ -1,5 +1,6 @@
 """The workers, under a supervisor that restarts those that exit."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import count
 from threading import Condition, Thread
@@ -14,7 +15,7 @@ class Fleet:
         self.usual_size = size
         self.workers = []
         self._new = (Worker(f"worker-{n}", env, folder, report) for n in count(1))
-        self._borrowed, self._closed = set(), False
+        self._borrowed, self._closed, self._is_halted = set(), False, False
         self._changed = Condition()
         for _ in range(size):
             self.add()
@@ -26,6 +27,7 @@ class Fleet:
 
     def add(self):
         with self._changed:
+            self._changed.wait_for(lambda: not self._is_halted)
             self.workers.append(next(self._new))
 
     def remove(self, worker):
@@ -46,6 +48,25 @@ class Fleet:
         finally:
             with self._changed:
                 self._borrowed.remove(worker)
+                self._changed.notify_all()
+
+    @contextmanager
+    def halted(self):
+        """All workers are stopped for a while, once no other fault has any."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._borrowed and not self._is_halted)
+            self._borrowed, self._is_halted = set(self.workers), True
+        try:
+            for worker in self.workers:
+                worker.restart_if_exited()
+            with ThreadPoolExecutor(len(self.workers)) as pool:
+                list(pool.map(Worker.terminate, self.workers))
+            yield
+            for worker in self.workers:
+                worker.start()
+        finally:
+            with self._changed:
+                self._borrowed, self._is_halted = set(), False
                 self._changed.notify_all()
 
     def terminate(self):

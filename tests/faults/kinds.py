@@ -4,7 +4,7 @@ import signal
 import time
 from contextlib import contextmanager
 
-from tests.faults import disks
+from tests.faults import disks, mishaps
 from tests.support.processes import wait_for
 
 SESSION_TIMEOUT_S = 10
@@ -164,7 +164,15 @@ WEIGHTS = {
     compaction: 1,
     model_worker_killed: 2,
     model_worker_hung: 2,
+    mishaps.large_batch: 1,
+    mishaps.stray_records: 2,
+    mishaps.lossy_settings: 1,
+    mishaps.group_deleted: 2,
+    mishaps.group_moved: 1,
+    mishaps.ordered_recreated: 3,
+    mishaps.changelog_recreated: 1,
 }
+ALONE = {mishaps.changelog_recreated}  # it is over before the rest of its burst begins
 # These would pass unnoticed by a group that another fault has halted, so they start first.
 HEAD_START_S = {
     model_worker_hung: 2.5,
@@ -177,6 +185,22 @@ HEAD_START_S = {
 def draw(count, random):
     each_once = random.sample(list(WEIGHTS), len(WEIGHTS))
     return (each_once + random.choices(list(WEIGHTS), list(WEIGHTS.values()), k=count))[:count]
+
+
+def in_two_stages(faults, random):
+    """An undisturbed run needs one ordered topic that has everything, so that is recreated only
+    in a second stage. There, each recreation has two other faults for company.
+
+    A move of the group stays in the first: a move back is undone if the topic goes at once.
+    """
+    first = [fault for fault in faults if fault is not mishaps.ordered_recreated]
+    second = [mishaps.ordered_recreated] * (len(faults) - len(first))
+    movable = [fault for fault in first if fault is not mishaps.group_moved]
+    for fault in random.sample(movable, min(len(movable), 2 * len(second))):
+        first.remove(fault)
+        second.append(fault)
+    random.shuffle(second)
+    return first, second
 
 
 @contextmanager

@@ -8,6 +8,8 @@ import orjson
 from icsl_stream.settings import Settings
 from tests.support.stored import stored_memories
 
+STRAY_KEY = b"stray"
+
 
 @dataclass
 class Outcome:
@@ -16,18 +18,25 @@ class Outcome:
     dead_letters: set  # of (key, value)
     alerts: list
     memories: dict  # by stream
+    replies: dict  # by request, the bytes of each answer
 
 
 def read_outcome(deployment):
-    predictions = defaultdict(list)
+    def read(name):
+        return [message for message in deployment.read(name) if message.key() != STRAY_KEY]
+
+    predictions, replies = defaultdict(list), defaultdict(set)
+    for message in read("replies"):
+        replies[message.key().decode()].add(message.value())
     for message in deployment.read("predictions"):
         body = orjson.loads(message.value())
         predictions[body["stream"], body["id"]].append(message.value())
     settings = Settings(brokers=deployment.env["ICSL_BROKERS"], prefix=deployment.prefix)
     return Outcome(
         predictions=dict(predictions),
-        scores={score["stream"]: score for score in deployment.read_json("scores")},
-        dead_letters={(m.key(), m.value()) for m in deployment.read("dead-letters")},
-        alerts=deployment.read_json("alerts"),
+        scores={m.key().decode(): orjson.loads(m.value()) for m in read("scores")},
+        dead_letters={(m.key(), m.value()) for m in read("dead-letters")},
+        alerts=[orjson.loads(message.value()) for message in read("alerts")],
         memories=stored_memories(settings),
+        replies=dict(replies),
     )

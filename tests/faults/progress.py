@@ -6,6 +6,8 @@ from threading import Event, Thread
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
+from tests.faults.traffic import STREAMS
+
 STALL_S = 120
 
 
@@ -44,10 +46,13 @@ class Progress:
         events, labels = {}, {}
         while not self._closed.is_set():
             if (message := self._consumer.poll(0.1)) and not message.error():
+                if (stream := message.key().decode()) not in STREAMS:
+                    continue
                 score = json.loads(message.value())
-                stream = score["stream"]
                 events[stream] = max(score["events"], events.get(stream, 0))
-                labels[stream] = max(score["labels_seen"], labels.get(stream, 0))
+                labels[stream] = max(
+                    score["labels_seen"] - score["imported"], labels.get(stream, 0)
+                )
                 totals = sum(events.values()), sum(labels.values())
                 if totals != (self.events, self.labels):
                     (self.events, self.labels), self.moved_at = totals, time.monotonic()

@@ -1,6 +1,7 @@
 """All that a fault can strike."""
 
 import logging
+import time
 from collections import defaultdict
 from contextlib import ExitStack, closing, contextmanager
 from threading import Lock
@@ -8,6 +9,9 @@ from threading import Lock
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
+from icsl_stream.errors import IcslError
+from icsl_stream.service.cluster import Cluster
+from icsl_stream.settings import Settings
 from tests.faults.fleet import Fleet
 from tests.faults.servers import Broker, ModelWorker
 from tests.faults.traffic import TABPFN_STREAMS
@@ -24,12 +28,13 @@ QUIET.disabled = True
 class Rig(ExitStack):
     """Leaving it ends every process that it started."""
 
-    def __init__(self, folder, report):
+    def __init__(self, folder, report, traffic):
         super().__init__()
-        self.folder, self.report = folder, report
+        self.folder, self.report, self.traffic = folder, report, traffic
         self.broker = self.enter_context(closing(Broker(folder)))
         self.model_worker = self.enter_context(closing(ModelWorker(folder)))
         self.client = {"bootstrap.servers": self.broker.address, "logger": QUIET}
+        self.group_lock = Lock()  # held by a fault until the workers have acted on the offsets
         self._setting_locks = defaultdict(Lock)
 
     def start(self, workers):
@@ -52,31 +57,38 @@ class Rig(ExitStack):
             f'model_url = "http://{self.model_worker.address}"\nmodel_timeout = "2s"\n'
             + "".join(f'[streams.{stream}]\nmodel = "tabpfn"\n' for stream in TABPFN_STREAMS)
         )
-        env = deployment.env | {"ICSL_CONFIG": str(config)}
-        return self.enter_context(closing(Fleet(size, env, folder, self.report)))
+        deployment.env["ICSL_CONFIG"] = str(config)
+        return self.enter_context(closing(Fleet(size, deployment.env, folder, self.report)))
+
+    def cluster(self):
+        return Cluster(Settings(brokers=self.broker.address, prefix=self.deployment.prefix))
 
     @contextmanager
     def configured(self, topic, settings):
         """Change a topic's settings for a while."""
         with self._setting_locks[topic, *settings]:
-            usual = {key: self._ask(self.deployment.setting, topic, key) for key in settings}
+            usual = {key: self.ask(self.deployment.setting, topic, key) for key in settings}
             self._configure(topic, settings)
             yield
             self._configure(topic, usual)
 
     def _configure(self, topic, settings):
         for key, value in settings.items():
-            self._ask(self.deployment.configure, topic, key, value)
+            self.ask(self.deployment.configure, topic, key, value)
         self.report.say(f"  {topic} has {settings}")
 
-    def _ask(self, request, *arguments):
+    def ask(self, request, *arguments):
         """A broker that has just come back listens before it answers."""
 
         def attempt():
             try:
                 return [request(*arguments)]
-            except KafkaException:
+            except (KafkaException, IcslError):
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.3)
                 return None
 
         with self.broker.lock:
-            return wait_for(attempt)[0]
+            deadline = time.monotonic() + 90
+            return wait_for(attempt, timeout_s=300)[0]

@@ -19,6 +19,7 @@ from tests.faults.traffic import Traffic
 from tests.faults.undisturbed import run_undisturbed
 from tests.support.processes import wait_for
 
+PURGE_S = 60
 SHARE_S = 12  # the time to send one burst's share of the input
 
 
@@ -33,35 +34,48 @@ class Plan:
 
 def run(plan, folder):
     report, traffic = Report(folder / "harness.log"), Traffic(plan.seed)
-    with Rig(folder, report) as rig:
+    random = Random(f"{plan.seed}/faults")
+    first, second = (
+        [faults[start : start + plan.burst] for start in range(0, len(faults), plan.burst)]
+        for faults in kinds.in_two_stages(kinds.draw(plan.faults, random), random)
+    )
+    with Rig(folder, report, traffic) as rig:
         try:
             rig.start(plan.workers)
-            _disturb(rig, plan, traffic)
-            _check(rig, traffic)
+            feeder = Feeder(rig.deployment, rig.client, traffic, plan.seed)
+            _disturb(rig, feeder, first, plan.events * len(first) // len(first + second), random)
+            _compare_with_undisturbed(rig, _check(rig))
+            if second:
+                report.say("The second stage, in which the ordered topic is recreated")
+                _disturb(rig, feeder, second, plan.events, random)
+                _check(rig)
+            rig.fleet.terminate()
         except Exception as error:
             report.fail(f"the run ended early: {error!r}\n{traceback.format_exc()}")
     report.summarise()
     return report
 
 
-def _disturb(rig, plan, traffic):
-    """A killed worker halts its group for a session timeout, so faults at even intervals would
-    find nobody at work. They come in bursts instead, and each burst waits for real progress."""
-    random = Random(f"{plan.seed}/faults")
-    faults = kinds.draw(plan.faults, random)
-    bursts = [faults[first : first + plan.burst] for first in range(0, len(faults), plan.burst)]
-    share = plan.events / (len(bursts) + 1)
-    feeder, stop = Feeder(rig.deployment, rig.client, traffic, plan.seed), Event()
+def _disturb(rig, feeder, bursts, events, random):
+    """Send input until there are so many `events`.
+
+    A killed worker halts its group for a session timeout, so faults at even intervals would
+    find nobody at work. They come in bursts instead, and each burst waits for real progress.
+    """
+    sent, stop = rig.traffic.steps, Event()
+    share = (events - sent) / (len(bursts) + 1)
     with closing(Progress(rig.deployment, rig.client)) as progress, ThreadPoolExecutor() as pool:
-        feeding = pool.submit(feeder.run, plan.events, share / SHARE_S, stop)
+        progress.reach(sent)
+        feeding = pool.submit(feeder.run, events, share / SHARE_S, stop)
         try:
             for number, burst in enumerate(bursts, 1):
-                feeder.allowed, before = ceil(number * share), progress.events
+                feeder.allowed, before = sent + ceil(number * share), progress.events
                 wait_for(lambda: rig.fleet.is_ready, STALL_S)
                 progress.reach(before + share / 8)
                 _copy_disks(rig.fleet, Random(random.random()))
                 # Some bursts meet a backlog, and others meet workers that have caught up.
-                progress.reach(max(before + share / 4, (number - random.random() / 2) * share))
+                goal = sent + (number - random.random() / 2) * share
+                progress.reach(max(before + share / 4, goal))
                 rig.report.events_between.append(progress.events - before)
                 rig.report.say(f"Burst {number} of {len(bursts)}, at {progress.events:,} events")
                 feeder.allowed += 0.7 * share  # the rest is kept to show progress afterwards
@@ -70,12 +84,11 @@ def _disturb(rig, plan, traffic):
             stop.set()
             feeding.result()  # its failure would be the cause of a stall
             raise
-        feeder.allowed = plan.events
+        feeder.allowed = events
         feeding.result()
         rig.report.say("All is sent")
-        progress.reach(plan.events, traffic.labels.total())
+        progress.reach(events, rig.traffic.labels.total())
     rig.deployment.settle()
-    rig.fleet.terminate()
 
 
 def _copy_disks(fleet, random):
@@ -89,30 +102,56 @@ def _copy_disks(fleet, random):
 def _strike(rig, burst, progress, random):
     with ThreadPoolExecutor(len(burst)) as pool:
         running = []
-        for fault in sorted(burst, key=lambda fault: -kinds.HEAD_START_S.get(fault, 0)):
+        for fault in sorted(burst, key=_precedence):
             rig.report.say(f"  {fault.__name__}")
             rig.report.faults[fault.__name__] += 1
             rig.report.faults_at_work += time.monotonic() - progress.moved_at < 1
             running.append(pool.submit(fault, rig, Random(random.random())))
+            if fault in kinds.ALONE:
+                running[-1].result()
             time.sleep(kinds.HEAD_START_S.get(fault) or random.uniform(0, 0.5))
     for fault in running:
         fault.result()
 
 
-def _check(rig, traffic):
-    report = rig.report
+def _precedence(fault):
+    return fault not in kinds.ALONE, -kinds.HEAD_START_S.get(fault, 0)
+
+
+def _check(rig):
+    report, traffic = rig.report, rig.traffic
     report.say("Checking the outputs against the input")
     outcome = read_outcome(rig.deployment)
     published = outcome.predictions.values()
     report.figures |= {
         "Input": f"{traffic.events.total():,} events, {traffic.labels.total():,} labels, "
-        f"{len(traffic.bad):,} bad records, {traffic.aborted:,} aborted transactions",
+        f"{len(traffic.bad):,} bad records, {traffic.aborted:,} aborted transactions, "
+        f"{len(traffic.commands.due):,} memory commands",
         "Repeated predictions": f"{sum(map(len, published)) - len(published):,}",
         "Fallback predictions": f"{sum(b'fallback' in copies[0] for copies in published):,}",
         "Rows in memory": f"{sum(map(len, outcome.memories.values())):,}",
     }
     for problem in checks.against_input(outcome, traffic):
         report.fail(problem)
+    for problem in _forgotten_on_disks(rig):
+        report.fail(problem)
+    return outcome
+
+
+def _forgotten_on_disks(rig):
+    """Workers get a while to rewrite their files."""
+    deadline = time.monotonic() + PURGE_S
+    while True:
+        wait_for(lambda: rig.fleet.is_ready, STALL_S)
+        disks = [worker.disk for worker in rig.fleet.workers]
+        problems = list(checks.on_disks(disks, rig.traffic.commands.forgotten))
+        if not problems or time.monotonic() > deadline:
+            return problems
+        time.sleep(1)
+
+
+def _compare_with_undisturbed(rig, outcome):
+    report, traffic = rig.report, rig.traffic
     report.say("Running one undisturbed worker over the same ordered records")
     undisturbed = run_undisturbed(rig, traffic.events.total(), traffic.labels.total())
     for problem in checks.against_undisturbed(outcome, undisturbed, report.figures):

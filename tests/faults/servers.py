@@ -55,7 +55,10 @@ class ModelWorker(Server):
 class Broker(Server):
     def __init__(self, folder):
         self._data = folder / "kafka"
-        super().__init__("kafka", [ROOT / "ops/local-kafka", "--data-dir", self._data], folder)
+        properties = folder / "kafka.properties"
+        properties.write_text("auto.create.topics.enable=true\n")  # Kafka's own default
+        command = [ROOT / "ops/local-kafka", "--data-dir", self._data, "--properties", properties]
+        super().__init__("kafka", command, folder)
 
     def hurry_cleaner(self):
         """By default it looks for work every 15 s."""

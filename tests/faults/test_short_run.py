@@ -14,6 +14,6 @@ from tests.faults.run import Plan, run
 )
 @pytest.mark.timeout(900)
 def test_the_promise_holds_through_each_kind_of_fault(tmp_path):
-    report = run(Plan(faults=len(WEIGHTS), events=20_000, workers=3, burst=6, seed=0), tmp_path)
+    report = run(Plan(faults=len(WEIGHTS), events=20_000, workers=3, burst=8, seed=0), tmp_path)
     assert report.failures == []
     assert report.faults == {fault.__name__: 1 for fault in WEIGHTS}

@@ -21,11 +21,11 @@ def run_undisturbed(rig, events, labels):
 
 def _copy_ordered(rig, target):
     producer = Producer(rig.client | {"enable.idempotence": True, "message.max.bytes": 8 << 20})
-    errors = []
+    errors, prefixes = [], (rig.deployment.prefix.encode(), target.prefix.encode())
     for message in rig.deployment.read("ordered"):
         producer.produce(
             target.topic("ordered"),
-            message.value(),
+            message.value().replace(*prefixes),  # a command is known by its topic's name
             message.key(),
             partition=message.partition(),
             timestamp=message.timestamp()[1],

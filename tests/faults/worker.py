@@ -15,10 +15,11 @@ from tests.support.processes import ICSL
 
 SIGTERM_LIMIT_S = 10
 FULL_DISK = re.compile(r"icsl: .*(File too large|disk is full|full disk)")
-# What a worker says if it is started while a fault has the broker down or a topic misconfigured.
+# What a worker says if it is started while a fault has the broker down, or a topic misconfigured
+# or deleted.
 CANNOT_START = re.compile(
     r"icsl: .*(no Kafka broker answers|gives no answer|Timed out|Broker transport failure"
-    r"|has max\.message\.bytes=)"
+    r"|has max\.message\.bytes=|there is no topic|Unknown topic or partition)"
 )
 
 

@@ -5,6 +5,7 @@ import random
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from icsl_stream.service import inbox
 from icsl_stream.service.envelope import position_marker
@@ -19,7 +20,7 @@ INPUT, IDS, ORIGIN = ("t", 0), {"t": "id"}, "id/0"
 def test_a_cursor_knows_just_what_has_been_routed(runs):
     cursor, routed = Cursor(), set()
     for at, counts in runs:
-        cursor = cursor.after(position_marker({INPUT: range(at, at)}, IDS, is_start=True))
+        cursor = cursor.after(replace(position_marker({INPUT: range(at, at)}, IDS), is_start=True))
         for count in counts:
             routed |= set(offsets := range(at, at := at + count))
             cursor = cursor.after(position_marker({INPUT: offsets}, IDS))

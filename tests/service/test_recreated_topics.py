@@ -57,10 +57,15 @@ def test_the_ordered_topic_is_recreated_between_runs_and_only_deleted_input_is_l
     deployment.icsl("topics", "create")  # with as many partitions as the changelog has
     assert deployment.status()["lag"] == 15
 
-    deployment.worker(disk="new")
+    worker = deployment.worker(disk="new")
     assert deployment.settle()["default"]["pending"] == 25
     assert sorted(id for _, id in deployment.predictions()) == [*range(10), *range(15, 30)]
     assert deployment.losses() == {("features", 10, 14)}
+
+    worker.stop()
+    deployment.delete_topics("state-changelog")
+    deployment.create().worker(disk="empty")
+    wait_for(lambda: ("features", 0, 14) in deployment.losses())
 
 
 def test_a_changelog_that_is_recreated_between_runs_comes_from_disk_or_is_missed(deployment):

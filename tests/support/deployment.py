@@ -3,13 +3,12 @@
 import json
 import time
 from collections import defaultdict
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from uuid import uuid4
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
     Consumer,
-    ConsumerGroupTopicPartitions,
     Producer,
     TopicPartition,
 )
@@ -91,14 +90,23 @@ class Deployment:
     def delete_group(self, name="workers"):
         """Which is also what becomes of it in a long stop. Its workers must have stopped."""
         group = self.topic(name)
-        self.admin.delete_consumer_groups([group])[group].result()
+        with self._group_client(
+            group
+        ) as consumer:  # the admin client cannot wait for a coordinator
+            consumer.committed([TopicPartition(self.topic("ordered"), 0)], 30)
+        admin = AdminClient(self.client)
+        admin.delete_consumer_groups([group])[group].result()
 
     def move_group(self, offsets):
         """By (name, partition), as kafka-consumer-groups.sh does. The workers must have stopped."""
         moved = [TopicPartition(self.topic(name), n, at) for (name, n), at in offsets.items()]
-        request = ConsumerGroupTopicPartitions(self.topic("workers"), moved)
-        (answer,) = self.admin.alter_consumer_group_offsets([request]).values()
-        assert not any(each.error for each in answer.result().topic_partitions)
+        with self._group_client(self.topic("workers")) as consumer:
+            assert not any(
+                each.error for each in consumer.commit(offsets=moved, asynchronous=False)
+            )
+
+    def _group_client(self, group):
+        return closing(Consumer(self.client | {"group.id": group, "enable.auto.commit": False}))
 
     def setting(self, name, key):
         asked = ConfigResource("topic", self.topic(name))

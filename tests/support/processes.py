@@ -13,9 +13,13 @@ ROOT = Path(__file__).parents[2]
 ICSL = [sys.executable, "-m", "icsl_stream"]
 
 
-def icsl(*arguments, env=None, check=True):
+def icsl(*arguments, env=None, check=True, timeout_s=None):
     done = subprocess.run(
-        [*ICSL, *map(str, arguments)], env=os.environ | (env or {}), capture_output=True, text=True
+        [*ICSL, *map(str, arguments)],
+        env=os.environ | (env or {}),
+        capture_output=True,
+        text=True,
+        timeout=timeout_s,
     )
     assert not check or done.returncode == 0, done.stderr
     return done
