@@ -7,7 +7,7 @@ from rich.cells import cell_len
 from icsl_stream.service.wording import ago, percent, spans
 
 MOST_ALERTS = 20
-COUNTS = ("events", "labels_seen", "pending")
+COUNTS = ("events", "labels_seen", "pending", "warming_up")
 ROLLING = {
     "rolling": "accuracy",
     "baseline": "baseline_accuracy",
@@ -42,7 +42,8 @@ def _worker(member: dict[str, Any]) -> list[str]:
 def _stream(name: str, score: dict[str, Any]) -> list[str]:
     rolling = score.get("rolling", {})  # an older release published none
     shares = score["accuracy"], *map(rolling.get, ROLLING.values())
-    return [name, *(f"{score[count]:,}" for count in COUNTS), *map(percent, shares)]
+    counts = (f"{score[count]:,}" if count in score else "-" for count in COUNTS)
+    return [name, *counts, *map(percent, shares)]
 
 
 def _print_table(titles: list[str], rows: list[list[str]]) -> None:

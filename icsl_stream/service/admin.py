@@ -81,9 +81,8 @@ def require_usable_topics(cluster: Cluster) -> None:
         if problem.fatal:
             raise IcslError(problem.text)
         log.warning("Unsafe topic: %s", problem.text)
-    topics = cluster.topics
-    topics.codecs  # noqa: B018  (refuses the registry's files, if they are bad)
-    for name in sorted(cluster.topics_ever_read() - {*topics.inputs, *topics.declared}):
+    cluster.topics.codecs  # noqa: B018  (refuses the registry's files, if they are bad)
+    for name in cluster.topics_no_longer_read():
         if unread := count_unrouted(cluster, cluster.partitions(name)):
             log.warning("%s is no longer in the settings, and has %d unread records", name, unread)
 

@@ -99,10 +99,11 @@ class Cluster:
         found = self._describe(topics)
         return sorted((each.name, partition.id) for each in found for partition in each.partitions)
 
-    def topics_ever_read(self) -> set[str]:
-        """Those for which the workers' group has an offset."""
-        found = self._offsets((topic, 0) for topic in self.metadata.topics)
-        return {each.topic for each in found if each.offset >= 0}
+    def topics_no_longer_read(self) -> list[str]:
+        """Those for which the workers' group has an offset, and which the settings do not name."""
+        others = self.metadata.topics.keys() - {*self.topics.inputs, *self.topics.declared}
+        commits = self.commits([(topic, 0) for topic in others])
+        return sorted(topic for (topic, _), commit in commits.items() if commit != NO_COMMIT)
 
     def first_offsets(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
         return {p: found.offset for p, found in self._list(partitions, OffsetSpec.earliest())}

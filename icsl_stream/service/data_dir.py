@@ -2,8 +2,8 @@
 
 import fcntl
 import re
-from collections.abc import Container
-from contextlib import suppress
+from collections.abc import Container, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from shutil import rmtree
 
@@ -32,9 +32,14 @@ class DataDir:
         return folder
 
     def earlier_tables(self, present: Path) -> list[Path]:
-        """Those outside the folder `present`, the latest first."""
+        """Those outside the folder `present` that no worker has open, the latest first."""
         folders = sorted(set(self._folders()) - {present}, key=lambda each: -each.stat().st_mtime)
-        return [table for folder in folders for table in _tables(folder)]
+        free = []
+        for table in (table for folder in folders for table in _tables(folder)):
+            with _locking(table) as is_free:
+                if is_free:
+                    free.append(table)
+        return free
 
     def delete_all_but(self, present: Path, numbers: Container[int]) -> None:
         """Keep only these partitions' tables, since no others learn of what is forgotten."""
@@ -43,7 +48,9 @@ class DataDir:
                 rmtree(remains, ignore_errors=True)
             for table in _tables(folder):
                 if folder != present or int(table.name) not in numbers:
-                    _delete_unless_open(table)
+                    with _locking(table) as is_free:
+                        if is_free:
+                            delete_table(table)
             if folder != present and not _tables(folder):
                 with suppress(OSError):
                     (folder / TOPIC_FILE).unlink(missing_ok=True)
@@ -70,13 +77,16 @@ def _tables(folder: Path) -> list[Path]:
     return [path for path in folder.glob("[0-9]*") if path.name.isdecimal()]
 
 
-def _delete_unless_open(table: Path) -> None:
-    """A worker that shares the directory holds RocksDB's lock on each table that it has open."""
-    try:
-        with (table / "LOCK").open("a") as lock:
+@contextmanager
+def _locking(table: Path) -> Iterator[bool]:
+    """Gives whether RocksDB's lock could be had. Another worker may share the directory."""
+    with ExitStack() as stack:
+        try:
+            lock = stack.enter_context((table / "LOCK").open("a"))
             fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            delete_table(table)
-    except (BlockingIOError, FileNotFoundError):
-        pass
-    except OSError as error:
-        raise IcslError(f"cannot delete {table}: {error.strerror}") from None
+            is_free = True
+        except (BlockingIOError, FileNotFoundError):
+            is_free = False
+        except OSError as error:
+            raise IcslError(f"cannot write to {table}: {error.strerror}") from None
+        yield is_free

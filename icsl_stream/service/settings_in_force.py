@@ -5,7 +5,7 @@ that started last are in force.
 """
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Collection
 from threading import Event
 from time import monotonic, time
 
@@ -30,21 +30,27 @@ log = logging.getLogger("icsl")
 
 
 def admit(
-    cluster: Cluster, name: str, summaries: Iterable[Summary], accepts_changes: bool
+    cluster: Cluster, name: str, summaries: Collection[Summary], accepts_changes: bool
 ) -> Owner:
     """Describe a worker that is starting, or refuse it if its settings would lose something."""
     own, started_ms = SharedSettings.of(cluster.settings), int(1000 * time())
+    losses: list[str] = []
     owners = (summary.owner for summary in summaries if summary.owner)
     if latest := max(owners, key=lambda owner: owner.started_ms, default=None):
         started_ms = max(started_ms, latest.started_ms + 1)  # whatever the hosts' clocks say
-        losses = _listed(own.losses(SharedSettings.unpack(latest.settings)))
-        if losses and not accepts_changes:
-            raise IcslError(
-                f"these settings would lose something that the deployment keeps: {losses}. Give "
-                "this worker the deployment's settings, or start it with --accept-changes"
-            )
-        if losses:
-            log.warning("Accepted changes: %s", losses)
+        losses = own.losses(SharedSettings.unpack(latest.settings))
+    elif (
+        summaries
+    ):  # the first release recorded no settings, but its offsets show which topics it read
+        dropped = cluster.topics_no_longer_read()
+        losses = [f"events.topic and labels.topic would no longer have {each}" for each in dropped]
+    if losses and not accepts_changes:
+        raise IcslError(
+            f"these settings would lose something that the deployment keeps: {_listed(losses)}. "
+            "Give this worker the deployment's settings, or start it with --accept-changes"
+        )
+    if losses:
+        log.warning("Accepted changes: %s", _listed(losses))
     return Owner(name, started_ms, own.pack())
 
 

@@ -20,7 +20,7 @@ from icsl_stream.scores.rolling import Rolling
 from icsl_stream.service.alert_feed import Alerts
 from icsl_stream.service.lag import Lag
 from icsl_stream.service.monitor.streams import MAX_CLASSES, StreamMetrics
-from icsl_stream.service.page.chart import LINES, lay_out
+from icsl_stream.service.page.chart import LINES, lay_out, points_of
 from icsl_stream.service.page.routes import render
 from icsl_stream.service.page.survey import Findings
 from icsl_stream.service.page.view import ORDERS, PAGE_ROWS, PARAMETERS, RANGES_S
@@ -36,6 +36,11 @@ def score(events=1, classes=2):
     learned = partial(EventState, is_scored=True, predicted=0, last_label=0)
     rolling.add_labels([learned(row=number, label=number) for number in range(classes)])
     return Counts(events=events, pending=events).summary() | rolling.summary()
+
+
+def old_score():
+    """With only the fields that every release has published."""
+    return {"events": 3, "labels_seen": 0, "pending": 3, "accuracy": None}
 
 
 def feed(*alerts):
@@ -117,9 +122,29 @@ def test_a_page_of_10_000_streams_is_small_and_starts_with_those_that_fire():
     )
 )
 def test_any_query_gives_a_page_also_with_scores_of_an_older_release(query):
-    text = page({"new": score(classes=30), "old": Counts(events=3).summary()}, query)
+    text = page({"new": score(classes=30), "old": old_score()}, query)
     assert set(listed(text)) <= {"new", "old"}
     assert text.count("<script") == 1
+
+
+def test_the_page_counts_the_labels_that_are_not_scored():
+    assert "warming up <b>1,234</b>" in page({"s": score() | {"warming_up": 1234}}, {})
+
+
+def test_a_history_that_is_not_ours_draws_nothing():
+    unsound = [Point(1, NOW_MS, 0, 0, 0, 0), Point(1, 10**18, 1, 0, 0, 0), Point(1, 1, 1, 9, 0, 0)]
+    for history in b"\xff", pack([99]), pack(History(points=unsound)):
+        assert points_of(history) == []
+
+
+def test_a_removed_stream_leaves_the_metrics_and_its_place_there():
+    metrics = StreamMetrics(Settings(metrics_streams=1))
+    metrics.note({"stream": "gone"} | score())
+    metrics.remove("gone")
+    metrics.note({"stream": "next"} | score())
+    found = {family.name: family.samples for family in metrics.collect()}
+    assert [sample.labels["stream"] for sample in found["icsl_stream_events"]] == ["next"]
+    assert found["icsl_streams"][0].value == 1
 
 
 def test_without_findings_the_page_says_why():
@@ -139,7 +164,7 @@ def test_the_chart_of_a_rare_class_is_scaled_to_what_follows_its_warm_up():
 
 def test_status_keeps_users_text_from_steering_the_terminal(capsys):
     alert = {"stream": "s", "kind": "new_class", "time_ms": NOW_MS, "message": "\x1b[2J\n"}
-    streams = {"old": Counts().summary(), "s": score()}
+    streams = {"old": old_score(), "s": score() | {"warming_up": 7}}
     print_status({"workers": 0, "lag": 0, "members": [], "alerts": [alert], "streams": streams})
     text = capsys.readouterr().out
     assert "new_class in s: \\x1b[2J\\n" in text
@@ -148,6 +173,7 @@ def test_status_keeps_users_text_from_steering_the_terminal(capsys):
         "1",
         "0",
         "1",
+        "7",
         "-",
         "50.00%",
         "50.00%",

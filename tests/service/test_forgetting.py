@@ -120,6 +120,7 @@ def test_other_deployments_and_workers_can_share_a_data_directory(deployment, tm
     Table(stopped / "0").close()
     DataDir(root, deployment.topic("state-changelog")).delete_all_but(running, [])
     assert all((folder / "0").exists() for folder in (running, stopped, root / "notes"))
+    assert DataDir(root, deployment.topic("state-changelog")).earlier_tables(stopped) == []
     worker.stop()
     DataDir(root, deployment.topic("state-changelog")).delete_all_but(running, [])
     assert not (running / "0").exists()
