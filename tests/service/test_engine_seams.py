@@ -1,8 +1,11 @@
 """What the service makes of streams that the engine holds up, or has removed."""
 
+import urllib3
+
 from icsl_stream.service.progress import CommitNote
 from tests.support.driver import command, event
 from tests.support.log import TOPICS, Logs, new_table
+from tests.support.processes import free_port, wait_for
 
 
 def test_records_that_wait_in_the_engine_count_as_lag_also_after_a_restart(tmp_path, monkeypatch):
@@ -29,3 +32,22 @@ def test_records_that_wait_in_the_engine_count_as_lag_also_after_a_restart(tmp_p
     commit = processor.commit()
     assert (commit.offset, processor.oldest_undone_ms) == (offset + 2, None)
     assert not CommitNote.parse(commit.note).is_unfinished
+
+
+def test_a_stream_that_gives_up_its_place_leaves_the_scores_and_all_that_shows_them(deployment):
+    def is_shown(stream):
+        pages = (
+            urllib3.request("GET", f"http://127.0.0.1:{port}/{path}") for path in ("", "metrics")
+        )
+        return [stream in page.data.decode() for page in pages]
+
+    port = free_port()
+    deployment.env["ICSL_MAX_STREAMS"] = "1"
+    deployment.create(partitions=1).worker("--web-port", port)
+    deployment.send([event(1, {"a": 1}, stream="leaver")])
+    wait_for(lambda: all(is_shown("leaver")))
+    deployment.icsl("memory", "reset", "--stream", "leaver", "--yes")
+    deployment.send([event(1, {"a": 1}, stream="newcomer")])
+    assert list(deployment.settle()) == ["newcomer"]
+    assert [m.value() for m in deployment.read("scores") if m.key() == b"leaver"][-1] is None
+    wait_for(lambda: all(is_shown("newcomer")) and not any(is_shown("leaver")))
