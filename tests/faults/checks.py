@@ -26,14 +26,16 @@ def against_input(outcome, traffic):
     yield from _any("alerts of lost input", [each for each in losses if not _is_due(each, traffic)])
     yield from _against_commands(outcome.replies, traffic.commands.due)
     for stream, events in traffic.events.items():
-        labels, score = traffic.labels[stream], dict(outcome.scores.get(stream, {}))
-        score["repeats"] = score.get("duplicates", 0) + score.get("corrections", 0)
+        labels, score = traffic.labels[stream], outcome.scores.get(stream, {})
+        # There can be fewer, since a label that replaces one that still waits is in no count.
+        repeats = score.get("duplicates", 0) + score.get("corrections", 0)
+        if repeats > (sent := traffic.records[stream] - events - labels):
+            yield f"{stream} scores repeats {repeats}, and its input gives {sent}"
         due = {
             "events": events,
             "labels_seen": labels + traffic.commands.imported[stream],
             "pending": events - labels,
             "early_labels": 0,
-            "repeats": traffic.records[stream] - events - labels,
         }
         for name, count in due.items():
             if score.get(name) != count:

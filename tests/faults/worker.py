@@ -131,9 +131,11 @@ class Worker:
         if status == expected:
             return
         last_line = "".join(self._lines[-1:])
-        if status == 1 and self._disk_was_full and FULL_DISK.match(last_line):
+        # Python has dropped its signal handlers by the time that it is all but gone.
+        gave_up = status == 1 or (status == -signal.SIGTERM and expected == 0)
+        if gave_up and self._disk_was_full and FULL_DISK.match(last_line):
             self._report.explained_exits["full disk"] += 1
-        elif status == 1 and not self.is_ready and CANNOT_START.match(last_line):
+        elif gave_up and not self.is_ready and CANNOT_START.match(last_line):
             self._report.explained_exits["started during an outage"] += 1
         else:
             self._report.unexpected_exits += 1
