@@ -129,7 +129,8 @@ def test_the_page_in_a_browser_keeps_text_as_text_and_refreshes_itself(site, tmp
         assert width > 500
         began = min(alert["figures"]["since_id"] for alert in site.deployment.read_json("alerts"))
         marked = (tab.value(box(".mark.firing path") + ".left") - left) / width
-        assert marked == pytest.approx((began - 100) / 900, abs=0.02)
+        # The first point is at 200 labels, since the first 100 are of the warm-up.
+        assert marked == pytest.approx((began - 200) / 800, abs=0.02)
 
         tab.value("document.querySelector('#streams nav a').click()")
         wait_for(lambda: "Page 2 of 3" in tab.text("#streams nav"))
