@@ -121,12 +121,14 @@ def _distance(own, due):
 
 
 def _same_score(stream, name, own, due):
+    if stream not in BUILTIN_STREAMS and name in ("accuracy", "rolling", "warming_up"):
+        return True  # a fallback has another answer, and is scored even in the warm-up
     if name == "rolling" and own:
         same = ("labels", "baseline_accuracy", "accuracy", "estimated_accuracy")
         return all(_same_score(stream, each, own[each], due[each]) for each in same)
     if name not in ("accuracy", "estimated_accuracy") or None in (own, due):
         return own == due
-    return stream not in BUILTIN_STREAMS or abs(own - due) <= ACCURACY_TOLERANCE
+    return abs(own - due) <= ACCURACY_TOLERANCE
 
 
 def _any(what, found):
