@@ -61,12 +61,12 @@ class Answerer:
             ids, events, best.tolist(), shares.tolist(), answers.notes, strict=True
         ):
             event.predicted, event.confidence, event.note = predicted, row[predicted], note
-            event.is_scored = event.born >= WARM_UP or status != "ok"
+            event.is_scored = event.born >= WARM_UP
             predictions.append(
                 Prediction(
                     self._stream,
                     event_id,
-                    status if event.is_scored else "warming_up",
+                    status if event.is_scored or answers.failure else "warming_up",
                     values[predicted],
                     dict(zip(names, row, strict=False)),
                     model,

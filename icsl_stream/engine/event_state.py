@@ -23,7 +23,7 @@ class EventState(Struct, array_like=True, gc=False):
     last_label: int = NO_CLASS  # the latest of those, which is the baseline's prediction
     predicted: int = NO_CLASS
     confidence: float = 0.0  # the probability of `predicted`
-    is_scored: bool = False  # false for a prediction that was `warming_up`
+    is_scored: bool = False  # false for a prediction in the stream's warm-up
     note: bytes = b""  # what the model wants to have back with the label
     label: int = NO_CLASS
     row: int = -1  # its index among the learned rows

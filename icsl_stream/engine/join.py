@@ -154,6 +154,7 @@ class Join:
         if earlier and class_key(earlier.label) == class_key(label.label):
             self._counts.duplicates += 1
         else:
+            self._counts.replaced_labels += earlier is not None
             entry.held = label
         return earlier is None
 

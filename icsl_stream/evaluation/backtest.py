@@ -21,6 +21,7 @@ from icsl_stream.messages.outputs import Prediction
 from icsl_stream.models.factory import local_models
 from icsl_stream.models.large.model import LONGEST_INTERVAL
 from icsl_stream.models.protocol import Model
+from icsl_stream.scores.counts import WARM_UP
 from icsl_stream.scores.scorer import Scorer
 from icsl_stream.settings import Settings
 
@@ -77,7 +78,7 @@ def backtest(
         # The feed gives all labels as text, and so they come back.
         arrived: list[Any] = [each.label for each in labels if type(each) is not Correction]
         answers: list[Any] = [p.label for p in predictions]
-        warming_up = [p.status == "warming_up" for p in predictions]
+        warming_up = [p.status == "warming_up" or p.labels_seen < WARM_UP for p in predictions]
         scorer.add(truths, answers, [p.probabilities for p in predictions], warming_up)
         scorer.add_baselines(truths, [p.labels_seen for p in predictions], arrived, warming_up)
         if on_predictions:

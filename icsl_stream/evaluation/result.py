@@ -14,7 +14,7 @@ class Result:
     events: int = 0
     predictions: int = 0
     fallbacks: int = 0
-    warming_up: int = 0  # predictions with that status
+    warming_up: int = 0  # predictions with that status, or a fallback's in its place
     scored: int = 0
     score_from: int | None = None
     accuracy: float | None = None

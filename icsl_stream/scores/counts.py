@@ -45,6 +45,7 @@ class Counts(Struct, array_like=True):
     warming_up: int = 0
     replaced: int = 0
     dropped_features: int = 0
+    replaced_labels: int = 0
 
     def summary(self) -> dict[str, Any]:
         return structs.asdict(self) | {"accuracy": self.accuracy.value}

@@ -15,7 +15,7 @@ from icsl_stream.evaluation.samples import Sample, schedule
 from icsl_stream.messages.alerts import Alert
 from icsl_stream.messages.inputs import Event
 from icsl_stream.messages.labels import class_key
-from icsl_stream.scores.counts import Accuracy
+from icsl_stream.scores.counts import WARM_UP, Accuracy
 from icsl_stream.service.embedded import embedded_deployment
 from icsl_stream.service.reader import Reader
 from icsl_stream.service.replay import first_timestamp, replay
@@ -63,7 +63,7 @@ class _Tally:
     def _score(self, prediction: dict[str, Any]) -> None:
         row, predicted = int(prediction["id"]), prediction["label"]
         truth = self._truth.pop(row)
-        if prediction["status"] == "warming_up":
+        if prediction["status"] == "warming_up" or prediction["labels_seen"] < WARM_UP:
             self.result.warming_up += 1
         elif truth is not None:
             self._accuracy.add(class_key(predicted) == class_key(truth))

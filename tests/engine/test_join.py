@@ -46,6 +46,14 @@ def test_an_early_label_is_hidden_from_its_event_and_then_learned():
     assert driver.counts().early_labels == 0
 
 
+def test_of_several_early_labels_the_last_is_learned_and_the_others_are_counted():
+    driver = Driver()
+    driver.run(label(1, "a"), label(1, "A "), label(1, "a"), label(1, "bad"), label(1, "BAD"))
+    driver.run(event(1, X))
+    assert driver.ask("show")["classes"] == {"bad": 1}
+    assert (driver.counts().replaced_labels, driver.counts().duplicates) == (3, 1)
+
+
 def test_records_sent_twice_count_once():
     records, driver = prequential(*threshold_task(150)), Driver()
     twice = driver.run(*(record for record in records for _ in range(2)), *records)

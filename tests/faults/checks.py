@@ -121,8 +121,8 @@ def _distance(own, due):
 
 
 def _same_score(stream, name, own, due):
-    if stream not in BUILTIN_STREAMS and name in ("accuracy", "rolling", "warming_up"):
-        return True  # a fallback has another answer, and is scored even in the warm-up
+    if stream not in BUILTIN_STREAMS and name in ("accuracy", "estimated_accuracy"):
+        return True  # a fallback has another answer
     if name == "rolling" and own:
         same = ("labels", "baseline_accuracy", "accuracy", "estimated_accuracy")
         return all(_same_score(stream, each, own[each], due[each]) for each in same)
