@@ -7,7 +7,7 @@ from sklearn.metrics import average_precision_score
 
 from benchmarks.tables import print_table
 from icsl_stream.engine.pipeline import StreamPipeline
-from icsl_stream.engine.store import Draft, MemoryStore
+from icsl_stream.engine.store import StateTransaction, MemoryStore
 from icsl_stream.evaluation.files.sample_file import SampleFile
 from icsl_stream.models.builtin.model import BuiltinModel
 from icsl_stream.settings import Settings
@@ -19,7 +19,7 @@ DELAYS = {"At once": 0, "1 day": DAY, "7 days": 7 * DAY}
 
 def chances_after(samples, delay, bad_day, *, is_inverted):
     """The probabilities of fraud on the day after the corrections, and the truths."""
-    pipeline = StreamPipeline(Draft(MemoryStore()), "cards", Settings(), BuiltinModel())
+    pipeline = StreamPipeline(StateTransaction(MemoryStore()), "cards", Settings(), BuiltinModel())
     wrong = range(bad_day * DAY, (bad_day + 1) * DAY)
     corrected_at, events = wrong.stop + delay, []
     for row, sample in enumerate(samples[: corrected_at + DAY]):

@@ -14,7 +14,7 @@ from benchmarks.service.bench import WORKER, Bench
 from benchmarks.service.usage import cpu_seconds
 from benchmarks.tables import print_table
 from icsl_stream.engine.engine import Engine
-from icsl_stream.engine.scoreboard import Scoreboard
+from icsl_stream.engine.scoreboard import ScoreObserver
 from icsl_stream.engine.store import MemoryStore
 from icsl_stream.evaluation.samples import schedule
 from icsl_stream.models.factory import local_models
@@ -43,9 +43,9 @@ def scoring(samples, events_a_step):
         Engine(store, settings, local_models(settings)),
         list(schedule(samples, "s", 0)),
     )
-    methods = {n: _timed(getattr(Scoreboard, n), spent) for n in ("answered", "labelled", "save")}
+    methods = {n: _timed(getattr(ScoreObserver, n), spent) for n in ("answered", "labelled", "save")}
     began = process_time()
-    with patch.multiple(Scoreboard, **methods):
+    with patch.multiple(ScoreObserver, **methods):
         for start in range(0, len(records), 2 * events_a_step):
             step = engine.step(records[start : start + 2 * events_a_step])
             store.apply(step.changes)

@@ -13,7 +13,7 @@ class ModelUnavailableError(IcslError):
     """A model could not answer. The built-in model stands in."""
 
 
-class SetbackError(IcslError):
+class RetriableError(IcslError):
     """A worker cannot go on from where it is. It starts again from what Kafka holds."""
 
 

@@ -11,7 +11,7 @@ from benchmarks.tables import print_table
 from icsl_stream import StreamClassifier
 from icsl_stream.engine.engine import Engine
 from icsl_stream.engine.pipeline import StreamPipeline
-from icsl_stream.engine.store import Draft, MemoryStore
+from icsl_stream.engine.store import StateTransaction, MemoryStore
 from icsl_stream.messages.inputs import Event, Label
 from icsl_stream.models.builtin.model import BuiltinModel
 from icsl_stream.models.factory import local_models
@@ -39,7 +39,7 @@ def engine():
 def backtest():
     """Without the reading and the scoring, which would make the watch look cheaper."""
     settings = Settings()
-    pipeline = StreamPipeline(Draft(MemoryStore()), "s", settings, BuiltinModel())
+    pipeline = StreamPipeline(StateTransaction(MemoryStore()), "s", settings, BuiltinModel())
 
     def run(rows):
         for id, x, y in rows:

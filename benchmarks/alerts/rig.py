@@ -4,11 +4,11 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from icsl_stream.engine.alerts import Alerts
+from icsl_stream.engine.alerts import AlertCollector
 from icsl_stream.engine.event_state import EventState
-from icsl_stream.engine.head import Head
-from icsl_stream.engine.store import Draft, MemoryStore
-from icsl_stream.engine.watch import Watch
+from icsl_stream.engine.head import StreamState
+from icsl_stream.engine.store import StateTransaction, MemoryStore
+from icsl_stream.engine.watch import DriftObserver
 from icsl_stream.messages.binary import pack, unpack
 from icsl_stream.settings import StreamSettings
 
@@ -28,7 +28,7 @@ class Rig:
         self._labels = 0
         self._last_label = -1
         self._store = MemoryStore()
-        self._start(Head("s"))
+        self._start(StreamState("s"))
 
     def add_columns(self, names):
         self.learner.columns.known += [(name, name.startswith("text")) for name in names]
@@ -97,7 +97,7 @@ class Rig:
         self.watch.save()
         self._store.apply(self._draft.take_changes())
         head = pack(self._head)
-        self._start(unpack(head, Head))
+        self._start(unpack(head, StreamState))
         return head + b"".join(self._store.entries.values())
 
     def resume(self, entries, head, records):
@@ -109,9 +109,9 @@ class Rig:
 
     def _start(self, head):
         self._head = head
-        self._draft = Draft(self._store)
-        self._alerts = Alerts(head)
-        self.watch = Watch(self._draft, head, self.learner, StreamSettings(), self._alerts)
+        self._draft = StateTransaction(self._store)
+        self._alerts = AlertCollector(head)
+        self.watch = DriftObserver(self._draft, head, self.learner, StreamSettings(), self._alerts)
 
     def _collect(self):
         self.alerts = self.alerts + self._alerts.take()

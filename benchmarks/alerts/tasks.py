@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.alerts.rig import Rig
 from benchmarks.alerts.streams import in_order_met
 from icsl_stream.engine.pipeline import StreamPipeline
-from icsl_stream.engine.store import Draft, MemoryStore
+from icsl_stream.engine.store import StateTransaction, MemoryStore
 from icsl_stream.models.builtin.model import BuiltinModel
 from icsl_stream.settings import Settings
 
@@ -75,7 +75,7 @@ class Recording(NamedTuple):
 
 
 def record(x, y, classes, delay):
-    pipeline = StreamPipeline(Draft(MemoryStore()), "s", Settings(), BuiltinModel())
+    pipeline = StreamPipeline(StateTransaction(MemoryStore()), "s", Settings(), BuiltinModel())
     waiting = deque()
     for row, (values, label) in enumerate(zip(x.tolist(), y.tolist(), strict=True)):
         event = pipeline.predict(row, dict(zip(FEATURES, values, strict=True)))

@@ -8,13 +8,13 @@ from uuid import uuid4
 from benchmarks.service.bench import WORKER
 from benchmarks.service.trial import Trial
 from icsl_stream.service.cluster import Cluster
-from icsl_stream.service.reader import Reader
+from icsl_stream.service.reader import TopicReader
 
 
 def changelog_bytes(cluster: Cluster) -> int:
     """Keys and values between the first and end offsets, before Kafka's compression."""
     starts = cluster.first_offsets(cluster.partitions(cluster.topics.changelog))
-    with closing(Reader(cluster.settings, starts)) as reader:
+    with closing(TopicReader(cluster.settings, starts)) as reader:
         return sum(len(m.key() or b"") + len(m.value() or b"") for m in reader.until_end())
 
 

@@ -10,7 +10,7 @@ from icsl_stream.cli import options
 from icsl_stream.errors import IcslError
 
 if TYPE_CHECKING:
-    from icsl_stream.service.dead_letters import Letter
+    from icsl_stream.service.dead_letters import PublishedDeadLetter
 
 app = Typer(help="List the records that were refused, or send them again.", no_args_is_help=True)
 
@@ -89,7 +89,7 @@ def resend(
         )
     counts: Counter[str] = Counter()
 
-    def chosen() -> Iterator["Letter"]:
+    def chosen() -> Iterator["PublishedDeadLetter"]:
         for letter in dead_letters.read_letters(cluster):
             is_named = not ranges or any(letter.offset in each for each in ranges)
             if is_named and _has_reason(letter, reason):
@@ -119,11 +119,11 @@ def _range(text: str) -> range:
     return offsets
 
 
-def _has_reason(letter: "Letter", text: str) -> bool:
+def _has_reason(letter: "PublishedDeadLetter", text: str) -> bool:
     return text.casefold() in letter.reason.casefold()
 
 
-def _row(letter: "Letter") -> dict[str, Any]:
+def _row(letter: "PublishedDeadLetter") -> dict[str, Any]:
     time = datetime.fromtimestamp(letter.time_ms // 1000, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     where = {"offset": letter.offset, "time": time, "topic": letter.topic}
     return where | {"reason": letter.reason, "resent": letter.was_resent}

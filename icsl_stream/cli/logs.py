@@ -23,7 +23,7 @@ class _Unrepeated(logging.Filter):
         return True
 
 
-class _JsonLines(logging.Formatter):
+class _JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat("T", "milliseconds"),
@@ -43,7 +43,7 @@ def log_to_stderr(
     handler = logging.StreamHandler()
     handler.addFilter(_Unrepeated())
     text = logging.Formatter("%(asctime)s %(levelname)s %(name)s %(message)s")
-    handler.setFormatter(_JsonLines() if log_format == "json" else text)
+    handler.setFormatter(_JsonFormatter() if log_format == "json" else text)
     logging.basicConfig(level=others_level, handlers=[handler])
     logging.getLogger("icsl").setLevel(own_level)
     logging.captureWarnings(True)

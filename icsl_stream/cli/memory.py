@@ -10,7 +10,7 @@ from icsl_stream.cli import evaluate_options, options
 from icsl_stream.errors import IcslError
 
 if TYPE_CHECKING:
-    from icsl_stream.service.commander import Commander
+    from icsl_stream.service.commander import MemoryClient
     from icsl_stream.settings import Settings
 
 IDS_PER_COMMAND = 200
@@ -102,11 +102,11 @@ def import_history(
     """
     from icsl_stream.cli.display import progress_bar
     from icsl_stream.evaluation.files.sample_file import SampleFile
-    from icsl_stream.evaluation.history import History, in_chunks
+    from icsl_stream.evaluation.history import ImportFile, in_chunks
 
     settings = _settings(config, brokers, prefix)
     table = SampleFile(file, label, id_column, decimal, limit, settings=settings)
-    history, imported = History(table, settings.of_stream(stream).default_label), 0
+    history, imported = ImportFile(table, settings.of_stream(stream).default_label), 0
     with _commanding(settings, stream, timeout) as commander, progress_bar() as bar:
         checked = bar.track(history, history.about_rows, description="checking")
         rows = history.check(checked, commander.classes())
@@ -176,11 +176,11 @@ def _settings(config: Path | None, brokers: str | None, prefix: str | None) -> "
 
 
 @contextmanager
-def _commanding(settings: "Settings", stream: str, timeout_s: float) -> Iterator["Commander"]:
+def _commanding(settings: "Settings", stream: str, timeout_s: float) -> Iterator["MemoryClient"]:
     from icsl_stream.service.cluster import Cluster
-    from icsl_stream.service.commander import Commander
+    from icsl_stream.service.commander import MemoryClient
 
-    with closing(Commander(Cluster(settings), stream, timeout_s)) as commander:
+    with closing(MemoryClient(Cluster(settings), stream, timeout_s)) as commander:
         yield commander
 
 

@@ -33,7 +33,7 @@ def tail(
     """
     from icsl_stream.service.cluster import Cluster
     from icsl_stream.service.lines import line_as_read, line_of
-    from icsl_stream.service.reader import Reader
+    from icsl_stream.service.reader import TopicReader
     from icsl_stream.settings import load_settings
 
     cluster = Cluster(load_settings(config, brokers=brokers, prefix=prefix))
@@ -53,7 +53,7 @@ def tail(
         raise IcslError(f"there is no topic {topic}: try predictions, alerts or dead-letters")
     partitions = cluster.partitions(*names)
     starts = (cluster.first_offsets if from_beginning else cluster.end_offsets)(partitions)
-    with closing(Reader(cluster.settings, starts)) as reader:
+    with closing(TopicReader(cluster.settings, starts)) as reader:
         endless = chain.from_iterable(reader.poll(0.1) for _ in count())
         for message in islice(endless if follow else reader.until_end(), limit):
             print((line_as_read if as_read else line_of)(message, topics), flush=True)

@@ -7,7 +7,7 @@ from icsl_stream.cli import options
 from icsl_stream.errors import IcslError
 
 if TYPE_CHECKING:
-    from icsl_stream.training.networks.run import Run
+    from icsl_stream.training.networks.run import TrainingRun
 
 SHARED_OPTIONS = {"out", "arch", "seed", "as_json"}
 GATE_OPTIONS = {"streams", "epochs"}
@@ -77,14 +77,14 @@ def train(
 
     from icsl_stream.models.devices import choose_device
     from icsl_stream.training.networks.job import Job
-    from icsl_stream.training.networks.run import Run
+    from icsl_stream.training.networks.run import TrainingRun
 
     prior = prior or ("static" if arch == "tabpfn" or recipe == "paper" else "drift")
     usual_size, usual_recipe = (
         ("tiny", "tiny") if choose_device(device) == "cpu" else ("small", "short")
     )
     job = Job(arch, size or usual_size, prior, recipe or usual_recipe, steps, seed)
-    run = Run(job, out, precision, compiles, workers, save_every, stop_at)
+    run = TrainingRun(job, out, precision, compiles, workers, save_every, stop_at)
     _train_network(run, device, as_json)
 
 
@@ -115,7 +115,7 @@ def _train_gate(out: Path, streams: int, epochs: int, seed: int, as_json: bool) 
         print(f"{name:<12} accuracy {scores['accuracy']:.2%}, log loss {scores['log_loss']:.4f}")
 
 
-def _train_network(run: "Run", device: str, as_json: bool) -> None:
+def _train_network(run: "TrainingRun", device: str, as_json: bool) -> None:
     import orjson
 
     from icsl_stream.cli.display import live_stages

@@ -5,7 +5,7 @@ from msgspec import Struct, field
 
 from icsl_stream.drift import moments
 from icsl_stream.drift.bins import BINS, CATEGORY_BITS, FENCES, SETTLED, Bins
-from icsl_stream.drift.notice import Mark
+from icsl_stream.drift.notice import EventMark
 
 # A feature's signals are its bins, and these.
 FAR_BELOW, FAR_ABOVE, NEAR_ZERO, REPEATS, UNKNOWN, MISSING, PRESENT = range(BINS, BINS + 7)
@@ -34,7 +34,7 @@ def _hits_from_counts() -> np.ndarray:
 _HITS = _hits_from_counts()
 
 
-class Plan:
+class BinLayout:
     """The bins, laid out for counting. It holds until they change."""
 
     def __init__(self, bins: Bins) -> None:
@@ -51,11 +51,11 @@ class Plan:
         self.tested[FAR_BELOW:REPEATS] &= bins.fences[0] == bins.fences[0]
 
 
-class Block(Struct, array_like=True):
+class FeatureBlock(Struct, array_like=True):
     """Written at every step, so it is small: 16 bytes for a column, and the sums in use."""
 
     events: int = 0
-    first: Mark = field(default_factory=Mark)
+    first: EventMark = field(default_factory=EventMark)
     counts: np.ndarray = field(default_factory=lambda: np.zeros((_COUNTS, 0), np.uint8))
     last: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int16))  # hashes
     met: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))  # bits to learn
@@ -89,7 +89,7 @@ class Block(Struct, array_like=True):
         sums[:, self.summed] = self.sums
         return sums
 
-    def add(self, x: np.ndarray, plan: Plan) -> None:
+    def add(self, x: np.ndarray, plan: BinLayout) -> None:
         """A quiet worker calls this for every event, so each NumPy call here counts."""
         hashes, flags = _hashes(x), np.empty((_COUNTS, *x.shape), bool)
         present, unknown, bits = flags[0], flags[_UNKNOWN], hashes + plan.pages
@@ -106,7 +106,7 @@ class Block(Struct, array_like=True):
             centre, reach = plan.centre[summed], plan.reach[summed]
             self.sums = moments.added(self.sums, x.take(summed, 1), centre, reach)
 
-    def signals(self, plan: Plan) -> tuple[np.ndarray, np.ndarray]:
+    def signals(self, plan: BinLayout) -> tuple[np.ndarray, np.ndarray]:
         """Hits and trials, as [columns, SIGNALS]."""
         hits, trials = _HITS @ self.counts, np.empty((SIGNALS, len(self.last)), np.float32)
         hits[MISSING] += self.events

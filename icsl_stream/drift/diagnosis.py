@@ -10,7 +10,7 @@ from icsl_stream.drift.block import FAR, FAR_ABOVE, FAR_BELOW, MISSING, PRESENT,
 from icsl_stream.drift.finding import Finding, Outage
 from icsl_stream.drift.moments import Level
 from icsl_stream.drift.notice import from_to, percent
-from icsl_stream.drift.rates import Rise
+from icsl_stream.drift.rates import RateRise
 
 ABSENT = 0.005  # a feature with fewer values than this was not there
 UNIT_FACTOR, WANDERING_FACTOR = 1.9, 8
@@ -33,7 +33,7 @@ class Case(NamedTuple):
     """The rises of one column, and what is needed to put them into words."""
 
     name: str
-    rises: list[Rise]  # the strongest first
+    rises: list[RateRise]  # the strongest first
     usual: np.ndarray  # each signal's rate
     latest: np.ndarray  # each signal's rate in the latest block
     trials: np.ndarray  # and its trials there
@@ -51,7 +51,7 @@ class Case(NamedTuple):
             return found._replace(outage="stuck")
         return found._replace(outage=self._scale_outage(found))
 
-    def _values(self, repeats: Rise | None, unknown: Rise | None) -> Finding:
+    def _values(self, repeats: RateRise | None, unknown: RateRise | None) -> Finding:
         if repeats and self._is_fault(repeats) and is_constant(self.latest):
             return self._share("stuck", repeats, "looks stuck: values that repeat the last")
         if unknown:
@@ -66,21 +66,21 @@ class Case(NamedTuple):
             return self._spread(rise, self.numbers)
         return self._unit(rise, self.numbers) or self._shift(rise, self.numbers)
 
-    def _is_fault(self, rise: Rise) -> bool:
+    def _is_fault(self, rise: RateRise) -> bool:
         """A flag that wanders is often down for a block, and a sparse feature often absent."""
         return not self.wanders or rise.before < 0.5
 
-    def _now(self, rise: Rise) -> tuple[float, int]:
+    def _now(self, rise: RateRise) -> tuple[float, int]:
         """The rate, and the latest trials that it is over. A run's first block is diluted."""
         latest, trials = self.latest.item(rise.signal), round(self.trials.item(rise.signal))
         return (latest, trials) if latest > rise.now else (rise.now, rise.trials)
 
-    def _share(self, change: str, rise: Rise, words: str) -> Finding:
+    def _share(self, change: str, rise: RateRise, words: str) -> Finding:
         now, values = self._now(rise)
         words = f"{words} {from_to(rise.before, now)} over its last {values:,} values"
         return Finding(self.name, change, round(rise.before, 4), round(now, 4), values, words, rise)
 
-    def _gaps(self, rise: Rise) -> Finding:
+    def _gaps(self, rise: RateRise) -> Finding:
         rate, events = self._now(rise)
         before, now = (rise.before, rate) if rise.signal == PRESENT else (1 - rise.before, 1 - rate)
         last = f"of the last {events:,} events"
@@ -96,7 +96,7 @@ class Case(NamedTuple):
         is_outage = rise.signal == MISSING and self._is_fault(rise)
         return found._replace(outage="missing" if is_outage else None)
 
-    def _unit(self, rise: Rise, numbers: Numbers) -> Finding | None:
+    def _unit(self, rise: RateRise, numbers: Numbers) -> Finding | None:
         """A factor moves the logarithms, and leaves their spread and the signs alone."""
         usual, now, values, _ = numbers
         moved = now.log_mean - usual.log_mean
@@ -114,7 +114,7 @@ class Case(NamedTuple):
         sizes = exp(usual.log_mean), exp(now.log_mean)
         return Finding(self.name, "unit", *sizes, values, words, rise, {"factor": exp(moved)})
 
-    def _shift(self, rise: Rise, numbers: Numbers) -> Finding:
+    def _shift(self, rise: RateRise, numbers: Numbers) -> Finding:
         usual, now, values, _ = numbers
         moved = now.mean - usual.mean
         if abs(moved) <= 0.3 * max(usual.sd, now.sd / 2):
@@ -126,11 +126,11 @@ class Case(NamedTuple):
         words += f" over its last {values:,} values"
         return Finding(self.name, "shift", usual.mean, now.mean, values, words, rise, more)
 
-    def _spread(self, rise: Rise, numbers: Numbers) -> Finding:
+    def _spread(self, rise: RateRise, numbers: Numbers) -> Finding:
         place = _place(rise.signal, numbers.edges.tolist(), numbers.usual.mean)
         return self._share("spread", rise, f"is spread differently: the share of values {place}")
 
-    def _is_stuck_outage(self, repeats: Rise) -> bool:
+    def _is_stuck_outage(self, repeats: RateRise) -> bool:
         """A number that wanders down to 0 may rest there, as sunlight does every night."""
         if self.wanders and self.numbers:
             usual, now = self.numbers.usual, self.numbers.now

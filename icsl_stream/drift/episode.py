@@ -6,8 +6,8 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from icsl_stream.drift.evidence import Sensitivity
-from icsl_stream.drift.notice import Mark, Notice
-from icsl_stream.drift.rates import Rise
+from icsl_stream.drift.notice import EventMark, Notice
+from icsl_stream.drift.rates import RateRise
 from icsl_stream.messages.alerts import AlertKind
 
 WINDOW = 512  # records
@@ -22,7 +22,7 @@ class Episode(Struct, array_like=True):
 
     kind: AlertKind
     number: int
-    since: Mark
+    since: EventMark
 
     def alert(self, message: str, **figures: Any) -> Notice:
         own = {"episode": f"{self.kind}-{self.number}", **self.since.figures()}
@@ -35,7 +35,7 @@ class Episode(Struct, array_like=True):
         return self.follow_up("dropped", f"The stream no longer has the {what} of this alert.")
 
 
-class Window(Struct, array_like=True):
+class EpisodeWindow(Struct, array_like=True):
     """Reads a rate that has risen, a window of records at a time, to see whether it is back."""
 
     needed: float  # trials
@@ -45,7 +45,7 @@ class Window(Struct, array_like=True):
     risen: int = 0  # the windows in a row in which the rate was not back
 
     @classmethod
-    def after(cls, rise: Rise, position: int) -> "Window":
+    def after(cls, rise: RateRise, position: int) -> "EpisodeWindow":
         """Its trials are enough to tell the two rates apart, by four standard errors."""
         gap = max(rise.now - rise.before, 0.01)
         return cls(max(WINDOW_TRIALS, 16 * rise.now * (1 - rise.now) / gap**2), position)
@@ -57,7 +57,7 @@ class Window(Struct, array_like=True):
             return "ended"
         return "new_normal" if self.risen >= WINDOWS_TO_NORMAL else None
 
-    def add(self, rise: Rise, hits: float, trials: float, position: int, how: Sensitivity) -> bool:
+    def add(self, rise: RateRise, hits: float, trials: float, position: int, how: Sensitivity) -> bool:
         """Returns whether a window has closed. The `rise` then has its rate and its trials."""
         self.hits += hits
         self.trials += trials
@@ -71,7 +71,7 @@ class Window(Struct, array_like=True):
         return True
 
 
-def is_back(rise: Rise, hits: float, trials: float, how: Sensitivity) -> bool:
+def is_back(rise: RateRise, hits: float, trials: float, how: Sensitivity) -> bool:
     """Whether the rate is under half of the least rise that counts, give or take its error."""
     before = min(1, rise.before + 1 / max(rise.trials_before, 1))  # a few trials can all be lucky
     halfway = min(1, (before + how.limit(before).item(rise.signal)) / 2)

@@ -11,7 +11,7 @@ FALSE_ALARM_BOUND = 0.04  # ADWIN's delta
 
 
 @dataclass(frozen=True)
-class Rise:
+class ErrorRise:
     error_before: float
     error_now: float
     labels_before: int
@@ -37,7 +37,7 @@ class ErrorRiseDetector:
         marked = (b"\x01" + self._errors).rjust(len(self._errors) // 8 * 8 + 8, b"\x00")
         return np.packbits(np.frombuffer(marked, np.uint8)).tobytes()
 
-    def add(self, wrong: bool) -> Rise | None:
+    def add(self, wrong: bool) -> ErrorRise | None:
         self._errors.append(wrong)
         self._adwin.update(float(wrong))
         if self._adwin.drift_detected:
@@ -55,7 +55,7 @@ class ErrorRiseDetector:
             self._adwin.update(float(wrong))
 
 
-def _likeliest_change(errors: np.ndarray) -> Rise:
+def _likeliest_change(errors: np.ndarray) -> ErrorRise:
     """ADWIN does not say where the change was: take the split into two rates that fits best."""
 
     def surprise(wrong: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -64,4 +64,4 @@ def _likeliest_change(errors: np.ndarray) -> Rise:
     wrong, labels = errors.cumsum()[:-1], np.arange(1, len(errors))
     cut = 1 + int((surprise(wrong, labels) + surprise(errors.sum() - wrong, labels[::-1])).argmin())
     before, since = errors[:cut], errors[cut:]
-    return Rise(round(float(before.mean()), 4), round(float(since.mean()), 4), cut, len(since))
+    return ErrorRise(round(float(before.mean()), 4), round(float(since.mean()), 4), cut, len(since))

@@ -8,15 +8,15 @@ from msgspec import Struct
 from icsl_stream.drift.bins import BINS
 from icsl_stream.drift.block import FAR, MISSING, PRESENT, UNKNOWN
 from icsl_stream.drift.diagnosis import is_constant
-from icsl_stream.drift.episode import WINDOW_TRIALS, Episode, Outcome, Window, is_back
+from icsl_stream.drift.episode import WINDOW_TRIALS, Episode, Outcome, EpisodeWindow, is_back
 from icsl_stream.drift.evidence import Sensitivity
 from icsl_stream.drift.finding import Outage
 from icsl_stream.drift.notice import Notice, listed
-from icsl_stream.drift.rates import Rise
+from icsl_stream.drift.rates import RateRise
 from icsl_stream.messages.columns import Column
 
 
-def held_signals(rise: Rise, outage: Outage | None, running: list[int]) -> list[int]:
+def held_signals(rise: RateRise, outage: Outage | None, running: list[int]) -> list[int]:
     """The signals that a change disturbs. All others are left to show a later, different fault."""
     if rise.signal in (MISSING, PRESENT):
         return [MISSING, PRESENT]
@@ -30,11 +30,11 @@ class Symptom(Struct, array_like=True):
 
     change: str
     outage: Outage | None
-    rise: Rise
+    rise: RateRise
     columns: list[int]  # the rise's, and after a change of type the feature's other one
     signals: list[int]  # of those columns, which are neither tested nor learned meanwhile
     used_to_vary: bool
-    window: Window
+    window: EpisodeWindow
     outcome: Outcome | None = None
 
     def holds(self, hits: np.ndarray, trials: np.ndarray, how: Sensitivity) -> bool:

@@ -13,19 +13,19 @@ from icsl_stream.drift.block import (
     PRESENT,
     REPEATS,
     SIGNALS,
-    Block,
-    Plan,
+    FeatureBlock,
+    BinLayout,
 )
 from icsl_stream.drift.diagnosis import Case, Numbers, is_constant
-from icsl_stream.drift.episode import Outcome, Window
+from icsl_stream.drift.episode import Outcome, EpisodeWindow
 from icsl_stream.drift.evidence import TRIALS, Sensitivity
 from icsl_stream.drift.feature_episode import FeatureEpisode, Symptom, held_signals
 from icsl_stream.drift.finding import Finding, habit_name, with_type_changes
 from icsl_stream.drift.moments import COUNT, Level
 from icsl_stream.drift.monitor import TIDYING_BLOCKS, Monitor
-from icsl_stream.drift.notice import NAMED_IN_FIGURES, Mark, Notice, listed
+from icsl_stream.drift.notice import NAMED_IN_FIGURES, EventMark, Notice, listed
 from icsl_stream.drift.pace import HABIT_TIMES, Bucket, Habit
-from icsl_stream.drift.rates import Rates, Rise
+from icsl_stream.drift.rates import Rates, RateRise
 from icsl_stream.messages.columns import Column
 
 POINTS = np.array([0.08] * BINS + [0.3] * 3 + [0.25] + [0.05] * 3, np.float32)  # for each signal
@@ -52,11 +52,11 @@ class FeatureMonitor(Monitor):
 
     rates: Rates = field(default_factory=lambda: Rates.empty(SIGNALS))
     bins: Bins = field(default_factory=Bins)
-    marks: dict[int, Mark] = field(default_factory=dict)  # the first event of each run
+    marks: dict[int, EventMark] = field(default_factory=dict)  # the first event of each run
     episodes: list[FeatureEpisode] = field(default_factory=list)
     waiting: list[int] = field(default_factory=list)  # columns whose outage is yet to be told
 
-    def read(self, block: Block, plan: Plan, columns: list[Column], ms: int) -> list[Notice]:
+    def read(self, block: FeatureBlock, plan: BinLayout, columns: list[Column], ms: int) -> list[Notice]:
         """Leaves the block empty, and ready for the next."""
         self._grow(len(block.last))
         self._mark(block.first)
@@ -105,7 +105,7 @@ class FeatureMonitor(Monitor):
         for mark in [*self.marks.values(), *(episode.since for episode in self.episodes)]:
             mark.forget(event_id)
 
-    def _mark(self, first: Mark) -> None:
+    def _mark(self, first: EventMark) -> None:
         if self.blocks % TIDYING_BLOCKS == 0:
             starts = set(self.rates.start[self.rates.run[TRIALS] > 0].tolist())
             self.marks = {block: mark for block, mark in self.marks.items() if block in starts}
@@ -181,13 +181,13 @@ class FeatureMonitor(Monitor):
 
     def _diagnose(
         self,
-        rises: list[Rise],
+        rises: list[RateRise],
         hits: np.ndarray,
         trials: np.ndarray,
         sums: np.ndarray,
         columns: list[Column],
     ) -> list[Finding]:
-        by_column: dict[int, list[Rise]] = {}
+        by_column: dict[int, list[RateRise]] = {}
         for rise in rises:
             by_column.setdefault(rise.subject, []).append(rise)
         findings, bins, edges = [], self.bins, self.bins.edges()
@@ -266,7 +266,7 @@ class FeatureMonitor(Monitor):
             columns,
             signals=held_signals(found.rise, found.outage, running),
             used_to_vary=self.used_to_vary(columns),
-            window=Window.after(found.rise, self.position),
+            window=EpisodeWindow.after(found.rise, self.position),
         )
 
     def used_to_vary(self, columns: list[int]) -> bool:

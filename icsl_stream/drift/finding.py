@@ -3,7 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 from icsl_stream.drift.block import FAR
-from icsl_stream.drift.rates import Rise
+from icsl_stream.drift.rates import RateRise
 from icsl_stream.messages.alerts import AlertKind
 from icsl_stream.messages.columns import Column
 
@@ -25,7 +25,7 @@ class Finding(NamedTuple):
     now: float | str
     count_now: int  # the latest values, or events if it is about gaps, that `now` is over
     words: str  # they follow the name
-    rise: Rise  # the signal that will tell when it is over
+    rise: RateRise  # the signal that will tell when it is over
     more: dict[str, float] = {}  # noqa: RUF012
     outage: Outage | None = None
 

@@ -5,7 +5,7 @@ from typing import Protocol
 import numpy as np
 from msgspec import Struct, field
 
-from icsl_stream.drift.notice import Mark
+from icsl_stream.drift.notice import EventMark
 
 UNSCORED, RIGHT, WRONG = range(OUTCOMES := 3)
 # Counts are [COUNTS, classes]: a class's labels by outcome, and how often it was wrongly predicted.
@@ -59,7 +59,7 @@ def of_kept(array: np.ndarray, kept: list[int]) -> np.ndarray:
     return array.take([label for label in kept if label < array.shape[1]], 1)
 
 
-class Scored(Protocol):
+class PredictedEvent(Protocol):
     """What was published for an event, and what was known then."""
 
     predicted: int  # negative for a class that has gone
@@ -75,13 +75,13 @@ class LabelBlock(Struct, array_like=True):
     soonest. Each class has its own date too, as one class's labels may come much later.
     """
 
-    first: Mark = field(default_factory=Mark)
+    first: EventMark = field(default_factory=EventMark)
     codes: list[int] = []  # OUTCOMES * class + outcome
     false_alarms: list[int] = []  # the classes that were wrongly predicted
     long_shots: list[int] = []
     last_label_errors: int = 0  # of the baseline that predicts the last label
     expected_errors: float = 0  # by the model's own probabilities
-    class_marks: dict[int, Mark] = {}
+    class_marks: dict[int, EventMark] = {}
     last_position: int = -1  # of the latest label's event
     is_in_order: bool = True
 
@@ -89,7 +89,7 @@ class LabelBlock(Struct, array_like=True):
     def classes(self) -> int:
         return max(self.codes) // OUTCOMES + 1
 
-    def add(self, event: Mark, label: int, scored: Scored | None) -> None:
+    def add(self, event: EventMark, label: int, scored: PredictedEvent | None) -> None:
         if event.position < self.last_position:
             self.is_in_order = False
         self.last_position = event.position

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from icsl_stream.drift.episode import Episode
-from icsl_stream.drift.notice import Mark, Notice
+from icsl_stream.drift.notice import EventMark, Notice
 from icsl_stream.drift.pace import WEEK_MS
 
 LEAST_EVENTS = 200
@@ -26,7 +26,7 @@ class Period(Struct, array_like=True, gc=False):
 class LabelFlow(Struct, array_like=True):
     """What is usual comes from this period and the last. A period is a week, or several pauses."""
 
-    last: Mark | None = None  # the last label, or before that the first event
+    last: EventMark | None = None  # the last label, or before that the first event
     silent_events: int = 0
     first_ms: int | None = None  # of the first label
     delay_ms: int = 0  # from the first event to that
@@ -41,7 +41,7 @@ class LabelFlow(Struct, array_like=True):
         """`wait_ms` is the latest that a first label can be due, if any must come."""
         self.silent_events += 1
         if self.last is None:
-            self.last = Mark(event_id, now_ms)
+            self.last = EventMark(event_id, now_ms)
         if self.silent_events < LEAST_EVENTS or self.is_stalled:
             return None
         silent_ms = now_ms - self.last.ms
@@ -59,7 +59,7 @@ class LabelFlow(Struct, array_like=True):
         return self.episode.alert(message, **self._figures(silent_ms))
 
     def label_came(self, event_id: str | int, now_ms: int) -> Notice | None:
-        last, period, notice = self.last or Mark(), self.period, None
+        last, period, notice = self.last or EventMark(), self.period, None
         events, silent_ms = self.silent_events, now_ms - last.ms
         if self.is_stalled:
             message = f"Labels are coming again, after {_span(events, silent_ms)} without one."
@@ -76,7 +76,7 @@ class LabelFlow(Struct, array_like=True):
             if silent_ms > period.gap_ms:
                 period.gap_ms = silent_ms
         period.labels += 1
-        self.last, self.silent_events = Mark(event_id, now_ms), 0
+        self.last, self.silent_events = EventMark(event_id, now_ms), 0
         if now_ms - self.period_ms > WEEK_MS and self._is_period_over(now_ms):
             self.earlier, self.period, self.period_ms = period, Period(), now_ms
         return notice
@@ -84,7 +84,7 @@ class LabelFlow(Struct, array_like=True):
     @property
     def episode(self) -> Episode:
         """The stall, while there is one."""
-        return Episode("labels_stalled", self.stalls, self.last or Mark())
+        return Episode("labels_stalled", self.stalls, self.last or EventMark())
 
     @property
     def _gap_ms(self) -> int:

@@ -16,31 +16,31 @@ from icsl_stream.drift.label_block import (
     of_kept,
     with_classes,
 )
-from icsl_stream.drift.notice import Mark
-from icsl_stream.drift.rates import Rise
+from icsl_stream.drift.notice import EventMark
+from icsl_stream.drift.rates import RateRise
 
 RESOLUTION = 8  # a span is joined to its neighbour once it is so many times older than it is long
 
 
-class Span(Struct, array_like=True):
+class LabelSpan(Struct, array_like=True):
     """The labels from one block up to that of the next span."""
 
     block: int
-    first: Mark
+    first: EventMark
     counts: np.ndarray
     expected_errors: float  # by the model's own probabilities
-    class_marks: dict[int, Mark]  # of the classes whose error or share was rising
+    class_marks: dict[int, EventMark]  # of the classes whose error or share was rising
 
 
-class Change(NamedTuple):
+class LabelChange(NamedTuple):
     """The labels since a change began."""
 
     block: int
-    since: Mark
+    since: EventMark
     counts: np.ndarray
     expected_errors: float
 
-    def measure(self, rise: Rise) -> Rise:
+    def measure(self, rise: RateRise) -> RateRise:
         """The rise, with its rate and its trials as they are over these labels."""
         hits = hits_of(self.counts)[rise.subject].tolist()
         now = hits[rise.signal] / max(sum(hits), 1)
@@ -50,9 +50,9 @@ class Change(NamedTuple):
 class LabelHistory(Struct, array_like=True):
     """Spans are the longer the older they are, so a million labels take about 60."""
 
-    spans: list[Span] = []
+    spans: list[LabelSpan] = []
 
-    def change(self, rise: Rise) -> Change:
+    def change(self, rise: RateRise) -> LabelChange:
         """Where the rise most likely began. Its run may start earlier, with some bad luck."""
         spans = [span for span in self.spans if span.block >= rise.start]
         classes = spans[-1].counts.shape[1]
@@ -66,11 +66,11 @@ class LabelHistory(Struct, array_like=True):
         best = int((likelihoods * (rates > rise.before)).argmax())
         spans = spans[best:]
         expected_errors = sum(span.expected_errors for span in spans)
-        return Change(spans[0].block, _date(rise, spans), since[best], expected_errors)
+        return LabelChange(spans[0].block, _date(rise, spans), since[best], expected_errors)
 
     def tidy(self, oldest_block: int) -> None:
         """Drop the spans before that block, and join old ones."""
-        spans: list[Span] = []
+        spans: list[LabelSpan] = []
         for span in self.spans:
             if span.block < oldest_block:
                 continue
@@ -96,15 +96,15 @@ class LabelHistory(Struct, array_like=True):
                 mark.forget(event_id)
 
 
-def _joined(older: Span, newer: Span) -> Span:
+def _joined(older: LabelSpan, newer: LabelSpan) -> LabelSpan:
     counts = with_classes(older.counts, newer.counts.shape[1]) + newer.counts
     counts = counts.astype(np.min_scalar_type(int(counts.max(initial=0))))
     expected_errors = older.expected_errors + newer.expected_errors
     class_marks = newer.class_marks | older.class_marks
-    return Span(older.block, older.first, counts, expected_errors, class_marks)
+    return LabelSpan(older.block, older.first, counts, expected_errors, class_marks)
 
 
-def _date(rise: Rise, spans: list[Span]) -> Mark:
+def _date(rise: RateRise, spans: list[LabelSpan]) -> EventMark:
     """A class's own labels date its recall, and its rising share if they come later than others."""
     first = spans[0].first
     if rise.subject == ERROR or rise.signal != UP:

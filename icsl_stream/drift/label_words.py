@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from icsl_stream.drift.episode import Episode, Outcome
 from icsl_stream.drift.label_block import ERROR, UP, class_of, is_error, is_recall
 from icsl_stream.drift.notice import NAMED_IN_FIGURES, Notice, from_to, listed, percent
-from icsl_stream.drift.rates import Rise
+from icsl_stream.drift.rates import RateRise
 
 
 class ClassChange(NamedTuple):
@@ -16,7 +16,7 @@ class ClassChange(NamedTuple):
     labels: int  # that `now` is over
 
     @classmethod
-    def of(cls, rise: Rise, names: list[str]) -> "ClassChange":
+    def of(cls, rise: RateRise, names: list[str]) -> "ClassChange":
         what = "recall" if is_error(rise.subject) else "share"
         is_direct = what == "share" and rise.signal == UP
         rates = (rise.before, rise.now) if is_direct else (1 - rise.before, 1 - rise.now)
@@ -34,7 +34,7 @@ class ClassChange(NamedTuple):
         return f"{self.name!r} {from_to(self.before, self.now)}"
 
 
-def error_rise(episode: Episode, lead: Rise, classes: list[Rise], names: list[str]) -> Notice:
+def error_rise(episode: Episode, lead: RateRise, classes: list[RateRise], names: list[str]) -> Notice:
     changes = [ClassChange.of(rise, names) for rise in classes]
     recalls = [*map(str, changes)]
     if lead.subject == ERROR:
@@ -47,7 +47,7 @@ def error_rise(episode: Episode, lead: Rise, classes: list[Rise], names: list[st
     return episode.alert(message, **_figures(lead, changes, names), labels_since=lead.trials)
 
 
-def class_shift(episode: Episode, rises: list[Rise], names: list[str]) -> Notice:
+def class_shift(episode: Episode, rises: list[RateRise], names: list[str]) -> Notice:
     changes, labels = [ClassChange.of(rise, names) for rise in rises], rises[0].trials
     shares = listed([*map(str, changes)])
     message = f"As a share of the last {labels:,} labels, since about {episode.since}, {shares}."
@@ -55,7 +55,7 @@ def class_shift(episode: Episode, rises: list[Rise], names: list[str]) -> Notice
 
 
 def follow_up(
-    episode: Episode, outcome: Outcome, rise: Rise, names: list[str], labels_since: int
+    episode: Episode, outcome: Outcome, rise: RateRise, names: list[str], labels_since: int
 ) -> Notice:
     what, before, now, changes = "error rate", rise.before, rise.now, []
     if rise.subject != ERROR:
@@ -73,13 +73,13 @@ def follow_up(
     return episode.follow_up(outcome, message, **figures, labels_since=labels_since)
 
 
-def _over(rise: Rise) -> str:
+def _over(rise: RateRise) -> str:
     return (
         f"over the last {rise.trials:,} labels{' of that class' if is_recall(rise.subject) else ''}"
     )
 
 
-def _figures(lead: Rise, changes: list[ClassChange], names: list[str]) -> dict[str, Any]:
+def _figures(lead: RateRise, changes: list[ClassChange], names: list[str]) -> dict[str, Any]:
     classes = [change.figures() for change in changes[:NAMED_IN_FIGURES]]
     figures = {"labels_now": lead.trials, "classes": classes}
     if not is_error(lead.subject):

@@ -7,7 +7,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from icsl_stream.drift import label_words as words
-from icsl_stream.drift.episode import WINDOW, WINDOWS_TO_NORMAL, Episode, Window
+from icsl_stream.drift.episode import WINDOW, WINDOWS_TO_NORMAL, Episode, EpisodeWindow
 from icsl_stream.drift.evidence import HITS, TALLIES, TRIALS, Sensitivity
 from icsl_stream.drift.label_block import (
     CLASS_ERRORS,
@@ -24,11 +24,11 @@ from icsl_stream.drift.label_block import (
     is_recall,
     subjects_of,
 )
-from icsl_stream.drift.label_history import Change, LabelHistory, Span
+from icsl_stream.drift.label_history import LabelChange, LabelHistory, LabelSpan
 from icsl_stream.drift.monitor import TIDYING_BLOCKS, Monitor
 from icsl_stream.drift.notice import Notice
 from icsl_stream.drift.pace import Bucket
-from icsl_stream.drift.rates import Rates, Rise
+from icsl_stream.drift.rates import Rates, RateRise
 from icsl_stream.drift.recovery import Recovery
 from icsl_stream.drift.skill import Detection, error_by_leaning
 from icsl_stream.messages.alerts import AlertKind
@@ -46,9 +46,9 @@ class LabelEpisode(Episode):
     """An open `error_rise` or `class_shift`. It follows the first of its rises."""
 
     first: int  # the position at which the change began
-    rises: list[Rise]
+    rises: list[RateRise]
     holds: list[int]  # subjects that are neither tested nor learned meanwhile
-    window: Window
+    window: EpisodeWindow
     recovery: Recovery | None  # None for a class shift
     windows: int = 0  # that have closed
 
@@ -97,7 +97,7 @@ class LabelMonitor(Monitor):
         for episode in self.episodes:
             rises = [rise for rise in episode.rises if rise.subject in numbers]
             if rises and rises[0] is not episode.rises[0]:
-                episode.window = Window.after(rises[0], self.position)
+                episode.window = EpisodeWindow.after(rises[0], self.position)
             episode.rises = [replace(rise, subject=numbers[rise.subject]) for rise in rises]
             episode.holds = [numbers[subject] for subject in episode.holds if subject in numbers]
             if episode.recovery:
@@ -111,7 +111,7 @@ class LabelMonitor(Monitor):
         for episode in self.episodes:
             episode.since.forget(event_id)
 
-    def begin_recovery(self, since: Detection, rises: list[Rise]) -> Recovery:
+    def begin_recovery(self, since: Detection, rises: list[RateRise]) -> Recovery:
         """What an alert about these rises must wait for. `since` is over the labels it names."""
         for episode in self.episodes:
             if episode.recovery:
@@ -126,7 +126,7 @@ class LabelMonitor(Monitor):
 
     def _test(
         self, hits: np.ndarray, false_alarms: np.ndarray, last_label_errors: int
-    ) -> list[Rise]:
+    ) -> list[RateRise]:
         """Add a block to the rates that no episode holds, and return their rises."""
         tallies = np.zeros((4, *hits.shape), np.float32)
         own_hits, trials, beside_trials, beside_hits = tallies
@@ -148,7 +148,7 @@ class LabelMonitor(Monitor):
         running = self.rates.run[TRIALS] > 0
         is_rising = (running[CLASS_ERRORS, UP] | running[SHARES, UP]).tolist()
         marks = {label: mark for label, mark in block.class_marks.items() if is_rising[label]}
-        span = Span(self.blocks, block.first, counts, block.expected_errors, marks)
+        span = LabelSpan(self.blocks, block.first, counts, block.expected_errors, marks)
         self.history.spans.append(span)
         if self.blocks % TIDYING_BLOCKS == 0:
             self.history.tidy(int(self.rates.start[running].min(initial=self.blocks)))
@@ -208,7 +208,7 @@ class LabelMonitor(Monitor):
         found = usual[TRIALS] - usual[HITS]
         return Detection(found, usual[TRIALS], usual[BESIDE_HITS], usual[BESIDE_TRIALS])
 
-    def _errors(self, rises: list[Rise], of_mix: float, names: list[str], ms: int) -> list[Notice]:
+    def _errors(self, rises: list[RateRise], of_mix: float, names: list[str], ms: int) -> list[Notice]:
         """`of_mix` is the error that the latest block's classes would usually have."""
         if not rises or rises[0].strength < 1:
             return []
@@ -243,7 +243,7 @@ class LabelMonitor(Monitor):
         self.episodes = [episode for episode in self.episodes if episode is not alike[-2]]
         return [alike[-2].follow_up("superseded", "A later alert has taken the place of this one.")]
 
-    def _beyond_leaning(self, rises: list[Rise]) -> list[Rise]:
+    def _beyond_leaning(self, rises: list[RateRise]) -> list[RateRise]:
         """The rises that the model's leaning does not explain, with the strength that is left."""
         usual, former = self._usual_detection(), self._former_errors()
         unexplained, explained = [], []
@@ -266,7 +266,7 @@ class LabelMonitor(Monitor):
         self.rates.absorb(explained)
         return sorted(unexplained, key=attrgetter("strength"), reverse=True)
 
-    def _shares(self, rises: list[Rise], names: list[str], ms: int) -> list[Notice]:
+    def _shares(self, rises: list[RateRise], names: list[str], ms: int) -> list[Notice]:
         holds = self._subjects(SHARES)
         if not rises or rises[0].strength < 1 or self._is_habit("share", holds, ms):
             return []
@@ -282,8 +282,8 @@ class LabelMonitor(Monitor):
     def _open(
         self,
         kind: AlertKind,
-        change: Change,
-        rises: list[Rise],
+        change: LabelChange,
+        rises: list[RateRise],
         holds: list[int],
         recovery: Recovery | None = None,
     ) -> LabelEpisode:
@@ -295,13 +295,13 @@ class LabelMonitor(Monitor):
             first=change.block * self.BLOCK,
             rises=rises,
             holds=holds,
-            window=Window.after(rises[0], self.position),
+            window=EpisodeWindow.after(rises[0], self.position),
             recovery=recovery,
         )
         self.episodes.append(episode)
         return episode
 
 
-def _still_risen(rises: list[Rise], change: Change) -> list[Rise]:
+def _still_risen(rises: list[RateRise], change: LabelChange) -> list[RateRise]:
     """Each rise was found over labels of its own. An alert gives them all over the same."""
     return [rise for rise in map(change.measure, rises) if rise.now > rise.before]

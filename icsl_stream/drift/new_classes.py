@@ -3,7 +3,7 @@
 from msgspec import Struct, field
 
 from icsl_stream.drift.episode import WINDOW, WINDOWS_TO_NORMAL, Episode
-from icsl_stream.drift.notice import NAMED_IN_FIGURES, Mark, Notice, listed, percent
+from icsl_stream.drift.notice import NAMED_IN_FIGURES, EventMark, Notice, listed, percent
 from icsl_stream.drift.pace import Bucket, Pace
 
 # A young stream is still meeting its classes, until so many labels in a row bring none.
@@ -12,10 +12,10 @@ SECOND_CLASS_LABELS = 3000  # every stream needs one, and it may be rare
 BUCKET = Bucket(3, 20_000)
 
 
-class Arrival(Struct, array_like=True):
+class NewClass(Struct, array_like=True):
     """Classes that share an alert."""
 
-    since: Mark
+    since: EventMark
     row: int
     labels: dict[int, int] = {}  # so far, by class
     number: int = 0
@@ -28,22 +28,22 @@ class Arrival(Struct, array_like=True):
 
 class NewClasses(Struct, array_like=True):
     last_row: int | None = 0  # that brought a class; None once the stream has settled
-    waiting: Arrival | None = None  # for the cooldown to pass
-    told: list[Arrival] = []
+    waiting: NewClass | None = None  # for the cooldown to pass
+    told: list[NewClass] = []
     opened: int = 0
     pace: Pace = field(default_factory=Pace)
 
     @property
-    def arrivals(self) -> list[Arrival]:
+    def arrivals(self) -> list[NewClass]:
         return [*self.told, self.waiting] if self.waiting else self.told
 
-    def meet(self, label: int, row: int, mark: Mark) -> None:
+    def meet(self, label: int, row: int, mark: EventMark) -> None:
         if self.last_row is not None:
             needed = SECOND_CLASS_LABELS if label == 1 else SETTLING_LABELS
             if not label or row - self.last_row < needed:
                 self.last_row = row
                 return
-        self.last_row, self.waiting = None, self.waiting or Arrival(mark, row)
+        self.last_row, self.waiting = None, self.waiting or NewClass(mark, row)
         self.waiting.labels[label] = 0
 
     def keep(self, kept: list[int]) -> list[Notice]:
@@ -75,7 +75,7 @@ class NewClasses(Struct, array_like=True):
         return notices
 
 
-def _alert(arrival: Arrival, names: list[str]) -> Notice:
+def _alert(arrival: NewClass, names: list[str]) -> Notice:
     new = [names[label] for label in arrival.labels]
     what = "a new class" if len(new) == 1 else "new classes"
     message = (
@@ -86,7 +86,7 @@ def _alert(arrival: Arrival, names: list[str]) -> Notice:
     return arrival.episode.alert(message, classes=classes, labels_before=arrival.row)
 
 
-def _follow_up(arrival: Arrival, row: int, names: list[str]) -> Notice:
+def _follow_up(arrival: NewClass, row: int, names: list[str]) -> Notice:
     labels = row + 1 - arrival.row
     shares = [(names[label], count / labels) for label, count in arrival.labels.items()]
     parts = listed([f"{name!r} has had {percent(share)}" for name, share in shares])

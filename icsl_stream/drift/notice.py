@@ -19,7 +19,7 @@ class Notice(NamedTuple):
     state: AlertState = "firing"
 
 
-class Mark(Struct, array_like=True, gc=False):
+class EventMark(Struct, array_like=True, gc=False):
     """A place in a stream."""
 
     id: str | int | None = None  # None once it has been forgotten
@@ -35,7 +35,7 @@ class Mark(Struct, array_like=True, gc=False):
 
     def __str__(self) -> str:
         """
-        >>> print(Mark("t-17", 1_800_000_000_000))
+        >>> print(EventMark("t-17", 1_800_000_000_000))
         event t-17 (2027-01-15 08:00:00 UTC)
         """
         event = "a forgotten event" if self.id is None else f"event {self.id}"

@@ -21,7 +21,7 @@ LEAP_BLOCKS = 4
 NO_LIMIT = 2  # no rate is over it
 
 
-class Rise(Struct, array_like=True):
+class RateRise(Struct, array_like=True):
     subject: int
     signal: int
     before: float
@@ -78,7 +78,7 @@ class Rates(Struct, array_like=True):
         *,
         beside: Iterable[np.ndarray] = (),
         unusual: list[int] | None = None,
-    ) -> list[Rise]:
+    ) -> list[RateRise]:
         """If one rise is sure, all that have half the evidence, the strongest first.
 
         Counts `beside` the rates are tallied with them, and not tested. The runs of `unusual`
@@ -116,7 +116,7 @@ class Rates(Struct, array_like=True):
         self.run = kept
         return rises
 
-    def strength(self, rise: Rise, expected: float, blocks: int, how: Sensitivity) -> float:
+    def strength(self, rise: RateRise, expected: float, blocks: int, how: Sensitivity) -> float:
         """What the rise's strength would be, were its usual rate the `expected` one."""
         if rise.now <= how.limit(expected).item(rise.signal):
             return 0
@@ -162,7 +162,7 @@ class Rates(Struct, array_like=True):
         activity = (10 * usual[TRIALS] / self.usual[TRIALS].max()).clip(0.02, 1)
         return how.evidence + np.log(self.start.size * activity)
 
-    def _rises(self, places: np.ndarray, strengths: np.ndarray, block: int) -> list[Rise]:
+    def _rises(self, places: np.ndarray, strengths: np.ndarray, block: int) -> list[RateRise]:
         order, rises, began = np.argsort(-strengths, kind="stable"), [], dict[int, int]()
         for (at, signal), strength in zip(places[order].tolist(), strengths[order], strict=True):
             trials_before, hits_before = self.usual[:2, at, signal].tolist()
@@ -172,5 +172,5 @@ class Rates(Struct, array_like=True):
             if max(start, began.setdefault(at, start)) < block:
                 before, now = min(1, hits_before / trials_before), min(1, hits / trials)
                 sizes = round(trials_before), round(trials)
-                rises.append(Rise(at, signal, before, now, *sizes, start, float(strength)))
+                rises.append(RateRise(at, signal, before, now, *sizes, start, float(strength)))
         return rises

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from icsl_stream.drift.episode import WINDOW, WINDOWS_TO_NORMAL, Outcome
 from icsl_stream.drift.label_block import is_recall, of_kept, with_classes
-from icsl_stream.drift.rates import Rise
+from icsl_stream.drift.rates import RateRise
 from icsl_stream.drift.skill import Detection
 
 SURE_LEAD = 4  # standard errors. It is tested in every window, for as long as the alert is open
@@ -70,7 +70,7 @@ class Recovery(Struct, array_like=True):
         self.errors += size - float(block.found.sum())
         self.last_label_errors += last_label_errors
 
-    def allows(self, outcome: Outcome | None, rise: Rise) -> bool:
+    def allows(self, outcome: Outcome | None, rise: RateRise) -> bool:
         """To be asked at the end of each window, with the alert's rate and what that alone says."""
         now_lead = self._take_lead()
         is_own_class_lost = is_recall(rise.subject) and 1 - rise.now < _least(1 - rise.before)

@@ -7,16 +7,16 @@ from msgspec import Struct
 
 from icsl_stream.drift.bins import Bins
 from icsl_stream.drift.block import MISSING, REPEATS
-from icsl_stream.drift.episode import Window
+from icsl_stream.drift.episode import EpisodeWindow
 from icsl_stream.drift.evidence import HITS, TRIALS
 from icsl_stream.drift.feature_episode import FeatureEpisode, Symptom, held_signals
 from icsl_stream.drift.features import FeatureMonitor
 from icsl_stream.drift.finding import Outage
 from icsl_stream.drift.label_block import CLASS_ERRORS, COUNTS, ERROR, UP
 from icsl_stream.drift.labels import BESIDE_HITS, BESIDE_TRIALS, LabelEpisode, LabelMonitor
-from icsl_stream.drift.notice import Mark
+from icsl_stream.drift.notice import EventMark
 from icsl_stream.drift.pace import Habit, Pace
-from icsl_stream.drift.rates import Rates, Rise
+from icsl_stream.drift.rates import Rates, RateRise
 from icsl_stream.drift.skill import Detection
 from icsl_stream.messages.alerts import AlertKind
 from icsl_stream.messages.columns import Column
@@ -25,9 +25,9 @@ from icsl_stream.messages.columns import Column
 class StoredEpisode(Struct, array_like=True):
     kind: AlertKind
     number: int
-    since: Mark
+    since: EventMark
     first: int
-    rises: list[Rise]
+    rises: list[RateRise]
     holds: list[int]
     signals: list[int]
     window_start: int
@@ -37,15 +37,15 @@ class StoredEpisode(Struct, array_like=True):
     outcome: None
     figures: dict[str, Any]
 
-    def window(self, rise: int) -> Window:
+    def window(self, rise: int) -> EpisodeWindow:
         hits, trials = self.tally[rise] if self.tally else (0, 0)
-        return Window(self.window_trials, self.window_start, hits, trials, risen=self.windows)
+        return EpisodeWindow(self.window_trials, self.window_start, hits, trials, risen=self.windows)
 
 
 class StoredMonitor(Struct, array_like=True):
     rates: Rates
     blocks: int
-    marks: dict[int, Mark]
+    marks: dict[int, EventMark]
     episodes: list[StoredEpisode]
     opened: dict[str, int]
     paces: dict[str, Pace]
@@ -87,7 +87,7 @@ def upgraded_labels(old: StoredMonitor) -> LabelMonitor:
     return monitor
 
 
-def _outage(rise: Rise, figures: dict[str, Any]) -> Outage | None:
+def _outage(rise: RateRise, figures: dict[str, Any]) -> Outage | None:
     if figures["change"] == "unit":
         return "larger" if figures["factor"] > 1 else "smaller"
     if figures["change"] == "type":

@@ -2,7 +2,7 @@
 
 from math import inf
 
-from icsl_stream.engine.head import Head
+from icsl_stream.engine.head import StreamState
 from icsl_stream.settings import StreamSettings
 
 
@@ -21,14 +21,14 @@ class Deadlines:
         self.passed.update(name for name, until_ms in self.until_ms.items() if until_ms < now_ms)
 
 
-class Agenda:
+class StreamTimers:
     """Knows which streams a tick must wake, without loading them: ids expire after `label_wait`,
     and events ripen after `default_after`."""
 
     def __init__(self) -> None:
         self.expiry, self.ripening = Deadlines(), Deadlines()
 
-    def plan(self, head: Head, settings: StreamSettings, tick_ms: int) -> None:
+    def plan(self, head: StreamState, settings: StreamSettings, tick_ms: int) -> None:
         oldest_ms = head.queue.oldest_ms
         expires_ms = inf if oldest_ms is None else oldest_ms + settings.label_wait_ms
         self.expiry.plan(head.stream, expires_ms, max(head.clock_ms, tick_ms))

@@ -4,7 +4,7 @@ from operator import itemgetter
 from typing import Any
 
 from icsl_stream.drift.notice import Notice
-from icsl_stream.engine.head import Head
+from icsl_stream.engine.head import StreamState
 from icsl_stream.messages.alerts import Alert, AlertKind
 
 QUIET_MS = 15 * 60_000
@@ -12,10 +12,10 @@ QUIET_MS = 15 * 60_000
 Moment = tuple[int, float]  # the labels and the events that came before
 
 
-class Alerts:
+class AlertCollector:
     """Collects alerts. Those about a lasting condition repeat at most every `QUIET_MS`."""
 
-    def __init__(self, head: Head) -> None:
+    def __init__(self, head: StreamState) -> None:
         self._head = head
         self._raised: list[tuple[Moment, Alert]] = []
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from icsl_stream.engine.alerts import Alerts
+from icsl_stream.engine.alerts import AlertCollector
 from icsl_stream.engine.event_state import EventState, Seen
 from icsl_stream.engine.reasons import Explainer
 from icsl_stream.engine.stream_memory import StreamMemory
@@ -15,7 +15,7 @@ from icsl_stream.scores.counts import WARM_UP
 from icsl_stream.settings import StreamSettings
 
 
-class Answerer:
+class PredictionStage:
     """Asks a stream's model for a batch of events, and builds their predictions.
 
     It writes what was published into each event's state, for the scores.
@@ -26,7 +26,7 @@ class Answerer:
         stream: str,
         memory: StreamMemory,
         model: Model,
-        alerts: Alerts,
+        alerts: AlertCollector,
         settings: StreamSettings,
     ) -> None:
         self._stream = stream

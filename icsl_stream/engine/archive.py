@@ -4,19 +4,19 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from icsl_stream.engine.store import Draft, Section, Shelf
+from icsl_stream.engine.store import StateTransaction, Section, StateNamespace
 from icsl_stream.memory.rows import Row, Rows
 
 PAGE_ROWS = 64
 
 
-class Archive:
+class RowStore:
     """The memory is kept in pages, by row index. Fresh rows, which still have their notes, are
     kept in the runs in which they were saved. `settled` counts the rows that are not fresh."""
 
-    def __init__(self, draft: Draft, stream: str, settled: int) -> None:
-        self._pages = Shelf(draft, Section.ROWS, stream)
-        self._runs = Shelf(draft, Section.FRESH, stream)
+    def __init__(self, draft: StateTransaction, stream: str, settled: int) -> None:
+        self._pages = StateNamespace(draft, Section.ROWS, stream)
+        self._runs = StateNamespace(draft, Section.FRESH, stream)
         self._settled = self._end = settled
         self._run_starts: list[int] = []
         self._stale_pages: set[int] = set()

@@ -4,7 +4,7 @@ from itertools import count, takewhile
 
 from msgspec import Struct, structs
 
-from icsl_stream.engine.store import Draft, Section, Shelf
+from icsl_stream.engine.store import StateTransaction, Section, StateNamespace
 from icsl_stream.messages.commands import Command
 from icsl_stream.messages.inputs import Arrival, Event, Label
 
@@ -28,7 +28,7 @@ class Backlog:
     Pages are counted from the last record, so a step that takes the first few rewrites only one.
     """
 
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: StateTransaction) -> None:
         self._draft = draft
         keys = (key for key, _ in draft.store.scan(Section.BACKLOG.value))
         # In the order of their turns.
@@ -37,7 +37,7 @@ class Backlog:
     def read(self, stream: str) -> list[Record]:
         if stream not in self.streams:
             return []
-        shelf = Shelf(self._draft, Section.BACKLOG, stream)
+        shelf = StateNamespace(self._draft, Section.BACKLOG, stream)
         pages = list(takewhile(bool, (shelf.get(list[_Kept], _name(at)) for at in count())))
         kept = (each for page in reversed(pages) for each in page or ())
         return [record for each in kept for record in structs.astuple(each) if record]
@@ -46,7 +46,7 @@ class Backlog:
         """Store what is left. `is_tail` says that this is the end of what was read."""
         if not records and stream not in self.streams:
             return
-        shelf = Shelf(self._draft, Section.BACKLOG, stream)
+        shelf = StateNamespace(self._draft, Section.BACKLOG, stream)
         pages = -(-len(records) // PAGE_RECORDS)
         for at in takewhile(lambda at: shelf.get_packed(_name(at)), count(pages)):
             shelf.delete(_name(at))

@@ -15,7 +15,7 @@ class _Held(NamedTuple):
     used_at: float
 
 
-class Cache:
+class StreamCache:
     """A stream leaves when it has been idle for `IDLE_S`, or sooner to make room."""
 
     def __init__(self, limit_bytes: int) -> None:

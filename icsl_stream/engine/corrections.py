@@ -17,7 +17,7 @@ import numpy as np
 from msgspec import Struct
 
 from icsl_stream.engine.event_state import EventState
-from icsl_stream.engine.store import Shelf
+from icsl_stream.engine.store import StateNamespace
 
 CHECKPOINTS, MISHAPS = "checkpoints", "mishaps"  # the names under which the two are stored
 
@@ -42,7 +42,7 @@ class Checkpoint(Struct, array_like=True):
     has_same_columns: bool = True  # as the stream has now
 
 
-class Correction(Struct, array_like=True, gc=False):
+class PendingCorrection(Struct, array_like=True, gc=False):
     """A correction that no repair has followed yet."""
 
     came_at: int  # the count of labels
@@ -53,7 +53,7 @@ class Correction(Struct, array_like=True, gc=False):
 class Mishaps(Struct, array_like=True):
     """What is known of the corrections that are no habit."""
 
-    unrepaired: list[Correction] = []
+    unrepaired: list[PendingCorrection] = []
     # Per repair, the events that were predicted from wrong rows: those that came after the
     # first count of labels, and before the second count of events.
     misled: list[tuple[int, int]] = []
@@ -64,7 +64,7 @@ class Mishaps(Struct, array_like=True):
 class CorrectionLog:
     """One stream's checkpoints, and its latest corrections."""
 
-    def __init__(self, shelf: Shelf) -> None:
+    def __init__(self, shelf: StateNamespace) -> None:
         self._shelf = shelf
         self._checkpoints = shelf.get(list[Checkpoint], CHECKPOINTS) or [Checkpoint()]
         self._mishaps = shelf.get(Mishaps, MISHAPS) or Mishaps()
@@ -98,7 +98,7 @@ class CorrectionLog:
         periods = sorted(new.corrections - old.corrections for old, new in pairwise(before))
         return 2 * sum(periods[:-1]) >= corrections - before[-1].corrections
 
-    def add(self, correction: Correction, events: int) -> None:
+    def add(self, correction: PendingCorrection, events: int) -> None:
         oldest = correction.came_at - RECENT_LABELS
         recent = [each for each in self._mishaps.unrepaired if each.came_at >= oldest]
         self._mishaps.unrepaired = [*recent, correction]

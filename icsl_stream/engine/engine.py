@@ -6,13 +6,13 @@ from itertools import islice
 
 from msgspec import Struct
 
-from icsl_stream.engine.agenda import Agenda
+from icsl_stream.engine.agenda import StreamTimers
 from icsl_stream.engine.backlog import Backlog, Record
-from icsl_stream.engine.cache import Cache
-from icsl_stream.engine.head import Head
+from icsl_stream.engine.cache import StreamCache
+from icsl_stream.engine.head import StreamState
 from icsl_stream.engine.join_store import JoinStore, WorkBudget
 from icsl_stream.engine.migration import read_head
-from icsl_stream.engine.store import Changes, Draft, Section, Shelf, Store
+from icsl_stream.engine.store import Changes, StateTransaction, Section, StateNamespace, Store
 from icsl_stream.engine.stream import Stream
 from icsl_stream.errors import StoredFormatError
 from icsl_stream.messages.commands import Command
@@ -64,19 +64,19 @@ class Engine:
     """
 
     def __init__(
-        self, store: Store, settings: Settings, make_model: ModelFactory, cache: Cache | None = None
+        self, store: Store, settings: Settings, make_model: ModelFactory, cache: StreamCache | None = None
     ) -> None:
         """Engines that share a `cache` must run in one thread, and have no stream in common."""
-        self.cache = cache or Cache(settings.cache_mb << 20)
+        self.cache = cache or StreamCache(settings.cache_mb << 20)
         self._settings = settings
         self._make_model = make_model
-        self._draft = Draft(store)
-        self._preambles = Shelf(self._draft, Section.ENGINE, "")
+        self._draft = StateTransaction(store)
+        self._preambles = StateNamespace(self._draft, Section.ENGINE, "")
         stored = self._preambles.get(Preamble) or Preamble()
         if stored.version not in (FORMAT_VERSION, MIGRATED_VERSION):
             raise StoredFormatError("the state table", stored.version, FORMAT_VERSION)
         self._tick_ms = stored.tick_ms
-        self._agenda = Agenda()
+        self._agenda = StreamTimers()
         self._backlog = Backlog(self._draft)
         self._streams = self._agenda.expiry.until_ms
         self._empty: set[str] = set()
@@ -165,7 +165,7 @@ class Engine:
                 reason = f"a new stream would pass the limit of {limit} streams (max_streams)"
             else:
                 records[:at] = [each for each in records[:at] if isinstance(each, Arrival)]
-                self._agenda.plan(Head(name), self._settings.of_stream(name), self._tick_ms)
+                self._agenda.plan(StreamState(name), self._settings.of_stream(name), self._tick_ms)
                 return True
             if isinstance(record, Command):
                 outputs.replies.append(Reply(record.request, {"error": reason}))
@@ -193,7 +193,7 @@ class Engine:
 
         together(run, names)
 
-    def _run(self, name: str, new: list[Record], budget: WorkBudget, outputs: Outputs) -> Head:
+    def _run(self, name: str, new: list[Record], budget: WorkBudget, outputs: Outputs) -> StreamState:
         stream = self.cache.take(name) or self._load(name)
         head, left = stream.head, stream.handle(self._backlog.read(name) + new, budget, outputs)
         if not left and not stream.is_reset:
@@ -201,8 +201,8 @@ class Engine:
         stream.finish(outputs)
         if stream.is_reset:
             self._delete(name)
-            head = Head(name, Counts(), head.clock_ms, head.tick_ms, head.arrived_ms)
-            Shelf(self._draft, Section.HEAD, name).put(head)
+            head = StreamState(name, Counts(), head.clock_ms, head.tick_ms, head.arrived_ms)
+            StateNamespace(self._draft, Section.HEAD, name).put(head)
         else:
             self.cache.keep(name, stream)
         self._backlog.write(name, left, is_tail=not (new or stream.is_reset))
@@ -215,15 +215,15 @@ class Engine:
 
     def _delete(self, name: str) -> None:
         for section in set(Section) - {Section.ENGINE}:
-            Shelf(self._draft, section, name).clear()
+            StateNamespace(self._draft, section, name).clear()
 
-    def _clear_expired(self, name: str, budget: WorkBudget, outputs: Outputs) -> Head:
+    def _clear_expired(self, name: str, budget: WorkBudget, outputs: Outputs) -> StreamState:
         """An idle stream's memory and model are not loaded for this, and one in RAM stays idle."""
         if stream := self.cache.peek(name):
             stream.catch_up(self._tick_ms, budget, outputs)
             stream.finish(outputs)
             return stream.head
-        heads = Shelf(self._draft, Section.HEAD, name)
+        heads = StateNamespace(self._draft, Section.HEAD, name)
         head = read_head(heads.get_packed() or b"")
         store = JoinStore(self._draft, head, self._settings.of_stream(name))
         store.clear_expired(max(self._tick_ms, head.clock_ms), budget)
@@ -231,11 +231,11 @@ class Engine:
         heads.put(head)
         return head
 
-    def _note(self, head: Head, step: Step) -> None:
+    def _note(self, head: StreamState, step: Step) -> None:
         self._plan(head)
         step.counts[head.stream] = head.counts
 
-    def _plan(self, head: Head) -> None:
+    def _plan(self, head: StreamState) -> None:
         self._agenda.plan(head, self._settings.of_stream(head.stream), self._tick_ms)
         # It may still have tombstones of ids, and one step must be able to delete them all.
         if head.is_empty and head.queue.size <= EXPIRIES_PER_STEP:
@@ -243,5 +243,5 @@ class Engine:
         else:
             self._empty.discard(head.stream)
 
-    def _heads(self) -> Iterator[Head]:
+    def _heads(self) -> Iterator[StreamState]:
         return (read_head(value) for _, value in self._draft.store.scan(Section.HEAD.value))

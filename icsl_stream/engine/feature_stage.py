@@ -6,9 +6,9 @@ import numpy as np
 from msgspec import Struct, field
 
 from icsl_stream.engine.event_state import EventState
-from icsl_stream.engine.head import Head
+from icsl_stream.engine.head import StreamState
 from icsl_stream.engine.renumbering import Renumbering
-from icsl_stream.engine.store import Draft, Section, Shelf
+from icsl_stream.engine.store import StateTransaction, Section, StateNamespace
 from icsl_stream.memory.rows import as_matrix, take_columns, widened
 from icsl_stream.messages.columns import Column, Columns, category_code, text_hash
 from icsl_stream.messages.features import Features, category_key
@@ -65,8 +65,8 @@ class FeatureStage:
     and a feature that still finds no room is left out of its event.
     """
 
-    def __init__(self, draft: Draft, head: Head, limit: int) -> None:
-        self._shelf = Shelf(draft, Section.COLUMNS, head.stream)
+    def __init__(self, draft: StateTransaction, head: StreamState, limit: int) -> None:
+        self._shelf = StateNamespace(draft, Section.COLUMNS, head.stream)
         self._head = head
         self._limit = limit
         self._state = self._shelf.get(ColumnState, COLUMNS) or ColumnState()

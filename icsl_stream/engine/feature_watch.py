@@ -1,12 +1,12 @@
 """Cuts a stream's events into blocks for its feature monitor, and stores both."""
 
-from icsl_stream.drift.block import Block, Plan
+from icsl_stream.drift.block import FeatureBlock, BinLayout
 from icsl_stream.drift.features import FeatureMonitor
-from icsl_stream.drift.notice import Mark
+from icsl_stream.drift.notice import EventMark
 from icsl_stream.drift.version_1 import StoredMonitor, upgraded_features
-from icsl_stream.engine.alerts import Alerts
+from icsl_stream.engine.alerts import AlertCollector
 from icsl_stream.engine.event_state import EventState, Seen
-from icsl_stream.engine.store import Shelf
+from icsl_stream.engine.store import StateNamespace
 from icsl_stream.memory.rows import as_matrix, widened
 from icsl_stream.messages.columns import Columns
 
@@ -14,26 +14,26 @@ from icsl_stream.messages.columns import Columns
 MONITOR, OLD_MONITOR, BLOCK = "features.2", "features.1", "block.1"
 
 
-def mark_of(event_id: str | int | None, entry: EventState) -> Mark:
+def mark_of(event_id: str | int | None, entry: EventState) -> EventMark:
     """An event is dated by its own time, never by its label's."""
-    return Mark(event_id, entry.time_ms, entry.position)
+    return EventMark(event_id, entry.time_ms, entry.position)
 
 
-class FeatureWatch:
+class FeatureObserver:
     """Vectors wait in RAM until the block is full or must be stored: counting is cheaper in bulk.
 
     Columns count from the first vector that has them, since `columns` may be ahead.
     """
 
-    def __init__(self, shelf: Shelf, columns: Columns, alerts: Alerts) -> None:
+    def __init__(self, shelf: StateNamespace, columns: Columns, alerts: AlertCollector) -> None:
         self._shelf, self._columns, self._alerts = shelf, columns, alerts
         if old := shelf.get(StoredMonitor, OLD_MONITOR):
             shelf.update({MONITOR: upgraded_features(old, columns.known), OLD_MONITOR: None})
         self.monitor = shelf.get(FeatureMonitor, MONITOR) or FeatureMonitor()
-        self._block = shelf.get(Block, BLOCK) or Block()
+        self._block = shelf.get(FeatureBlock, BLOCK) or FeatureBlock()
         self._vectors: list[bytes] = []
         self._unsaved: dict[str, object] = {}
-        self._plan: Plan | None = None
+        self._plan: BinLayout | None = None
         self._grow(len(self._block.last))  # the block is stored more often than the bins
 
     def add(self, events: list[Seen]) -> None:
@@ -80,9 +80,9 @@ class FeatureWatch:
             self._block.grow(width)
             bins.grow([is_text for _, is_text in self._columns.known[:width]])
 
-    def _current_plan(self) -> Plan:
+    def _current_plan(self) -> BinLayout:
         if not self._plan or self._plan.revision != self.monitor.bins.revision:
-            self._plan = Plan(self.monitor.bins)
+            self._plan = BinLayout(self.monitor.bins)
         return self._plan
 
     def _close(self, event_id: str | int, entry: EventState, now_ms: int) -> None:

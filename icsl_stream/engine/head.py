@@ -7,11 +7,11 @@ from icsl_stream.drift.label_flow import LabelFlow
 from icsl_stream.drift.new_classes import NewClasses
 from icsl_stream.engine.event_state import NO_CLASS
 from icsl_stream.engine.ripening import RipeningState
-from icsl_stream.engine.tickets import Queue
+from icsl_stream.engine.tickets import QueuePosition
 from icsl_stream.scores.counts import Counts
 
 
-class Head(Struct, array_like=True, tag=3):
+class StreamState(Struct, array_like=True, tag=3):
     """A stream's counts, clocks and queues. The tag is the version of the table's format."""
 
     stream: str
@@ -19,7 +19,7 @@ class Head(Struct, array_like=True, tag=3):
     clock_ms: int = 0  # the latest time of its records, and of the ticks before them
     tick_ms: int = 0  # the latest tick that it has caught up with
     arrived_ms: int = 0  # when its latest record was routed
-    queue: Queue = field(default_factory=Queue)  # of its ids, in the order that they expire
+    queue: QueuePosition = field(default_factory=QueuePosition)  # of its ids, in the order that they expire
     ripening: RipeningState | None = None  # while it has a `default_label`
     alerted_ms: dict[str, int] = {}  # per kind of alert
     last_label: int = NO_CLASS

@@ -1,6 +1,6 @@
 """Joins one stream's events with their labels."""
 
-from icsl_stream.engine.join_entry import JoinEntry, Stage, digest, features_digest
+from icsl_stream.engine.join_entry import JoinEntry, JoinStage, digest, features_digest
 from icsl_stream.engine.join_store import JoinStore, WorkBudget
 from icsl_stream.engine.pipeline import StreamPipeline
 from icsl_stream.errors import BadRecordError
@@ -38,8 +38,8 @@ class Join:
         entry = self._store.find(key, head.clock_ms)
         unripe_since_ms = None
         if entry is None:
-            entry = self._store.add(key, JoinEntry(Stage.WAITING), head.arrived_ms)
-        elif entry.stage is Stage.LABEL_ONLY:
+            entry = self._store.add(key, JoinEntry(JoinStage.WAITING), head.arrived_ms)
+        elif entry.stage is JoinStage.LABEL_ONLY:
             self._counts.early_labels -= 1
             if self._after_ms:  # or the id could expire before its event is ripe
                 entry.renewed_ms = head.arrived_ms
@@ -60,7 +60,7 @@ class Join:
         entry.event = pipeline.predict(
             event.id, event.features, time_ms, head.clock_ms, explain=event.explain
         )
-        entry.stage, entry.has_whole_id = Stage.WAITING, type(event.id) is int
+        entry.stage, entry.has_whole_id = JoinStage.WAITING, type(event.id) is int
         entry.record_digest, entry.features_digest = record_digest, own_digest
         if self._after_ms and unripe_since_ms is None:
             self._store.add_to_ripening(key, entry, head.arrived_ms)
@@ -75,9 +75,9 @@ class Join:
         key, head, pipeline = str(label.id), self._head, self._pipeline
         pipeline.label_came(label.id, head.clock_ms)
         entry = self._store.find(key, head.clock_ms)
-        if entry is None or entry.stage is Stage.LABEL_ONLY:
+        if entry is None or entry.stage is JoinStage.LABEL_ONLY:
             pipeline.classes.check(label.label)
-            entry = entry or self._store.add(key, JoinEntry(Stage.LABEL_ONLY), head.arrived_ms)
+            entry = entry or self._store.add(key, JoinEntry(JoinStage.LABEL_ONLY), head.arrived_ms)
             self._counts.early_labels += self._hold(label, entry)
         elif entry.is_reused:
             entry.takes_default = False  # this label may have been the first event's
@@ -85,7 +85,7 @@ class Join:
                 f"the id {key!r} was sent twice with different features, so this label could be "
                 "for either event"
             )
-        elif entry.stage is Stage.WAITING:
+        elif entry.stage is JoinStage.WAITING:
             self._label_waiting(key, entry, label)
         elif entry.event:
             pipeline.correct(entry.id(key), entry.event, label.label)
@@ -126,7 +126,7 @@ class Join:
         """Make way for a new version of an event. If the old one was waiting to ripen, the new one
         takes its turn, and this returns its time."""
         old, unripe_since_ms = entry.event, None
-        if old and entry.stage is Stage.WAITING:
+        if old and entry.stage is JoinStage.WAITING:
             self._pipeline.withdraw(old)
             self._counts.held_labels -= entry.held is not None
             if entry.is_ripening:
@@ -175,4 +175,4 @@ class Join:
     def _learn(self, key: str, entry: JoinEntry, label: LabelValue, now_ms: int) -> None:
         assert entry.event, "a waiting entry has its event"
         self._pipeline.learn(entry.id(key), entry.event, label, now_ms, replaces=entry.earlier)
-        entry.stage, entry.earlier = Stage.LEARNED, None
+        entry.stage, entry.earlier = JoinStage.LEARNED, None

@@ -13,7 +13,7 @@ from icsl_stream.messages.inputs import Label
 DIGEST_BYTES = 8
 
 
-class Stage(IntEnum):
+class JoinStage(IntEnum):
     LABEL_ONLY = 0
     WAITING = 1
     LEARNED = 2
@@ -23,7 +23,7 @@ class Stage(IntEnum):
 class JoinEntry(Struct, array_like=True, gc=False, tag="v3"):
     """An id's stage in the join, and its event. The tag is the version of the table's format."""
 
-    stage: Stage
+    stage: JoinStage
     since_ms: int = 0  # when the id's first record was routed
     page: int = 0  # of its ticket in the queue of expiry
     # Digests of the event's record and of its features. Either tells a duplicate: the first

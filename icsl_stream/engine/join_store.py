@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from msgspec import structs
 
-from icsl_stream.engine.head import Head
-from icsl_stream.engine.join_entry import JoinEntry, Stage
+from icsl_stream.engine.head import StreamState
+from icsl_stream.engine.join_entry import JoinEntry, JoinStage
 from icsl_stream.engine.migration import read_entry
 from icsl_stream.engine.ripening import RipeningQueue, RipeningState
-from icsl_stream.engine.store import Draft, Section, Shelf
-from icsl_stream.engine.tickets import Ticket, Tickets
+from icsl_stream.engine.store import StateTransaction, Section, StateNamespace
+from icsl_stream.engine.tickets import QueuedId, ExpiryQueue
 from icsl_stream.settings import StreamSettings
 
 
@@ -35,15 +35,15 @@ class JoinStore:
     whether it has expired, so clearing away may lag behind.
     """
 
-    def __init__(self, draft: Draft, head: Head, settings: StreamSettings) -> None:
+    def __init__(self, draft: StateTransaction, head: StreamState, settings: StreamSettings) -> None:
         self._head = head
         self._counts = head.counts
         self._wait_ms = settings.label_wait_ms
         self._after_ms = settings.default_after_ms
-        self._entries = Shelf(draft, Section.ID, head.stream)
-        self._expiry_pages = Shelf(draft, Section.QUEUE, head.stream)
-        self._expiry = Tickets(self._expiry_pages, head.queue)
-        self._ripening_pages = Shelf(draft, Section.RIPENING, head.stream)
+        self._entries = StateNamespace(draft, Section.ID, head.stream)
+        self._expiry_pages = StateNamespace(draft, Section.QUEUE, head.stream)
+        self._expiry = ExpiryQueue(self._expiry_pages, head.queue)
+        self._ripening_pages = StateNamespace(draft, Section.RIPENING, head.stream)
         state = head.ripening or RipeningState()
         self._ripening = RipeningQueue(self._ripening_pages, state, self._after_ms)
         self._open: dict[str, JoinEntry | None] = {}
@@ -57,7 +57,7 @@ class JoinStore:
     def add(self, key: str, entry: JoinEntry, arrived_ms: int) -> JoinEntry:
         self._open[key] = entry
         entry.since_ms = arrived_ms
-        entry.page = self._expiry.push(Ticket(key, arrived_ms))
+        entry.page = self._expiry.push(QueuedId(key, arrived_ms))
         return entry
 
     def clear_expired(self, now_ms: int, budget: WorkBudget) -> None:
@@ -81,7 +81,7 @@ class JoinStore:
         for band in self._ripening.bands():
             while (first := self._ripening.peek(band)) and not self._waiting_entry_of(first):
                 self._ripening.pop(band)
-        return entry.stage in (Stage.WAITING, Stage.LABEL_ONLY)
+        return entry.stage in (JoinStage.WAITING, JoinStage.LABEL_ONLY)
 
     def drop_all(self, budget: WorkBudget) -> bool:
         """Returns whether the budget sufficed."""
@@ -97,20 +97,20 @@ class JoinStore:
             state = self._head.ripening = RipeningState({}, structs.replace(self._expiry.queue))
             self._ripening = RipeningQueue(self._ripening_pages, state, self._after_ms)
         if state.unsorted:
-            unsorted = Tickets(self._expiry_pages, state.unsorted)
+            unsorted = ExpiryQueue(self._expiry_pages, state.unsorted)
             while state.unsorted.size:
                 if budget.ids <= 0:
                     return False
                 budget.ids -= 1
                 ticket = unsorted.pop(deletes=False)
-                if (entry := self._entry_of(ticket)) and entry.stage is Stage.WAITING:
+                if (entry := self._entry_of(ticket)) and entry.stage is JoinStage.WAITING:
                     self.add_to_ripening(ticket.key, entry, entry.renewed_ms or entry.since_ms)
             state.unsorted = None
         return True
 
     def add_to_ripening(self, key: str, entry: JoinEntry, arrived_ms: int) -> None:
         assert entry.event, "only events ripen"
-        entry.ripening_page = self._ripening.push(Ticket(key, entry.event.time_ms, arrived_ms))
+        entry.ripening_page = self._ripening.push(QueuedId(key, entry.event.time_ms, arrived_ms))
 
     def first_ripe(self, record_ms: int, tick_ms: int) -> int | None:
         """Something for `pop_ripe`, if an event is ripe."""
@@ -142,34 +142,34 @@ class JoinStore:
         entry = self._open[key] = read_entry(stored)
         return entry
 
-    def _entry_of(self, ticket: Ticket) -> JoinEntry | None:
+    def _entry_of(self, ticket: QueuedId) -> JoinEntry | None:
         """None if the id lapsed before its ticket came up."""
         entry = self._get(ticket.key)
         return entry if entry and entry.since_ms == ticket.time_ms else None
 
-    def _waiting_entry_of(self, ticket: Ticket) -> JoinEntry | None:
+    def _waiting_entry_of(self, ticket: QueuedId) -> JoinEntry | None:
         entry = self._get(ticket.key)
-        if entry and entry.stage is Stage.WAITING and entry.event:
+        if entry and entry.stage is JoinStage.WAITING and entry.event:
             return entry if entry.event.time_ms == ticket.time_ms else None
         return None
 
     def _lapse(self, key: str, entry: JoinEntry) -> JoinEntry | None:
         self._expire(key, entry)
-        if entry.stage is not Stage.WAITING:
+        if entry.stage is not JoinStage.WAITING:
             return None
-        expired = JoinEntry(Stage.EXPIRED, is_reused=entry.is_reused)
+        expired = JoinEntry(JoinStage.EXPIRED, is_reused=entry.is_reused)
         expired.record_digest, expired.features_digest = entry.record_digest, entry.features_digest
         return self.add(key, expired, (entry.renewed_ms or entry.since_ms) + self._wait_ms)
 
     def _expire(self, key: str, entry: JoinEntry) -> None:
         self._remove(key, entry)
-        self._counts.expired_events += entry.stage is Stage.WAITING
+        self._counts.expired_events += entry.stage is JoinStage.WAITING
         self._counts.expired_labels += entry.held is not None
 
     def _remove(self, key: str, entry: JoinEntry) -> None:
         self._open[key] = None
-        if entry.stage is Stage.WAITING:
+        if entry.stage is JoinStage.WAITING:
             self._counts.pending -= 1
             self._counts.held_labels -= entry.held is not None
-        elif entry.stage is Stage.LABEL_ONLY:
+        elif entry.stage is JoinStage.LABEL_ONLY:
             self._counts.early_labels -= 1

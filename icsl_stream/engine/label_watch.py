@@ -6,22 +6,22 @@ from math import inf
 from icsl_stream.drift.label_block import LabelBlock
 from icsl_stream.drift.labels import LabelMonitor
 from icsl_stream.drift.version_1 import StoredMonitor, upgraded_labels
-from icsl_stream.engine.alerts import Alerts
+from icsl_stream.engine.alerts import AlertCollector
 from icsl_stream.engine.event_state import EventState, Seen
 from icsl_stream.engine.feature_watch import mark_of
-from icsl_stream.engine.head import Head
+from icsl_stream.engine.head import StreamState
 from icsl_stream.engine.learner import Learner
-from icsl_stream.engine.store import Shelf
+from icsl_stream.engine.store import StateNamespace
 from icsl_stream.scores.counts import WARM_UP
 
 MONITOR, OLD_MONITOR = "labels.2", "labels.1"  # the names end in their format's version
 NO_PREDICTION = -1  # other negative numbers stand for a class that has gone, which was wrong
 
 
-class LabelWatch:
+class LabelObserver:
     """A class is new if the model's context lacks it: each one brings a refresh straight after."""
 
-    def __init__(self, shelf: Shelf, head: Head, learner: Learner, alerts: Alerts) -> None:
+    def __init__(self, shelf: StateNamespace, head: StreamState, learner: Learner, alerts: AlertCollector) -> None:
         self._shelf, self._head, self._learner, self._alerts = shelf, head, learner, alerts
         self._is_saved = True
 

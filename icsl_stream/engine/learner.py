@@ -2,10 +2,10 @@
 
 from msgspec import Struct, structs
 
-from icsl_stream.engine.corrections import Checkpoint, Correction, CorrectionLog
+from icsl_stream.engine.corrections import Checkpoint, PendingCorrection, CorrectionLog
 from icsl_stream.engine.event_state import EventState
 from icsl_stream.engine.relearning import relearn
-from icsl_stream.engine.store import Draft, Section, Shelf
+from icsl_stream.engine.store import StateTransaction, Section, StateNamespace
 from icsl_stream.engine.stream_memory import StreamMemory
 from icsl_stream.memory.rows import Row
 from icsl_stream.messages.columns import Columns
@@ -31,7 +31,7 @@ class Learner:
 
     def __init__(
         self,
-        draft: Draft,
+        draft: StateTransaction,
         stream: str,
         memory: StreamMemory,
         model: Model,
@@ -43,7 +43,7 @@ class Learner:
         self.model = model
         self._counts = counts
         self._interval = interval
-        self._shelf = Shelf(draft, Section.CONTEXT, stream)
+        self._shelf = StateNamespace(draft, Section.CONTEXT, stream)
         self._corrections = CorrectionLog(self._shelf)
         self._unreviewed: list[Row] = []
         self._has_changed = False
@@ -101,7 +101,7 @@ class Learner:
             self.model.amend(old_label, row.label)
             self._has_changed = True
         else:
-            correction = Correction(counts.labels_seen, row.index, (old_label, row.label))
+            correction = PendingCorrection(counts.labels_seen, row.index, (old_label, row.label))
             corrections.add(correction, counts.events)
         self._repair_at = corrections.repair_at(self.memory.rows_per_class())
 

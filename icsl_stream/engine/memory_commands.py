@@ -4,7 +4,7 @@ from collections import Counter
 
 from msgspec.json import encode
 
-from icsl_stream.engine.join_entry import JoinEntry, Stage, features_digest
+from icsl_stream.engine.join_entry import JoinEntry, JoinStage, features_digest
 from icsl_stream.engine.join_store import JoinStore, WorkBudget
 from icsl_stream.engine.pipeline import StreamPipeline
 from icsl_stream.errors import BadRecordError
@@ -96,7 +96,7 @@ class MemoryCommands:
         new: dict[str, tuple[PastRow, JoinEntry | None]] = {}
         for row in rows:
             entry = store.find(key := str(row.id), head.clock_ms)
-            if entry is None or entry.stage is Stage.LABEL_ONLY:
+            if entry is None or entry.stage is JoinStage.LABEL_ONLY:
                 new.setdefault(key, (row, entry))
         history = [
             (row.id if isinstance(row.id, int) else key, row.features, _label(row, entry))
@@ -105,8 +105,8 @@ class MemoryCommands:
         events = self._pipeline.learn_history(history, head.clock_ms)
         for (key, (row, entry)), event in zip(new.items(), events, strict=True):
             self._counts.early_labels -= entry is not None
-            entry = entry or store.add(key, JoinEntry(Stage.LEARNED), head.arrived_ms)
-            entry.stage, entry.event, entry.held = Stage.LEARNED, event, None
+            entry = entry or store.add(key, JoinEntry(JoinStage.LEARNED), head.arrived_ms)
+            entry.stage, entry.event, entry.held = JoinStage.LEARNED, event, None
             entry.has_whole_id = isinstance(row.id, int)
             entry.features_digest = features_digest(row.features)
         return {"imported": len(new), "skipped": len(rows) - len(new)}

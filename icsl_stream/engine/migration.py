@@ -15,16 +15,16 @@ from msgspec import Raw, Struct, ValidationError, field
 from icsl_stream.drift.label_block import LabelBlock
 from icsl_stream.drift.label_flow import LabelFlow
 from icsl_stream.drift.new_classes import NewClasses
-from icsl_stream.engine.archive import Archive
+from icsl_stream.engine.archive import RowStore
 from icsl_stream.engine.event_state import EventState
 from icsl_stream.engine.feature_stage import AS_SPELT, COLUMNS, USAGE, ColumnState, Usage
-from icsl_stream.engine.head import Head
-from icsl_stream.engine.join_entry import JoinEntry, Stage, digest
+from icsl_stream.engine.head import StreamState
+from icsl_stream.engine.join_entry import JoinEntry, JoinStage, digest
 from icsl_stream.engine.learner import MODEL, ModelState
 from icsl_stream.engine.ripening import RipeningState
-from icsl_stream.engine.store import Draft, Section, Shelf
+from icsl_stream.engine.store import StateTransaction, Section, StateNamespace
 from icsl_stream.engine.stream_memory import MEMORY, MemoryState
-from icsl_stream.engine.tickets import Queue
+from icsl_stream.engine.tickets import QueuePosition
 from icsl_stream.memory.rows import Rows, as_matrix, stacked, widened
 from icsl_stream.messages.binary import unpack
 from icsl_stream.messages.columns import Column, Columns, text_hash
@@ -44,8 +44,8 @@ class _QueueV2(Struct, array_like=True):
     oldest_ms: int | None = None
     unripe: "_QueueV2 | None" = None  # its newer part, which `default_after` had yet to reach
 
-    def upgraded(self) -> Queue:
-        return Queue(self.first, self.end, self.taken, self.size, self.oldest_ms)
+    def upgraded(self) -> QueuePosition:
+        return QueuePosition(self.first, self.end, self.taken, self.size, self.oldest_ms)
 
 
 class _HeadV2(Struct, array_like=True):
@@ -64,7 +64,7 @@ class _HeadV2(Struct, array_like=True):
 class EntryV2(Struct, array_like=True):
     """A join entry, which a saved classifier of version 1 also had for each waiting prediction."""
 
-    stage: Stage
+    stage: JoinStage
     digest: bytes
     position: int
     born: int
@@ -83,7 +83,7 @@ class EntryV2(Struct, array_like=True):
 
     def event(self) -> EventState:
         # Labels that were learned then were scored by their event's position.
-        earlier = self.position if self.stage is Stage.LEARNED else self.born
+        earlier = self.position if self.stage is JoinStage.LEARNED else self.born
         return EventState(
             vector=self.vector,
             texts=self.texts,
@@ -113,13 +113,13 @@ class _SnapshotV2(Struct, array_like=True):
     run_start: int = 0
 
 
-def read_head(stored: bytes) -> Head:
+def read_head(stored: bytes) -> StreamState:
     try:
-        return unpack(stored, Head)
+        return unpack(stored, StreamState)
     except ValidationError:
         old = unpack(stored, _HeadV2)
     unripe = old.queue.unripe
-    return Head(
+    return StreamState(
         stream=old.stream,
         counts=old.counts,
         clock_ms=old.clock_ms,
@@ -145,7 +145,7 @@ def read_entry(stored: bytes) -> JoinEntry:
         since_ms=old.since_ms,
         page=old.page,
         record_digest=old.digest,
-        event=old.event() if old.stage in (Stage.WAITING, Stage.LEARNED) else None,
+        event=old.event() if old.stage in (JoinStage.WAITING, JoinStage.LEARNED) else None,
         has_whole_id=old.has_whole_id,
         held=old.early,
     )
@@ -165,16 +165,16 @@ def vector_digest(features: Features, columns: Columns, sources: list[int]) -> b
     return digest(array("d", values).tobytes())
 
 
-def load_head(draft: Draft, stream: str, waiting: Iterable[EventState] = ()) -> Head:
+def load_head(draft: StateTransaction, stream: str, waiting: Iterable[EventState] = ()) -> StreamState:
     """A stream's head, once the rest of it is in the present format.
 
     `waiting` are the events of a caller that keeps them outside the table.
     """
-    heads = Shelf(draft, Section.HEAD, stream)
+    heads = StateNamespace(draft, Section.HEAD, stream)
     if not (stored := heads.get_packed()):
-        return Head(stream)
+        return StreamState(stream)
     head = read_head(stored)
-    contexts, columns = Shelf(draft, Section.CONTEXT, stream), Shelf(draft, Section.COLUMNS, stream)
+    contexts, columns = StateNamespace(draft, Section.CONTEXT, stream), StateNamespace(draft, Section.COLUMNS, stream)
     if old := contexts.get(_SnapshotV2):
         memory = MemoryState(
             settled=old.labels_seen,
@@ -188,7 +188,7 @@ def load_head(draft: Draft, stream: str, waiting: Iterable[EventState] = ()) -> 
         contexts.update({MEMORY: memory, MODEL: ModelState(old.state_format, old.model_state)})
         contexts.delete("")
     if known := columns.get(list[Column]):
-        settled, fresh = Archive(draft, stream, old.labels_seen if old else 0).load()
+        settled, fresh = RowStore(draft, stream, old.labels_seen if old else 0).load()
         x = stacked(settled.x, Rows.of(fresh).x, as_matrix([event.vector for event in waiting]))
         x = widened(x, len(known))
         texts = x[:, [is_text for _, is_text in known]]
@@ -200,7 +200,7 @@ def load_head(draft: Draft, stream: str, waiting: Iterable[EventState] = ()) -> 
     return head
 
 
-def _count_uses(head: Head, rows: np.ndarray, waiting: Iterator[bytes]) -> Usage:
+def _count_uses(head: StreamState, rows: np.ndarray, waiting: Iterator[bytes]) -> Usage:
     usage, x = Usage(), rows
     usage.add_columns(rows.shape[1], events=0)
     while True:
@@ -213,7 +213,7 @@ def _count_uses(head: Head, rows: np.ndarray, waiting: Iterator[bytes]) -> Usage
             return usage
 
 
-def _waiting_vectors(draft: Draft, head: Head) -> Iterator[bytes]:
-    entries = map(read_entry, Shelf(draft, Section.ID, head.stream).stored_packed())
-    vectors = (e.event.vector for e in entries if e.event and e.stage is Stage.WAITING)
+def _waiting_vectors(draft: StateTransaction, head: StreamState) -> Iterator[bytes]:
+    entries = map(read_entry, StateNamespace(draft, Section.ID, head.stream).stored_packed())
+    vectors = (e.event.vector for e in entries if e.event and e.stage is JoinStage.WAITING)
     return islice(vectors, max(0, head.counts.pending))

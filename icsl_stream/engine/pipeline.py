@@ -6,16 +6,16 @@ the training of the gate.
 
 from collections.abc import Collection, Iterable
 
-from icsl_stream.engine.alerts import Alerts
-from icsl_stream.engine.answerer import Answerer
+from icsl_stream.engine.alerts import AlertCollector
+from icsl_stream.engine.answerer import PredictionStage
 from icsl_stream.engine.event_state import REMOVED_CLASS, EventId, EventState, Observer, Seen
 from icsl_stream.engine.feature_stage import FeatureStage
 from icsl_stream.engine.learner import Learner
 from icsl_stream.engine.migration import load_head, vector_digest
-from icsl_stream.engine.scoreboard import Scoreboard
-from icsl_stream.engine.store import Draft, Section, Shelf
+from icsl_stream.engine.scoreboard import ScoreObserver
+from icsl_stream.engine.store import StateTransaction, Section, StateNamespace
 from icsl_stream.engine.stream_memory import StreamMemory
-from icsl_stream.engine.watch import Watch
+from icsl_stream.engine.watch import DriftObserver
 from icsl_stream.memory.factory import Strategy
 from icsl_stream.memory.rows import Row
 from icsl_stream.messages.alerts import Alert
@@ -42,7 +42,7 @@ class StreamPipeline:
 
     >>> from icsl_stream.engine.store import MemoryStore
     >>> from icsl_stream.models.majority import MajorityModel
-    >>> pipeline = StreamPipeline(Draft(MemoryStore()), "s", StreamSettings(), MajorityModel())
+    >>> pipeline = StreamPipeline(StateTransaction(MemoryStore()), "s", StreamSettings(), MajorityModel())
     >>> first = pipeline.predict(1, {"amount": 980})
     >>> pipeline.learn(1, first, "fraud")
     >>> second = pipeline.predict(2, {"amount": 950})
@@ -52,17 +52,17 @@ class StreamPipeline:
 
     def __init__(
         self,
-        draft: Draft,
+        draft: StateTransaction,
         stream: str,
         settings: StreamSettings,
         model: Model,
         *,
         keeps_scores: bool = False,
     ) -> None:
-        self._heads = Shelf(draft, Section.HEAD, stream)
+        self._heads = StateNamespace(draft, Section.HEAD, stream)
         self.head = head = load_head(draft, stream)
         self.counts = head.counts
-        self.alerts = Alerts(head)
+        self.alerts = AlertCollector(head)
         self.model_name = model.name
         # The work done beyond plain predictions and labels, by which streams take turns.
         self.extra_work = 0
@@ -73,11 +73,11 @@ class StreamPipeline:
         columns = self._features.columns
         self.memory = memory = StreamMemory(draft, stream, strategy, columns, settings.max_classes)
         self._learner = Learner(draft, stream, memory, model, self.counts, settings.refresh_labels)
-        self._answerer = Answerer(stream, memory, model, self.alerts, settings)
-        self._watch = Watch(draft, head, self._learner, settings, self.alerts)
+        self._answerer = PredictionStage(stream, memory, model, self.alerts, settings)
+        self._watch = DriftObserver(draft, head, self._learner, settings, self.alerts)
         self._observers: list[Observer] = [self._watch]
         if keeps_scores:
-            self._observers.append(Scoreboard(draft, head, memory))
+            self._observers.append(ScoreObserver(draft, head, memory))
         self._add_default_class()
 
         self._asked: list[Seen] = []

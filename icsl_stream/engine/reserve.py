@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct, field
 
-from icsl_stream.engine.store import Draft, Section, Shelf
+from icsl_stream.engine.store import StateTransaction, Section, StateNamespace
 from icsl_stream.memory.rows import Row, Rows, take_columns
 
 
@@ -27,8 +27,8 @@ class Reserve:
     class.
     """
 
-    def __init__(self, draft: Draft, stream: str, state: ReserveState, size: int) -> None:
-        self._shelf = Shelf(draft, Section.RESERVE, stream)
+    def __init__(self, draft: StateTransaction, stream: str, state: ReserveState, size: int) -> None:
+        self._shelf = StateNamespace(draft, Section.RESERVE, stream)
         self._state = state
         self._size = size
 

@@ -9,17 +9,17 @@ from math import inf
 
 from msgspec import Struct
 
-from icsl_stream.engine.store import Shelf
-from icsl_stream.engine.tickets import Queue, Ticket, Tickets
+from icsl_stream.engine.store import StateNamespace
+from icsl_stream.engine.tickets import QueuePosition, QueuedId, ExpiryQueue
 
 AGE_BANDS = 32  # so an event ripens at most a 32nd of `default_after` late
 PAGE_BITS = 48  # the bits of a page's number above these are its band
 
 
 class RipeningState(Struct, array_like=True):
-    bands: dict[int, Queue] = {}
+    bands: dict[int, QueuePosition] = {}
     # The ids that were waiting when `default_label` was set, as far as they are in no band yet.
-    unsorted: Queue | None = None
+    unsorted: QueuePosition | None = None
 
     def idle_until_ms(self, after_ms: int) -> float:
         """The latest tick at which no event is ripe."""
@@ -36,19 +36,19 @@ class RipeningQueue:
     own labels, whether or not the worker had been running.
     """
 
-    def __init__(self, pages: Shelf, state: RipeningState, after_ms: int) -> None:
+    def __init__(self, pages: StateNamespace, state: RipeningState, after_ms: int) -> None:
         self._pages = pages
         self._state = state
         self._after_ms = after_ms
-        self._bands = {band: Tickets(pages, queue) for band, queue in state.bands.items()}
+        self._bands = {band: ExpiryQueue(pages, queue) for band, queue in state.bands.items()}
 
-    def push(self, ticket: Ticket) -> int:
+    def push(self, ticket: QueuedId) -> int:
         """Returns the ticket's page."""
         age_ms = ticket.arrived_ms - ticket.time_ms
         band = min(AGE_BANDS, AGE_BANDS * age_ms // max(1, self._after_ms))
         if band not in self._bands:
-            queue = self._state.bands[band] = Queue(band << PAGE_BITS, band << PAGE_BITS)
-            self._bands[band] = Tickets(self._pages, queue)
+            queue = self._state.bands[band] = QueuePosition(band << PAGE_BITS, band << PAGE_BITS)
+            self._bands[band] = ExpiryQueue(self._pages, queue)
         return self._bands[band].push(ticket)
 
     def first_ripe(self, record_ms: int, tick_ms: int) -> int | None:
@@ -65,10 +65,10 @@ class RipeningQueue:
     def bands(self) -> list[int]:
         return list(self._bands)
 
-    def peek(self, band: int) -> Ticket | None:
+    def peek(self, band: int) -> QueuedId | None:
         return self._bands[band].peek() if band in self._bands else None
 
-    def pop(self, band: int) -> Ticket:
+    def pop(self, band: int) -> QueuedId:
         ticket = self._bands[band].pop()
         if not self._state.bands[band].size:
             del self._bands[band], self._state.bands[band]
@@ -84,5 +84,5 @@ class RipeningQueue:
             tickets.save()
 
 
-def _ripe_at_tick(queue: Queue, after_ms: int) -> int:
+def _ripe_at_tick(queue: QueuePosition, after_ms: int) -> int:
     return max((queue.oldest_ms or 0) + after_ms, queue.oldest_arrived_ms + 1)

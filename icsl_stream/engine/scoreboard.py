@@ -3,28 +3,28 @@
 from msgspec import Raw
 
 from icsl_stream.engine.event_state import EventState, Seen
-from icsl_stream.engine.head import Head
-from icsl_stream.engine.store import Draft, Section, Shelf, Store
+from icsl_stream.engine.head import StreamState
+from icsl_stream.engine.store import StateTransaction, Section, StateNamespace, Store
 from icsl_stream.engine.stream_memory import StreamMemory
 from icsl_stream.errors import StoredFormatError
-from icsl_stream.scores.history import History, Point
+from icsl_stream.scores.history import ScoreHistory, Point
 from icsl_stream.scores.rolling import FORMAT_VERSION, Rolling
 
 _HISTORY = "history"
 
 
-class Scoreboard:
+class ScoreObserver:
     """Scores a stream's published predictions as their labels come.
 
     A prediction that was `warming_up` is counted, and is in no score.
     """
 
-    def __init__(self, draft: Draft, head: Head, memory: StreamMemory) -> None:
+    def __init__(self, draft: StateTransaction, head: StreamState, memory: StreamMemory) -> None:
         self._counts = head.counts
         self._memory = memory
-        self._shelf = Shelf(draft, Section.SCORES, head.stream)
+        self._shelf = StateNamespace(draft, Section.SCORES, head.stream)
         self._rolling = _load(self._shelf, head.counts.labels_seen)
-        self._history: History | None = None  # held only while it has changes to save
+        self._history: ScoreHistory | None = None  # held only while it has changes to save
         self._has_changed = False
 
     def answered(self, events: list[Seen]) -> None:
@@ -74,8 +74,8 @@ class Scoreboard:
         self._rolling.name_classes(self._memory.classes.names)
         return self._rolling
 
-    def _open_history(self) -> History:
-        self._history = self._history or self._shelf.get(History, _HISTORY) or History()
+    def _open_history(self) -> ScoreHistory:
+        self._history = self._history or self._shelf.get(ScoreHistory, _HISTORY) or ScoreHistory()
         return self._history
 
     def _add_point(self, now_ms: int) -> None:
@@ -88,12 +88,12 @@ class Scoreboard:
 
 
 def stored_scores(store: Store, stream: str) -> tuple[Rolling, bytes]:
-    """Without loading the stream. Its `History` stays packed, and is empty if it has none."""
-    shelf = Shelf(Draft(store), Section.SCORES, stream)
+    """Without loading the stream. Its `ScoreHistory` stays packed, and is empty if it has none."""
+    shelf = StateNamespace(StateTransaction(store), Section.SCORES, stream)
     return _load(shelf, 0), bytes(shelf.get(Raw, _HISTORY) or b"")
 
 
-def _load(shelf: Shelf, first_row: int) -> Rolling:
+def _load(shelf: StateNamespace, first_row: int) -> Rolling:
     rolling = shelf.get(Rolling) or Rolling(first_row=first_row)
     if rolling.version != FORMAT_VERSION:
         raise StoredFormatError("a stream's scores", rolling.version, FORMAT_VERSION)

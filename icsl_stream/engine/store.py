@@ -56,7 +56,7 @@ class Section(bytes, Enum):
     RIPENING = b"d"
 
 
-class Draft:
+class StateTransaction:
     """A store with the changes of the step under way laid over it."""
 
     def __init__(self, store: Store) -> None:
@@ -68,10 +68,10 @@ class Draft:
         return changes
 
 
-class Shelf:
+class StateNamespace:
     """One section of one stream's keys. Numbers as names sort in numerical order."""
 
-    def __init__(self, draft: Draft, section: Section, stream: str) -> None:
+    def __init__(self, draft: StateTransaction, section: Section, stream: str) -> None:
         self._draft = draft
         self._prefix = section.value + stream.encode() + b"\0"
 

@@ -5,7 +5,7 @@ from icsl_stream.engine.join import Join
 from icsl_stream.engine.join_store import JoinStore, WorkBudget
 from icsl_stream.engine.memory_commands import MemoryCommands
 from icsl_stream.engine.pipeline import StreamPipeline
-from icsl_stream.engine.store import Draft
+from icsl_stream.engine.store import StateTransaction
 from icsl_stream.errors import BadRecordError
 from icsl_stream.messages.commands import Command
 from icsl_stream.messages.inputs import Arrival, Event, Label
@@ -24,7 +24,7 @@ class Stream:
     old event has as long to meet its label as a new one.
     """
 
-    def __init__(self, draft: Draft, name: str, settings: Settings, model: Model) -> None:
+    def __init__(self, draft: StateTransaction, name: str, settings: Settings, model: Model) -> None:
         self._own = own = settings.of_stream(name)
         self._pipeline = pipeline = StreamPipeline(draft, name, own, model, keeps_scores=True)
         self.head = pipeline.head

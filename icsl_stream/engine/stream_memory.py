@@ -5,11 +5,11 @@ from collections.abc import Collection
 import numpy as np
 from msgspec import Struct, field
 
-from icsl_stream.engine.archive import Archive
-from icsl_stream.engine.origins import Origin, Origins
+from icsl_stream.engine.archive import RowStore
+from icsl_stream.engine.origins import RowSource, RowSources
 from icsl_stream.engine.renumbering import Renumbering
 from icsl_stream.engine.reserve import Reserve, ReserveState
-from icsl_stream.engine.store import Draft, Section, Shelf
+from icsl_stream.engine.store import StateTransaction, Section, StateNamespace
 from icsl_stream.memory.factory import Strategy, make_memory
 from icsl_stream.memory.rows import Row, Rows, take_columns
 from icsl_stream.messages.columns import Columns
@@ -44,9 +44,9 @@ class StreamMemory:
     """
 
     def __init__(
-        self, draft: Draft, stream: str, strategy: Strategy, columns: Columns, max_classes: int
+        self, draft: StateTransaction, stream: str, strategy: Strategy, columns: Columns, max_classes: int
     ) -> None:
-        self._shelf = Shelf(draft, Section.CONTEXT, stream)
+        self._shelf = StateNamespace(draft, Section.CONTEXT, stream)
         self._state = state = self._shelf.get(MemoryState, MEMORY) or MemoryState()
         self._strategy = strategy
         self._max_classes = max_classes
@@ -55,8 +55,8 @@ class StreamMemory:
         self.columns = columns
         self.classes = Classes(list(state.classes), max_classes)
 
-        self._archive = Archive(draft, stream, state.settled)
-        self._origins = Origins(draft, stream)
+        self._archive = RowStore(draft, stream, state.settled)
+        self._origins = RowSources(draft, stream)
         self._reserve_size = RESERVE_FACTOR * strategy.selected_rows
         self._reserve = Reserve(draft, stream, state.reserve, self._reserve_size)
         self._left: list[Rows] = []
@@ -119,7 +119,7 @@ class StreamMemory:
             )
         return self._context
 
-    def origins(self, indexes: list[int]) -> list[Origin]:
+    def origins(self, indexes: list[int]) -> list[RowSource]:
         stored = iter(self._origins.of([index for index in indexes if index < self.settled]))
         fresh = {row.index: (row.id, row.texts) for row in self.fresh}
         return [fresh.get(index) or next(stored) for index in indexes]

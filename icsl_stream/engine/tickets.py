@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from icsl_stream.engine.store import Shelf
+from icsl_stream.engine.store import StateNamespace
 
 
-class Ticket(Struct, array_like=True, omit_defaults=True, gc=False):
+class QueuedId(Struct, array_like=True, omit_defaults=True, gc=False):
     """An id in a queue."""
 
     key: str  # empty once the id has been forgotten
@@ -15,7 +15,7 @@ class Ticket(Struct, array_like=True, omit_defaults=True, gc=False):
     arrived_ms: int = 0  # where that is the event's own time, when the event was routed
 
 
-class Queue(Struct, array_like=True):
+class QueuePosition(Struct, array_like=True):
     """Where a queue's tickets are. Pages are numbered from `first` up to, not including, `end`."""
 
     first: int = 0
@@ -26,16 +26,16 @@ class Queue(Struct, array_like=True):
     oldest_arrived_ms: int = 0
 
 
-class Tickets:
+class ExpiryQueue:
     """Reads and writes the pages of one queue."""
 
-    def __init__(self, pages: Shelf, queue: Queue) -> None:
+    def __init__(self, pages: StateNamespace, queue: QueuePosition) -> None:
         self.queue = queue
         self._pages = pages
-        self._front: list[Ticket] | None = None
-        self._back: list[Ticket] = []
+        self._front: list[QueuedId] | None = None
+        self._back: list[QueuedId] = []
 
-    def push(self, ticket: Ticket) -> int:
+    def push(self, ticket: QueuedId) -> int:
         """Returns the ticket's page."""
         self._back.append(ticket)
         self.queue.size += 1
@@ -43,11 +43,11 @@ class Tickets:
             self._note_oldest(ticket)
         return self.queue.end
 
-    def peek(self) -> Ticket:
+    def peek(self) -> QueuedId:
         return self._first_page()[self.queue.taken]
 
-    def pop(self, *, deletes: bool = True) -> Ticket:
-        """A copy of a `Queue` can go through its tickets, if it `deletes` no pages."""
+    def pop(self, *, deletes: bool = True) -> QueuedId:
+        """A copy of a `QueuePosition` can go through its tickets, if it `deletes` no pages."""
         queue, ticket = self.queue, self.peek()
         queue.size -= 1
         queue.taken += 1
@@ -63,7 +63,7 @@ class Tickets:
         """Take an id off its tickets in these pages. The first page may still hold a used one."""
         self.save()
         for number in {*pages, self.queue.first}:
-            tickets = self._pages.get(list[Ticket], number) or []
+            tickets = self._pages.get(list[QueuedId], number) or []
             if own := [ticket for ticket in tickets if ticket.key == key]:
                 for ticket in own:
                     ticket.key = ""
@@ -76,13 +76,13 @@ class Tickets:
             self.queue.end += 1
             self._back = []
 
-    def _first_page(self) -> list[Ticket]:
+    def _first_page(self) -> list[QueuedId]:
         if self._front is None:
             if self.queue.first == self.queue.end:
                 self.save()
-            self._front = self._pages.get(list[Ticket], self.queue.first) or []
+            self._front = self._pages.get(list[QueuedId], self.queue.first) or []
         return self._front
 
-    def _note_oldest(self, ticket: Ticket | None) -> None:
+    def _note_oldest(self, ticket: QueuedId | None) -> None:
         self.queue.oldest_ms = ticket.time_ms if ticket else None
         self.queue.oldest_arrived_ms = ticket.arrived_ms if ticket else 0

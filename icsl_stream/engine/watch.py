@@ -1,23 +1,23 @@
 """Watches a stream for drift."""
 
 from icsl_stream.drift.episode import Episode
-from icsl_stream.engine.alerts import Alerts
+from icsl_stream.engine.alerts import AlertCollector
 from icsl_stream.engine.event_state import EventState, Seen
-from icsl_stream.engine.feature_watch import FeatureWatch
-from icsl_stream.engine.head import Head
-from icsl_stream.engine.label_watch import LabelWatch
+from icsl_stream.engine.feature_watch import FeatureObserver
+from icsl_stream.engine.head import StreamState
+from icsl_stream.engine.label_watch import LabelObserver
 from icsl_stream.engine.learner import Learner
-from icsl_stream.engine.store import Draft, Section, Shelf
+from icsl_stream.engine.store import StateTransaction, Section, StateNamespace
 from icsl_stream.settings import StreamSettings
 
 
-class Watch:
+class DriftObserver:
     def __init__(
-        self, draft: Draft, head: Head, learner: Learner, settings: StreamSettings, alerts: Alerts
+        self, draft: StateTransaction, head: StreamState, learner: Learner, settings: StreamSettings, alerts: AlertCollector
     ) -> None:
-        shelf = Shelf(draft, Section.WATCH, head.stream)
-        self._features = FeatureWatch(shelf, learner.columns, alerts)
-        self._labels = LabelWatch(shelf, head, learner, alerts)
+        shelf = StateNamespace(draft, Section.WATCH, head.stream)
+        self._features = FeatureObserver(shelf, learner.columns, alerts)
+        self._labels = LabelObserver(shelf, head, learner, alerts)
         self._flow, self._new_classes = head.label_flow, head.new_classes
         self._learner, self._alerts = learner, alerts
         # With a default label, no real one need ever come.

@@ -14,7 +14,7 @@ from river.utils import dataframe
 from icsl_stream.engine.feature_stage import AS_SPELT
 from icsl_stream.engine.join_entry import features_digest
 from icsl_stream.engine.pipeline import StreamPipeline
-from icsl_stream.engine.store import Draft, MemoryStore
+from icsl_stream.engine.store import StateTransaction, MemoryStore
 from icsl_stream.errors import BadRecordError, IcslError
 from icsl_stream.estimator import saved
 from icsl_stream.estimator.waiting import Keyed, WaitingPredictions
@@ -141,7 +141,7 @@ class StreamClassifier(base.MiniBatchClassifier):
             raise IcslError("bad setting max_waiting: expected a whole number, at least 1")
         settings = checked_settings(options)
         self._store = MemoryStore(table)
-        self._draft = Draft(self._store)
+        self._draft = StateTransaction(self._store)
         model = local_models(settings)(DEFAULT_STREAM, settings)
         self._pipeline = StreamPipeline(self._draft, DEFAULT_STREAM, settings, model)
         self._waiting = WaitingPredictions(limit, waiting)

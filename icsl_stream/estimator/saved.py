@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from icsl_stream.engine.join_entry import digest
 from icsl_stream.engine.migration import EntryV2, load_head
-from icsl_stream.engine.store import Draft, MemoryStore
+from icsl_stream.engine.store import StateTransaction, MemoryStore
 from icsl_stream.errors import IcslError
 from icsl_stream.estimator.waiting import Keyed
 from icsl_stream.messages.binary import Versioned, pack, unpack, unpack_versioned
@@ -33,7 +33,7 @@ class _SavedV1(Struct, array_like=True):
     def upgraded(self) -> Saved:
         """Its waiting predictions are known by the digests of their vectors."""
         waiting = [(digest(entry.vector), entry.event()) for entry in self.waiting]
-        draft = Draft(store := MemoryStore(self.table))
+        draft = StateTransaction(store := MemoryStore(self.table))
         load_head(draft, DEFAULT_STREAM, [event for _, event in waiting])
         store.apply(draft.take_changes())
         return Saved(FORMAT_VERSION, self.parameters, store.entries, waiting)

@@ -9,9 +9,9 @@ from typing import Any
 
 from icsl_stream.engine.event_state import EventId, EventState
 from icsl_stream.engine.pipeline import StreamPipeline
-from icsl_stream.engine.store import Draft, MemoryStore
+from icsl_stream.engine.store import StateTransaction, MemoryStore
 from icsl_stream.errors import IcslError
-from icsl_stream.evaluation.feed import Feed
+from icsl_stream.evaluation.feed import SampleFeed
 from icsl_stream.evaluation.result import Evaluation, Result
 from icsl_stream.evaluation.samples import Assumed, Correction, Sample, schedule
 from icsl_stream.evaluation.timed_schedule import Default, timed_schedule
@@ -56,11 +56,11 @@ def backtest(
         default = Default(class_name(own.default_label), own.default_after_ms / 1000)
         own, delay = own.model_copy(update={"default_label": default.label}), delay or timedelta(0)
     model = model or local_models(settings)(stream, own)
-    pipeline = StreamPipeline(Draft(MemoryStore()), stream, own, model)
+    pipeline = StreamPipeline(StateTransaction(MemoryStore()), stream, own, model)
     waiting: dict[EventId, EventState] = {}
     scorer = Scorer(positive and class_name(positive), score_from)
     result, started = Evaluation(scorer=scorer, score_from=score_from), time.process_time()
-    feed = Feed(samples, own.max_classes, missing_labels, seed, default.label if default else None)
+    feed = SampleFeed(samples, own.max_classes, missing_labels, seed, default.label if default else None)
     records = (
         schedule(feed, stream, delay)
         if isinstance(delay, int)

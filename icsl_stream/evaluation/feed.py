@@ -8,7 +8,7 @@ from icsl_stream.evaluation.samples import Sample
 from icsl_stream.messages.labels import Classes
 
 
-class Feed:
+class SampleFeed:
     """Yields samples without their ids, and a seeded share of them without their labels."""
 
     def __init__(

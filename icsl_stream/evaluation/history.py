@@ -19,7 +19,7 @@ CHUNK_ROWS = 1000
 CHUNK_BYTES = MAX_RECORD_BYTES - 2048  # leaves room for the rest of a command
 
 
-class History:
+class ImportFile:
     """Each iteration reads the file anew. A row without an id is named for the file's content
     and its place there, so that importing the file again adds nothing."""
 

@@ -48,7 +48,7 @@ class Codecs:
             from icsl_stream.messages.registry import client, reader
 
             self.registry = client.Registry(settings.registry, registry_client)
-            self.unframe = reader.Reader(self.registry).read
+            self.unframe = reader.RegistryDeserializer(self.registry).read
         self._translators: dict[str, Callable[[Source], Translation | None]] = {}
         for name, own, is_label in (
             ("features", settings.events, False),

@@ -29,7 +29,7 @@ class Point(Struct, array_like=True, gc=False):
         )
 
 
-class History(Struct, array_like=True, gc=False):
+class ScoreHistory(Struct, array_like=True, gc=False):
     version: int = FORMAT_VERSION
     points: list[Point] = []
 

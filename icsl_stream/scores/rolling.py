@@ -13,7 +13,7 @@ GONE_AFTER_LABELS = 100_000  # a class without a label among so many leaves the 
 MILLION = 1_000_000
 
 
-class Scored(Protocol):
+class ScoredEvent(Protocol):
     """An event. Classes are numbers, and a null prediction is -1."""
 
     position: int
@@ -64,7 +64,7 @@ class Rolling(Struct, array_like=True, gc=False):
         self.label_mix.keep_outcomes(kept)
         self.predicted_mix.keep_outcomes([0, *(label + 1 for label in kept)])
 
-    def add_predictions(self, events: Sequence[Scored]) -> None:
+    def add_predictions(self, events: Sequence[ScoredEvent]) -> None:
         self.predicted_mix.extend([e.position for e in events], [e.predicted + 1 for e in events])
         blocks = self.confidence
         left = [int(e.confidence * MILLION) for e in events if e.is_scored]
@@ -76,11 +76,11 @@ class Rolling(Struct, array_like=True, gc=False):
             part, left = left[: Latest.BLOCK - count], left[Latest.BLOCK - count :]
             blocks[-1] = [count + len(part), total + sum(part)]
 
-    def add_to_mix(self, events: Sequence[Scored]) -> None:
+    def add_to_mix(self, events: Sequence[ScoredEvent]) -> None:
         """Count the labels of events, scored or not."""
         self.label_mix.extend([e.row for e in events], [e.label for e in events])
 
-    def add_labels(self, events: Sequence[Scored]) -> None:
+    def add_labels(self, events: Sequence[ScoredEvent]) -> None:
         """Score events by their labels."""
         rows = [e.row for e in events]
         outcomes = [(e.label == e.predicted) + 2 * (e.label == e.last_label) for e in events]
@@ -94,7 +94,7 @@ class Rolling(Struct, array_like=True, gc=False):
         for window, own in windows:
             window.extend([e.row for e in own], [e.label == e.predicted for e in own])
 
-    def amend(self, event: Scored, label: int, weight: int) -> None:
+    def amend(self, event: ScoredEvent, label: int, weight: int) -> None:
         """Give an event a label, or with weight -1 take that back."""
         row, right = event.row, label == event.predicted
         self.label_mix.amend(row, label, weight)

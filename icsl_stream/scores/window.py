@@ -7,7 +7,7 @@ from typing import ClassVar
 from msgspec import Struct
 
 
-class Block(Struct, array_like=True, gc=False):
+class WindowBlock(Struct, array_like=True, gc=False):
     until: int  # it covers the places from the previous block's `until` up to this one
     items: int = 0
     counts: list[int] = []  # by outcome
@@ -34,7 +34,7 @@ class Window(Struct, array_like=True, gc=False):
     BLOCKS: ClassVar[int] = 2
 
     since: int = 0
-    blocks: list[Block] = []
+    blocks: list[WindowBlock] = []
 
     @property
     def until(self) -> int:
@@ -51,7 +51,7 @@ class Window(Struct, array_like=True, gc=False):
         blocks, start = self.blocks, 0
         while part := outcomes[start : start + self.room]:
             if not blocks or blocks[-1].items >= self.BLOCK:
-                blocks.append(Block(0))
+                blocks.append(WindowBlock(0))
                 if len(blocks) > self.BLOCKS:
                     self.since = blocks.pop(0).until
             start += len(part)

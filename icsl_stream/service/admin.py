@@ -8,7 +8,7 @@ from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import ConfigResource, ResourceType
 from confluent_kafka.cimpl import NewTopic
 
-from icsl_stream.errors import IcslError, SetbackError
+from icsl_stream.errors import IcslError, RetriableError
 from icsl_stream.service.cluster import REQUEST_TIMEOUT_S, Cluster
 from icsl_stream.service.lag import count_unrouted
 from icsl_stream.service.topic_rules import (
@@ -92,10 +92,10 @@ def await_usable_topics(cluster: Cluster) -> None:
     try:
         cluster.metadata = cluster.fetch_metadata()
     except IcslError as error:
-        raise SetbackError(str(error)) from None
+        raise RetriableError(str(error)) from None
     for problem in find_problems(cluster):
         if problem.fatal:
-            raise SetbackError(problem.text)
+            raise RetriableError(problem.text)
 
 
 def _await_leaders(cluster: Cluster) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import DecodeError, Struct, field
 from msgspec.json import Decoder
 
-from icsl_stream.service.feeds import Feed
+from icsl_stream.service.feeds import TopicFeed
 from icsl_stream.service.record_checks import Score, TimeMs, time_of
 
 FIRING_MS = 30 * 60_000  # for those without a follow-up, which repeat while their cause lasts
@@ -19,7 +19,7 @@ class Figures(Struct, frozen=True):
     since_ms: TimeMs | None = None
 
 
-class Raised(Struct, gc=False):
+class PublishedAlert(Struct, gc=False):
     """What people are shown of an alert."""
 
     stream: str | None
@@ -30,21 +30,21 @@ class Raised(Struct, gc=False):
     time_ms: int = 0  # when it was published
 
 
-class Alerts(Feed):
+class AlertFeed(TopicFeed):
     LATEST = 20_000
 
     def __init__(self, topic: str) -> None:
         super().__init__(topic)
-        self._decode = Decoder(Raised).decode
-        self._alerts: dict[tuple[Any, ...], Raised] = {}  # the oldest first
+        self._decode = Decoder(PublishedAlert).decode
+        self._alerts: dict[tuple[Any, ...], PublishedAlert] = {}  # the oldest first
 
-    def latest(self) -> list[Raised]:
+    def latest(self) -> list[PublishedAlert]:
         """The newest first."""
         return list(reversed(self._alerts.values()))
 
-    def firing(self, scores: Mapping[str, Score]) -> list[Raised]:
+    def firing(self, scores: Mapping[str, Score]) -> list[PublishedAlert]:
         """The newest first, and of each episode or lasting cause only that."""
-        newest: dict[tuple[Any, ...], Raised] = {}
+        newest: dict[tuple[Any, ...], PublishedAlert] = {}
         for alert in self.latest():
             newest.setdefault((alert.stream, alert.kind, alert.figures.episode), alert)
         oldest_ms = 1000 * time() - FIRING_MS
@@ -67,7 +67,7 @@ class Alerts(Feed):
                 del self._alerts[next(iter(self._alerts))]
 
 
-def predates(alert: Raised, score: Score) -> bool:
+def predates(alert: PublishedAlert, score: Score) -> bool:
     """Whether it is of an episode that a reset has cut short, or of a stream that is gone."""
     is_before = not score.get("events") or alert.time_ms < (score.get("first_event_ms") or 0)
     return is_before and alert.figures.episode is not None

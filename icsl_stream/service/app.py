@@ -7,12 +7,12 @@ from typing import Any, Protocol
 from faust import StreamT
 
 from icsl_stream.service.cluster import Cluster, Partition
-from icsl_stream.service.duty import Duty, Shift
+from icsl_stream.service.duty import ConsumerLoop, Assignment
 from icsl_stream.service.faust_internals import App
 from icsl_stream.service.security import faust_credentials
 
 
-class Member(Protocol):
+class RebalanceListener(Protocol):
     def take_over(self, assigned: list[Partition]) -> None: ...
 
     async def hand_over(self) -> None: ...
@@ -21,8 +21,8 @@ class Member(Protocol):
 
 
 def build_app(
-    cluster: Cluster, duties: Iterable[Duty], member: Member
-) -> tuple[App, dict[Duty, Any]]:
+    cluster: Cluster, duties: Iterable[ConsumerLoop], member: RebalanceListener
+) -> tuple[App, dict[ConsumerLoop, Any]]:
     """Also gives the channels on which the agents take their shifts, once they have started."""
     app = App(
         cluster.topics,
@@ -43,10 +43,10 @@ def build_app(
         web_enabled=False,
     )
 
-    channels: dict[Duty, Any] = {}
+    channels: dict[ConsumerLoop, Any] = {}
 
-    def add_agent(duty: Duty) -> None:
-        async def agent(shifts: StreamT[Shift]) -> None:
+    def add_agent(duty: ConsumerLoop) -> None:
+        async def agent(shifts: StreamT[Assignment]) -> None:
             channels[duty] = shifts.channel
             try:
                 async for shift in shifts:

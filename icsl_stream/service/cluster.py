@@ -18,7 +18,7 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, ClusterMetadata, OffsetSpec
 
-from icsl_stream.errors import IcslError, SetbackError
+from icsl_stream.errors import IcslError, RetriableError
 from icsl_stream.service.coordinator import patiently
 from icsl_stream.service.diagnosis import explain_failure
 from icsl_stream.service.security import check_security, librdkafka_security
@@ -173,7 +173,7 @@ class Cluster:
         for topic, answer in answers.items():
             if error := answer.exception():
                 self.reconnect()
-                raise SetbackError(f"cannot read {topic}: {error.args[0].str()}")
+                raise RetriableError(f"cannot read {topic}: {error.args[0].str()}")
         return [answer.result() for answer in answers.values()]
 
     def _list(self, partitions: Iterable[Partition], spec: Any) -> list[tuple[Partition, Any]]:

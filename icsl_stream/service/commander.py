@@ -17,7 +17,7 @@ from icsl_stream.messages.commands import Action, Answer, Command, PastRow
 from icsl_stream.messages.labels import Classes
 from icsl_stream.service.cluster import REQUEST_TIMEOUT_S, Cluster
 from icsl_stream.service.publisher import Message, Publisher
-from icsl_stream.service.reader import Reader
+from icsl_stream.service.reader import TopicReader
 from icsl_stream.service.replay import first_timestamp
 
 AHEAD = 4  # commands that may be unanswered at once
@@ -27,7 +27,7 @@ class RefusedError(IcslError):
     """A worker's answer."""
 
 
-class Commander:
+class MemoryClient:
     """Its commands come after all that is in the input topics when it is made."""
 
     def __init__(self, cluster: Cluster, stream: str, timeout_s: float) -> None:
@@ -39,7 +39,7 @@ class Commander:
             raise IcslError("no worker is running: start `icsl worker`")
         self._earliest_ms = first_timestamp(0, taken_ms)
         self._publisher = Publisher(cluster.settings, REQUEST_TIMEOUT_S)
-        self._reader = Reader(cluster.settings, replies)
+        self._reader = TopicReader(cluster.settings, replies)
         self._run = token_hex(8)
         self._requests = (f"{self._run}-{number}" for number in count())
         self._answers: dict[str, Answer] = {}

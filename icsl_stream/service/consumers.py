@@ -14,7 +14,7 @@ from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
-from icsl_stream.errors import SetbackError
+from icsl_stream.errors import RetriableError
 from icsl_stream.service.cluster import REQUEST_TIMEOUT_S, Partition, client_config
 from icsl_stream.settings import Settings
 
@@ -111,5 +111,5 @@ def _fetch_alone(
 ) -> list[Any]:
     with closing(consumer_at(settings, {where: offset}, "error", _ONE_BATCH | config)) as consumer:
         if (first := consumer.poll(REQUEST_TIMEOUT_S)) is None:
-            raise SetbackError("the Kafka broker stopped answering")
+            raise RetriableError("the Kafka broker stopped answering")
         return [first, *consumer.consume(MOST_SALVAGED_RECORDS, 0)]

@@ -22,7 +22,7 @@ CHUNK_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
-class Letter:
+class PublishedDeadLetter:
     offset: int
     time_ms: int  # when it was refused
     topic: str  # where the record first came from
@@ -32,7 +32,7 @@ class Letter:
     again: Message
 
 
-def read_letters(cluster: Cluster) -> Iterator[Letter]:
+def read_letters(cluster: Cluster) -> Iterator[PublishedDeadLetter]:
     """Those that are there now, oldest first, without the repeats that a fault leaves."""
     topics, settings = cluster.topics, cluster.settings
     letters, resent = (
@@ -64,10 +64,10 @@ def read_letters(cluster: Cluster) -> Iterator[Letter]:
         can_be_resent = topic not in ("", topics.commands)
         was_resent = mark in sent[sent.searchsorted(mark) :][:1].tolist()
         time_ms = time_of(message)
-        yield Letter(message.offset(), time_ms, topic, reason, was_resent, can_be_resent, again)
+        yield PublishedDeadLetter(message.offset(), time_ms, topic, reason, was_resent, can_be_resent, again)
 
 
-def resend(cluster: Cluster, letters: Iterable[Letter]) -> None:
+def resend(cluster: Cluster, letters: Iterable[PublishedDeadLetter]) -> None:
     publisher = Publisher(cluster.settings, REQUEST_TIMEOUT_S)
     chunk, size = [], 0
     for letter in letters:

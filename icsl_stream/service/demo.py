@@ -17,7 +17,7 @@ from icsl_stream.messages.inputs import Event
 from icsl_stream.messages.labels import class_key
 from icsl_stream.scores.counts import WARM_UP, Accuracy
 from icsl_stream.service.embedded import embedded_deployment
-from icsl_stream.service.reader import Reader
+from icsl_stream.service.reader import TopicReader
 from icsl_stream.service.replay import first_timestamp, replay
 from icsl_stream.service.topics import Topics
 from icsl_stream.settings import Settings
@@ -93,7 +93,7 @@ def run_demo(
         chunks = replay(
             cluster, schedule(tally.remembering(samples), stream, delay), first_timestamp(rows)
         )
-        with closing(Reader(cluster.settings, dict.fromkeys(outputs, 0))) as reader:
+        with closing(TopicReader(cluster.settings, dict.fromkeys(outputs, 0))) as reader:
 
             def watch() -> None:
                 is_ready()

@@ -15,12 +15,12 @@ from time import monotonic
 
 from confluent_kafka import KafkaException
 
-from icsl_stream.errors import SetbackError
+from icsl_stream.errors import RetriableError
 from icsl_stream.service.cluster import Cluster, Commit, Partition
 from icsl_stream.service.fetcher import Fetcher
 from icsl_stream.service.losses import Cause, Loss, report_losses
 from icsl_stream.service.monitor.counters import SETBACKS, output_taps
-from icsl_stream.service.monitor.pulse import Pulse
+from icsl_stream.service.monitor.pulse import Heartbeat
 from icsl_stream.service.publisher import Publisher
 from icsl_stream.service.topic_ids import TopicIds
 
@@ -37,7 +37,7 @@ Commits = Mapping[Partition, Commit]
 log = logging.getLogger("icsl")
 
 
-class Shift:
+class Assignment:
     """The time for which the group has given a duty some partitions."""
 
     def __init__(
@@ -76,23 +76,23 @@ class Shift:
         if self._last:
             sent, answer = self._last
             if sent is not commits or not answer.done() or not answer.result():
-                raise SetbackError("the group's offsets could not be committed")
+                raise RetriableError("the group's offsets could not be committed")
 
     def await_commit(self) -> None:
         if self._last:
             wait([self._last[1]], max(0, min(DRAIN_S, self._deadline - monotonic())))
 
 
-class Duty(ABC):
+class ConsumerLoop(ABC):
     """Reads some partitions and works on them. After a setback, it starts over from Kafka."""
 
     def __init__(self, cluster: Cluster, topics: tuple[str, ...]) -> None:
         self.topics, self.thread = topics, ThreadPoolExecutor(1)
-        self.name, self.pulse = type(self).__name__.lower(), Pulse()
+        self.name, self.pulse = type(self).__name__.lower(), Heartbeat()
         self._cluster = cluster
         self._topic_ids = TopicIds(cluster)
 
-    def run(self, shift: Shift) -> None:
+    def run(self, shift: Assignment) -> None:
         """When the shift ends, this finishes the work under way and commits it."""
         settings, taps = self._cluster.settings, output_taps(self._cluster.topics)
         gives_up = self.pulse.beating(shift.is_overdue)
@@ -100,7 +100,7 @@ class Duty(ABC):
             try:
                 with self.pulse.expected():
                     self._attempt(shift, Publisher(settings, gives_up=gives_up, taps=taps))
-            except (SetbackError, KafkaException) as setback:
+            except (RetriableError, KafkaException) as setback:
                 shift.is_ready = False
                 if not shift.ended.is_set():
                     log.warning("Starting over: %s", setback)
@@ -108,7 +108,7 @@ class Duty(ABC):
                 if not shift.ended.wait(RETRY_S) and isinstance(setback, KafkaException):
                     self._cluster.reconnect()
 
-    def _attempt(self, shift: Shift, publisher: Publisher) -> None:
+    def _attempt(self, shift: Assignment, publisher: Publisher) -> None:
         starts = self._prepare(shift, publisher)
 
         def report_undecodable(where: Partition, offsets: range) -> None:
@@ -134,7 +134,7 @@ class Duty(ABC):
         return CHECKPOINT_S
 
     @abstractmethod
-    def _prepare(self, shift: Shift, publisher: Publisher) -> dict[Partition, int]:
+    def _prepare(self, shift: Assignment, publisher: Publisher) -> dict[Partition, int]:
         """The offsets to read from."""
 
     @abstractmethod

@@ -16,7 +16,7 @@ MAX_VALUE_BYTES = 6 << 20
 MAX_KEY_BYTES = 512 << 10
 
 
-class Run(Struct, array_like=True, gc=False):
+class StreamRecords(Struct, array_like=True, gc=False):
     """One stream's records, which stay packed while they wait for the engine."""
 
     stream: str
@@ -24,7 +24,7 @@ class Run(Struct, array_like=True, gc=False):
     sources: bytes
 
 
-class Span(Struct, array_like=True, gc=False):
+class OffsetSpan(Struct, array_like=True, gc=False):
     """A stretch of one input partition that has been routed, once its envelope is there."""
 
     topic: str
@@ -40,8 +40,8 @@ class Envelope(Versioned):
     A reader ignores trailing fields that it does not know, so adding one keeps the version.
     """
 
-    runs: list[Run] = []  # noqa: RUF012  (msgspec copies it)
-    spans: list[Span] = []  # noqa: RUF012
+    runs: list[StreamRecords] = []  # noqa: RUF012  (msgspec copies it)
+    spans: list[OffsetSpan] = []  # noqa: RUF012
     labels_topic: str = ""
     tick_ms: int = 0
     is_start: bool = False  # the router starts after these spans, wherever it was before
@@ -69,9 +69,9 @@ def fill_envelopes(
     offsets: dict[tuple[str, int], list[int]] = defaultdict(list)
 
     def seal() -> Envelope:
-        runs = [Run(stream, len(own), pack(own)) for stream, own in by_stream.items()]
+        runs = [StreamRecords(stream, len(own), pack(own)) for stream, own in by_stream.items()]
         spans = [
-            Span(t, topic_ids[t], number, at[0], at[-1]) for (t, number), at in offsets.items()
+            OffsetSpan(t, topic_ids[t], number, at[0], at[-1]) for (t, number), at in offsets.items()
         ]
         by_stream.clear()
         offsets.clear()
@@ -103,7 +103,7 @@ def position_marker(
 ) -> Envelope:
     """Tells a partition how far the inputs have been routed, also if it got none of the records."""
     spans = [
-        Span(topic, topic_ids[topic], number, offsets.start, offsets.stop - 1)
+        OffsetSpan(topic, topic_ids[topic], number, offsets.start, offsets.stop - 1)
         for (topic, number), offsets in routed.items()
     ]
     return Envelope(FORMAT_VERSION, spans=spans)

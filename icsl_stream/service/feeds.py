@@ -10,12 +10,12 @@ from typing import Any
 
 from icsl_stream.messages.headers import headers_of, last_header
 from icsl_stream.service.cluster import Cluster, Partition
-from icsl_stream.service.reader import Reader
+from icsl_stream.service.reader import TopicReader
 from icsl_stream.service.record_checks import Score, read_score, time_of
 from icsl_stream.service.reporter import HISTORY_HEADER
 
 
-class Feed(ABC):
+class TopicFeed(ABC):
     """Any program can write to these topics, so a record that is not ours is passed over."""
 
     LATEST: float = inf  # how many records of a partition it reads at most
@@ -35,7 +35,7 @@ class Feed(ABC):
             if start < end:
                 starts[at] = start
         if starts:
-            with closing(Reader(cluster.settings, starts)) as reader:
+            with closing(TopicReader(cluster.settings, starts)) as reader:
                 message: Any
                 for message in reader.until_end():
                     self._next[self.topic, message.partition()] = message.offset() + 1
@@ -45,7 +45,7 @@ class Feed(ABC):
     def _add(self, message: Any) -> None: ...
 
 
-class Scores(Feed):
+class ScoreFeed(TopicFeed):
     """Most messages are soon replaced, so none is opened before `by_stream`."""
 
     KEPT_OF_A_KEY = 8  # so that a few stray records do not hide the score before them
@@ -78,7 +78,7 @@ class Scores(Feed):
 
 
 @dataclass(frozen=True, slots=True)
-class Letter:
+class DeadLetterSummary:
     """A dead letter without its key and value."""
 
     time_ms: int
@@ -86,12 +86,12 @@ class Letter:
     reason: str
 
 
-class DeadLetters(Feed):
+class DeadLetterFeed(TopicFeed):
     LATEST = 50  # each can have megabytes
 
     def __init__(self, topic: str) -> None:
         super().__init__(topic)
-        self.latest: deque[Letter] = deque(maxlen=int(self.LATEST))
+        self.latest: deque[DeadLetterSummary] = deque(maxlen=int(self.LATEST))
 
     def _add(self, message: Any) -> None:
         headers = dict(headers_of(message) or ())
@@ -100,4 +100,4 @@ class DeadLetters(Feed):
             for name in ("source_topic", "source_partition", "source_offset", "reason")
         )
         source = f"{topic}, partition {partition}, offset {offset}"
-        self.latest.append(Letter(time_of(message), source, reason))
+        self.latest.append(DeadLetterSummary(time_of(message), source, reason))

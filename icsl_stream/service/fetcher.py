@@ -6,7 +6,7 @@ from typing import Any
 
 from confluent_kafka import KafkaError, TopicPartition
 
-from icsl_stream.errors import SetbackError
+from icsl_stream.errors import RetriableError
 from icsl_stream.messages.headers import bounded, headers_of
 from icsl_stream.messages.inputs import Source
 from icsl_stream.service.cluster import Partition
@@ -81,7 +81,7 @@ class Fetcher:
                 elif is_undecodable(message):
                     failures[where] = message
                 else:
-                    raise SetbackError(f"cannot read {topic} partition {number}: {error.str()}")
+                    raise RetriableError(f"cannot read {topic} partition {number}: {error.str()}")
             elif offset >= fetched.position:
                 fetched.position, time_ms = offset + 1, message.timestamp()[1]
                 source = Source(topic, number, offset, time_ms, message.key(), message.value())

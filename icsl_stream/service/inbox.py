@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from icsl_stream.messages.binary import unpack
 from icsl_stream.messages.inputs import Source
-from icsl_stream.service.envelope import Envelope, Run, Span
+from icsl_stream.service.envelope import Envelope, StreamRecords, OffsetSpan
 from icsl_stream.service.progress import Cursor, Overtaking, Progress, origin_of
 
 BATCH_RECORDS = 2000
@@ -20,10 +20,10 @@ RUN_OVERHEAD_BYTES = 400
 
 @dataclass(slots=True)
 class Waiting:
-    run: Run
+    run: StreamRecords
     cursor: Cursor  # just before its envelope
     after: Cursor
-    repeats: list[tuple[Span, Cursor]]  # spans of which a cursor has passed some records
+    repeats: list[tuple[OffsetSpan, Cursor]]  # spans of which a cursor has passed some records
     labels_topic: str
     arrived_ms: int
 

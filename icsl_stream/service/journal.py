@@ -10,10 +10,10 @@ from zlib import crc32
 from msgspec import DecodeError, Raw, Struct
 
 from icsl_stream.engine.store import Changes
-from icsl_stream.errors import IcslError, SetbackError
+from icsl_stream.errors import IcslError, RetriableError
 from icsl_stream.messages.binary import Versioned, pack, unpack, unpack_versioned
 from icsl_stream.service.snapshot import Snapshots
-from icsl_stream.service.table import Table
+from icsl_stream.service.table import StateTable
 
 FORMAT_VERSION = 2
 PART_BYTES = 900_000
@@ -21,7 +21,7 @@ _MARK = b" mark"  # sorts before the keys that snapshots copy
 _NO_OFFSET = -1
 
 
-class Part(Versioned):
+class JournalPart(Versioned):
     offset: int
     number: int
     of: int
@@ -29,14 +29,14 @@ class Part(Versioned):
     data: bytes
 
 
-class Batch(Struct, array_like=True):
+class JournalBatch(Struct, array_like=True):
     changes: Raw
     copies: Changes
     snapshots: Snapshots
     follows: int | None = None  # the offset at which the batch before it ended
 
 
-class Mark(Struct, array_like=True):
+class JournalPosition(Struct, array_like=True):
     """The stretch of the changelog that the table holds."""
 
     since: int
@@ -51,10 +51,10 @@ class Assembler:
     def __init__(self) -> None:
         self._pieces: list[bytes] = []
 
-    def add(self, offset: int, value: bytes | None) -> tuple[int, Batch] | None:
+    def add(self, offset: int, value: bytes | None) -> tuple[int, JournalBatch] | None:
         """The batch that this record completes, if any, after the offset of its first part."""
         try:
-            part = unpack_versioned(value or b"", Part, FORMAT_VERSION, "the changelog")
+            part = unpack_versioned(value or b"", JournalPart, FORMAT_VERSION, "the changelog")
         except (DecodeError, RecursionError):  # some other program has written to the topic
             self._pieces = []
             return None
@@ -66,16 +66,16 @@ class Assembler:
         if len(self._pieces) < part.of:
             return None
         data, self._pieces = b"".join(self._pieces), []
-        return (offset - part.number, unpack(data, Batch)) if crc32(data) == part.checksum else None
+        return (offset - part.number, unpack(data, JournalBatch)) if crc32(data) == part.checksum else None
 
 
 class Journal:
     """Keeps one partition's table, which is never ahead of the changelog."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: StateTable) -> None:
         self.table = table
         saved = table.get(_MARK)
-        self.mark = unpack(saved, Mark) if saved else Mark(0, 0, Snapshots(), purged_until=0)
+        self.mark = unpack(saved, JournalPosition) if saved else JournalPosition(0, 0, Snapshots(), purged_until=0)
         self.next_offset = self.mark.until
         self._assembler, self._has_skipped = Assembler(), False
         self._unconfirmed: tuple[Changes, int] = {}, 0
@@ -96,12 +96,12 @@ class Journal:
         copies = snapshots.copies(self.table, self.next_offset, len(packed), deleted)
         copies = {key: value for key, value in copies.items() if key not in changes}
         snapshots.note_batch(self.next_offset, erases=erases)  # the copies are from before it
-        data = pack(Batch(Raw(packed), copies, snapshots, self.mark.until))
+        data = pack(JournalBatch(Raw(packed), copies, snapshots, self.mark.until))
         pieces = [data[start : start + PART_BYTES] for start in range(0, len(data), PART_BYTES)]
         count, checksum = len(pieces), crc32(data)
         self._unconfirmed = changes, count
         return [
-            pack(Part(FORMAT_VERSION, self.next_offset + number, number, count, checksum, piece))
+            pack(JournalPart(FORMAT_VERSION, self.next_offset + number, number, count, checksum, piece))
             for number, piece in enumerate(pieces)
         ]
 
@@ -109,7 +109,7 @@ class Journal:
         """The broker has put the last parts at `offsets`."""
         (changes, count), self._unconfirmed = self._unconfirmed, ({}, 0)
         if offsets != list(range(self.next_offset, self.next_offset + count)):
-            raise SetbackError(
+            raise RetriableError(
                 f"another worker has written to the changelog (expected offset "
                 f"{self.next_offset}, got {offsets[0]}), so this batch does not count"
             )
@@ -127,7 +127,7 @@ class Journal:
 
     def copy_to_new_changelog(self, end: int) -> None:
         """Have the next batches copy the table to a changelog that has nothing of it."""
-        self.mark = Mark(_NO_OFFSET, _NO_OFFSET, Snapshots(base=_NO_OFFSET))
+        self.mark = JournalPosition(_NO_OFFSET, _NO_OFFSET, Snapshots(base=_NO_OFFSET))
         self.next_offset = end
         self.mark.snapshots.begin(end)
 
@@ -157,7 +157,7 @@ class Journal:
         self.next_offset = max(self.next_offset, end)  # a reader sees no transaction markers
         snapshots = self.mark.snapshots
         if snapshots.base == _NO_OFFSET:
-            raise SetbackError(
+            raise RetriableError(
                 "another worker is copying its state to the new changelog. If that worker is gone "
                 "for good, delete the changelog again and run `icsl topics create`"
             )
@@ -172,7 +172,7 @@ class Journal:
     def _start_over(self, offset: int) -> None:
         """Across a gap, the table would keep keys that have been deleted."""
         self.table.clear()
-        self.mark = Mark(offset, offset, Snapshots(), purged_until=offset)
+        self.mark = JournalPosition(offset, offset, Snapshots(), purged_until=offset)
 
     def _apply(self, changes: Changes) -> None:
         self.mark.until = self.next_offset

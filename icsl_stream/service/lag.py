@@ -10,7 +10,7 @@ from typing import Any
 from icsl_stream.service.cluster import Cluster, Commit, Partition
 from icsl_stream.service.envelope import read_envelope
 from icsl_stream.service.progress import CommitNote
-from icsl_stream.service.reader import Reader
+from icsl_stream.service.reader import TopicReader
 from icsl_stream.service.resuming import find_starts
 from icsl_stream.service.shared_settings import SharedSettings
 from icsl_stream.service.summaries import read_summaries
@@ -86,7 +86,7 @@ def _count_records(
     records: Counter[int] = Counter()
     is_exact = True
     if starts := {where: offsets.start for where, offsets in unread.items() if offsets}:
-        with closing(Reader(cluster.settings, starts)) as reader:
+        with closing(TopicReader(cluster.settings, starts)) as reader:
             message: Any
             for message in reader.until_end():
                 number, envelope = message.partition(), read_envelope(message.value())

@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing, contextmanager
 from itertools import chain
 from time import monotonic
 
-from icsl_stream.engine.cache import Cache
+from icsl_stream.engine.cache import StreamCache
 from icsl_stream.engine.engine import Engine
 from icsl_stream.errors import IcslError
 from icsl_stream.messages.inputs import Source
@@ -13,7 +13,7 @@ from icsl_stream.messages.outputs import DeadLetter, Outputs
 from icsl_stream.service.admin import await_usable_topics
 from icsl_stream.service.cluster import Cluster, Partition
 from icsl_stream.service.data_dir import DataDir
-from icsl_stream.service.duty import CHECKPOINT_S, Commits, Duty, Shift
+from icsl_stream.service.duty import CHECKPOINT_S, Commits, ConsumerLoop, Assignment
 from icsl_stream.service.envelope import MAX_KEY_BYTES, MAX_VALUE_BYTES, Envelope, read_envelope
 from icsl_stream.service.fetcher import Fetcher, Loads
 from icsl_stream.service.journal import Journal
@@ -21,19 +21,19 @@ from icsl_stream.service.losses import Cause, Loss, report_losses
 from icsl_stream.service.monitor.counters import ROUND_SECONDS
 from icsl_stream.service.outbox import output_messages
 from icsl_stream.service.processor import Processor, run_round
-from icsl_stream.service.progress import CommitNote, Layout
+from icsl_stream.service.progress import CommitNote, TopicLayout
 from icsl_stream.service.publisher import Publisher
 from icsl_stream.service.recovery import replay_changelogs, restore_changelogs
 from icsl_stream.service.reports import Reports
 from icsl_stream.service.summaries import Owner, read_layout
-from icsl_stream.service.table import Table
+from icsl_stream.service.table import StateTable
 from icsl_stream.serving.client import remote_models
 
 READ_AHEAD_BYTES = 128 << 20
 PURGE_POLL_S = 0.01
 
 
-class Learning(Duty):
+class ProcessingLoop(ConsumerLoop):
     """A partition that the worker keeps through a rebalance stays open, with its streams in RAM."""
 
     def __init__(self, cluster: Cluster, owner: Owner | None = None) -> None:
@@ -42,11 +42,11 @@ class Learning(Duty):
         self._open: dict[int, Processor] = {}  # in the order of their turns
         self._topics, self._owner = cluster.topics, owner
         self._make_model = remote_models(settings)
-        self._cache = Cache(settings.cache_mb << 20)
+        self._cache = StreamCache(settings.cache_mb << 20)
         self._data_dir = DataDir(settings.data_dir, self._topics.changelog)
         self._ids = self._read_ids()
         self._folder = self._data_dir.make_folder(self._ids[self._topics.changelog])
-        self._layout = Layout("", 0)
+        self._layout = TopicLayout("", 0)
         self._checked_layout = ""  # the last that an envelope named
         self._trimmed: dict[Partition, int] = {}
         self.reports = Reports(cluster, self._open)
@@ -54,7 +54,7 @@ class Learning(Duty):
     def close(self) -> None:
         self._close(self._open)
 
-    def _prepare(self, shift: Shift, publisher: Publisher) -> dict[Partition, int]:
+    def _prepare(self, shift: Assignment, publisher: Publisher) -> dict[Partition, int]:
         cluster, ordered, changelog = self._cluster, self._topics.ordered, self._topics.changelog
         numbers = [number for _, number in shift.partitions]
         self._close(self._open.keys() - numbers)
@@ -92,7 +92,7 @@ class Learning(Duty):
             self._refuse(source, publisher)
         elif envelope.layout not in ("", self._checked_layout):
             self._check_topics()  # this offset may be of another topic than the ones before it
-            routed_by = Layout.parse(envelope.layout)
+            routed_by = TopicLayout.parse(envelope.layout)
             if routed_by.partitions != self._layout.partitions:
                 raise IcslError(routed_by.misfit(self._layout, self._topics.ordered))
             self._checked_layout = envelope.layout
@@ -176,14 +176,14 @@ class Learning(Duty):
             restore_changelogs(self._cluster, earlier, self._layout, publisher, self.pulse.beat)
             self._layout = read_layout(self._cluster, ids[self._topics.ordered])
 
-    def _recover(self, numbers: list[int], shift: Shift, publisher: Publisher) -> None:
+    def _recover(self, numbers: list[int], shift: Assignment, publisher: Publisher) -> None:
         cluster, topics = self._cluster, self._topics
         partitions = [(topics.ordered, number) for number in numbers]
         commits = cluster.commits(partitions)
         with ExitStack() as on_error:
             journals = {
                 (topics.changelog, number): Journal(
-                    on_error.enter_context(closing(Table(self._folder / str(number))))
+                    on_error.enter_context(closing(StateTable(self._folder / str(number))))
                 )
                 for number in numbers
             }
@@ -208,7 +208,7 @@ class Learning(Duty):
                 self.pulse.beat()
                 run_round(chain([first], unserved), publisher)
 
-    def _purge_now(self, numbers: list[int], shift: Shift) -> None:
+    def _purge_now(self, numbers: list[int], shift: Assignment) -> None:
         """What was forgotten while this worker was away leaves its files before it is ready."""
         for number in numbers:
             journal = self._open[number].journal

@@ -17,7 +17,7 @@ from icsl_stream.service.envelope import Envelope
 from icsl_stream.service.inbox import Inbox
 from icsl_stream.service.journal import Journal
 from icsl_stream.service.outbox import output_messages
-from icsl_stream.service.progress import CommitNote, Cursor, Held, Layout, Overtaking, Progress
+from icsl_stream.service.progress import CommitNote, Cursor, HeldPosition, TopicLayout, Overtaking, Progress
 from icsl_stream.service.publisher import Message, Publisher
 from icsl_stream.service.reporter import Reporter
 from icsl_stream.service.summaries import LAYOUT, OWNER, PROGRESS, Owner, summary_of
@@ -38,7 +38,7 @@ class Processor:
         journal: Journal,
         engine: Engine,
         topics: Topics,
-        layout: Layout,
+        layout: TopicLayout,
         ordered_end: int,
         owner: Owner | None = None,
     ) -> None:
@@ -109,7 +109,7 @@ class Processor:
         self.progress = progress = self.inbox.progress()
         step = self.engine.step([*records, Tick(progress.start.tick_ms)])
         for stream in self.engine.held_up:
-            unknown = Held(max(0, progress.start.offset - 1), int(1000 * time()))
+            unknown = HeldPosition(max(0, progress.start.offset - 1), int(1000 * time()))
             progress.held[stream] = held.get(stream, unknown)
         step.outputs.dead_letters += refused
         self.reporter.note(step)
@@ -125,11 +125,11 @@ class Processor:
         return parts, outputs
 
     def _take(
-        self, refused: list[DeadLetter], oldest: dict[str, Held]
+        self, refused: list[DeadLetter], oldest: dict[str, HeldPosition]
     ) -> Iterator[Arrival | Event | Label | Command]:
         """Also notes in `oldest` where each stream's first record was."""
         for waiting in self.inbox.take(self.engine.held_up):
-            oldest.setdefault(waiting.run.stream, Held(waiting.cursor.offset, waiting.arrived_ms))
+            oldest.setdefault(waiting.run.stream, HeldPosition(waiting.cursor.offset, waiting.arrived_ms))
             yield Arrival(waiting.arrived_ms, waiting.cursor.tick_ms)
             yield from self._topics.codecs.decode(waiting.sources(), waiting.labels_topic, refused)
 

@@ -9,27 +9,27 @@ from typing import NamedTuple
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from icsl_stream.service.envelope import Envelope, Span
+from icsl_stream.service.envelope import Envelope, OffsetSpan
 from icsl_stream.service.topic_ids import NO_ID
 
 MOST_GAPS = 32  # of one origin. Each comes from moving the group by hand; the oldest are forgotten
 
 
-class Layout(NamedTuple):
+class TopicLayout(NamedTuple):
     """The ordered topic's id, and the number of partitions among which streams are shared."""
 
     topic_id: str
     partitions: int
 
     @classmethod
-    def parse(cls, text: str) -> "Layout":
+    def parse(cls, text: str) -> "TopicLayout":
         topic_id, _, partitions = text.partition("/")
         return cls(topic_id, int(partitions or 1))
 
     def __str__(self) -> str:
         return f"{self.topic_id}/{self.partitions}"
 
-    def misfit(self, stored: "Layout", topic: str) -> str:
+    def misfit(self, stored: "TopicLayout", topic: str) -> str:
         return (
             f"the stored state is shared among {stored.partitions} partitions, and {topic} among "
             f"{self.partitions}: delete that topic, and run `icsl topics create`"
@@ -90,14 +90,14 @@ class Cursor(Struct, array_like=True, frozen=True):
     def has_reached(self, other: "Cursor") -> bool:
         return all(self.position(origin) >= other.position(origin) for origin in other.routed)
 
-    def overlaps(self, spans: Iterable[Span]) -> list[tuple[Span, "Cursor"]]:
+    def overlaps(self, spans: Iterable[OffsetSpan]) -> list[tuple[OffsetSpan, "Cursor"]]:
         """The spans that may hold records which it has passed, each paired with it."""
         return [
             (span, self) for span in spans if span.first <= self.routed.get(origin_of(span), -1)
         ]
 
 
-class Held(Struct, array_like=True, frozen=True):
+class HeldPosition(Struct, array_like=True, frozen=True):
     """The envelope of the oldest record that a stream has in the engine's backlog."""
 
     offset: int
@@ -113,7 +113,7 @@ class Progress(Struct, array_like=True):
     start: Cursor = field(default_factory=Cursor)
     end: int = 0
     behind: dict[str, int] = {}  # the offset from which each is still to do
-    held: dict[str, Held] = {}
+    held: dict[str, HeldPosition] = {}
 
     @property
     def first_undone(self) -> int:
@@ -173,7 +173,7 @@ def origin(topic: str, topic_id: str, partition: int) -> str:
     return f"{topic if topic_id == NO_ID else topic_id}/{partition}"
 
 
-def origin_of(span: Span) -> str:
+def origin_of(span: OffsetSpan) -> str:
     return origin(span.topic, span.topic_id, span.partition)
 
 

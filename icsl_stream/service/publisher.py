@@ -9,7 +9,7 @@ from confluent_kafka import KafkaError, Producer
 from confluent_kafka import Message as Delivery
 from msgspec import Struct
 
-from icsl_stream.errors import SetbackError
+from icsl_stream.errors import RetriableError
 from icsl_stream.service.cluster import client_config
 from icsl_stream.settings import Settings
 
@@ -99,6 +99,6 @@ class Publisher:
     def _flush(self, producer: Producer) -> None:
         while producer.flush(0.2):
             if self._gives_up():
-                raise SetbackError("stopped before the broker acknowledged a write")
+                raise RetriableError("stopped before the broker acknowledged a write")
         if self._failures:
-            raise SetbackError(self._failures[0])
+            raise RetriableError(self._failures[0])

@@ -8,7 +8,7 @@ from typing import Any
 
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Message
 
-from icsl_stream.errors import SetbackError
+from icsl_stream.errors import RetriableError
 from icsl_stream.service.cluster import REQUEST_TIMEOUT_S, Partition
 from icsl_stream.service.consumers import consumer_at, get_past, is_undecodable
 from icsl_stream.settings import Settings
@@ -16,7 +16,7 @@ from icsl_stream.settings import Settings
 log = logging.getLogger("icsl")
 
 
-class Reader:
+class TopicReader:
     """A batch that cannot be decompressed is left out, with a warning."""
 
     def __init__(self, settings: Settings, starts: Mapping[Partition, int]) -> None:
@@ -50,7 +50,7 @@ class Reader:
                 yield from messages
                 heard = monotonic()
             elif monotonic() - heard > REQUEST_TIMEOUT_S:
-                raise SetbackError("the Kafka broker stopped answering")
+                raise RetriableError("the Kafka broker stopped answering")
 
     def close(self) -> None:
         self._consumer.close()
@@ -75,7 +75,7 @@ def read_between(
     unfinished = {where for where, start in starts.items() if max(0, start) < ends[where]}
     if not unfinished:
         return
-    with closing(Reader(settings, {where: starts[where] for where in unfinished})) as reader:
+    with closing(TopicReader(settings, {where: starts[where] for where in unfinished})) as reader:
         message: Any
         for message in reader.until_end():
             where = message.topic(), message.partition()

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from icsl_stream.engine.store import Changes
-from icsl_stream.errors import SetbackError
+from icsl_stream.errors import RetriableError
 from icsl_stream.service.cluster import Cluster, Partition
 from icsl_stream.service.journal import Journal
 from icsl_stream.service.processor import journal_message
-from icsl_stream.service.progress import Layout
+from icsl_stream.service.progress import TopicLayout
 from icsl_stream.service.publisher import Publisher
-from icsl_stream.service.reader import Reader
+from icsl_stream.service.reader import TopicReader
 from icsl_stream.service.summaries import LAYOUT, PROGRESS, read_summaries, summary_of
-from icsl_stream.service.table import Table
+from icsl_stream.service.table import StateTable
 
 log = logging.getLogger("icsl")
 
@@ -29,11 +29,11 @@ def replay_changelogs(
     for where, journal in journals.items():
         journal.rewind(firsts[where], ends[where])
     if starts := {at: j.next_offset for at, j in journals.items() if j.next_offset < ends[at]}:
-        with closing(Reader(cluster.settings, starts)) as reader:
+        with closing(TopicReader(cluster.settings, starts)) as reader:
             message: Any
             for message in reader.until_end():
                 if is_called_off():
-                    raise SetbackError("recovery was called off")
+                    raise RetriableError("recovery was called off")
                 journal = journals[message.topic(), message.partition()]
                 journal.replay(message.offset(), message.value())
     for where, journal in journals.items():
@@ -43,7 +43,7 @@ def replay_changelogs(
 def restore_changelogs(
     cluster: Cluster,
     earlier_tables: Iterable[Path],
-    layout: Layout,
+    layout: TopicLayout,
     publisher: Publisher,
     beat: Callable[[], None],
 ) -> None:
@@ -56,7 +56,7 @@ def restore_changelogs(
         number = int(path.name)
         if number >= layout.partitions or read_summaries(cluster, [number]):
             continue
-        with closing(Table(path)) as table:
+        with closing(StateTable(path)) as table:
             summary = summary_of(table.get)
             if summary and summary.layout.topic_id == layout.topic_id:
                 log.warning("The changelog is new: restoring partition %d from %s", number, path)
@@ -64,7 +64,7 @@ def restore_changelogs(
 
 
 def _copy_table(
-    cluster: Cluster, table: Table, number: int, publisher: Publisher, beat: Callable[[], None]
+    cluster: Cluster, table: StateTable, number: int, publisher: Publisher, beat: Callable[[], None]
 ) -> None:
     where = cluster.topics.changelog, number
     journal = Journal(table)

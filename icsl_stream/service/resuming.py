@@ -19,7 +19,7 @@ from icsl_stream.service.topic_ids import is_same_topic
 
 
 @dataclass
-class Plan:
+class StartPlan:
     starts: dict[Partition, int] = field(default_factory=dict)
     losses: list[Loss] = field(default_factory=list)
     # Once the new ordered topic has an envelope, the next router will trust the group's offsets.
@@ -33,7 +33,7 @@ def find_starts(
     summaries: Mapping[int, Summary],
     ordered_ends: Mapping[Partition, int],
     beat: Callable[[], None] = lambda: None,
-) -> Plan:
+) -> StartPlan:
     """`ordered_ends` must have been read after `summaries`. `beat` is called for each envelope."""
     commits = {
         at: commit if not commit.note or is_same_topic(commit.note, ids[at[0]]) else NO_COMMIT
@@ -48,11 +48,11 @@ def find_starts(
     }
     are_sound = all(commit.note and commit.offset >= firsts[at] for at, commit in commits.items())
     if are_sound and not any(cursor.awaits_router for cursor in cursors.values()):
-        return Plan({at: commit.offset for at, commit in commits.items()})
+        return StartPlan({at: commit.offset for at, commit in commits.items()})
 
     final = _read_to_end(cluster, cursors, ordered_ends, beat)
     ends = cluster.end_offsets(inputs)
-    plan = Plan(must_commit=any(cursor.awaits_router for cursor in final))
+    plan = StartPlan(must_commit=any(cursor.awaits_router for cursor in final))
     for at, commit in commits.items():
         start, done = _resume(commit, origin(at[0], ids[at[0]], at[1]), final)
         first = firsts[at]

@@ -9,16 +9,16 @@ from zlib import crc32
 
 from msgspec.structs import replace
 
-from icsl_stream.errors import SetbackError
+from icsl_stream.errors import RetriableError
 from icsl_stream.messages.binary import pack
 from icsl_stream.messages.inputs import Source, stream_of
 from icsl_stream.service.cluster import Cluster, Commit, Partition
-from icsl_stream.service.duty import Commits, Duty, Shift
+from icsl_stream.service.duty import Commits, ConsumerLoop, Assignment
 from icsl_stream.service.envelope import Envelope, fill_envelopes, position_marker, tick
 from icsl_stream.service.fetcher import Fetcher
 from icsl_stream.service.losses import report_losses
 from icsl_stream.service.merge import Merger
-from icsl_stream.service.progress import Layout
+from icsl_stream.service.progress import TopicLayout
 from icsl_stream.service.publisher import Message, Publisher
 from icsl_stream.service.resuming import find_starts
 from icsl_stream.service.summaries import read_layout, read_summaries
@@ -41,7 +41,7 @@ def partition_of(stream: str, partitions: int) -> int:
     return crc32(stream.encode()) % partitions
 
 
-class Router(Duty):
+class Router(ConsumerLoop):
     """One worker of a group runs this, on all input partitions.
 
     The group hands it our own. It adds the user's itself, so that workers with different topics can
@@ -62,7 +62,7 @@ class Router(Duty):
         self._merger = Merger({}, ())
         self._users_partitions: list[Partition] = []
         self._ids: dict[str, str] = {}
-        self._layout = Layout("", 0)
+        self._layout = TopicLayout("", 0)
         self._ordered_ends: dict[int, int] = {}
         self._marked: dict[Partition, int] = {}
         self._ends: Mapping[Partition, int] = {}
@@ -70,7 +70,7 @@ class Router(Duty):
         self._tick_at = self._mark_at = self._check_ids_at = 0.0
         self._is_stuck = True  # nothing can be passed on before more has been read
 
-    def _prepare(self, shift: Shift, publisher: Publisher) -> dict[Partition, int]:
+    def _prepare(self, shift: Assignment, publisher: Publisher) -> dict[Partition, int]:
         cluster, topics = self._cluster, self._topics
         self._ids = self._topic_ids.of(topics.ordered, *topics.inputs)
         self._users_partitions = users = cluster.present_partitions(*topics.users_inputs)
@@ -110,7 +110,7 @@ class Router(Duty):
     def _check_topics(self) -> None:
         self._check_ids()
         if self._cluster.present_partitions(*self._topics.users_inputs) != self._users_partitions:
-            raise SetbackError("a topic has new partitions")
+            raise RetriableError("a topic has new partitions")
 
     def _check_ids(self) -> None:
         self._topic_ids.require_unchanged(self._ids)
@@ -187,7 +187,7 @@ class Router(Duty):
         )
         for number, (offset,) in offsets.items():
             if 0 <= offset < ends[number]:  # after a retry, the broker may not tell the offset
-                raise SetbackError(f"{ordered} has been recreated")
+                raise RetriableError(f"{ordered} has been recreated")
             ends[number] = max(ends[number], offset) + 1
 
 

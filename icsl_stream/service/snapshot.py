@@ -9,7 +9,7 @@ from time import time
 from msgspec import Struct
 
 from icsl_stream.engine.store import Changes
-from icsl_stream.service.table import Table
+from icsl_stream.service.table import StateTable
 
 GROWTH = 4  # one is due when the changelog has grown by so many times the table's size
 LEAST_GROWTH_BYTES = 8 << 20
@@ -46,7 +46,7 @@ class Snapshots(Struct, array_like=True):
         self.holds_erased, self.began_s = False, time()
         self.copied_bytes = self.copied_keys = self.written_bytes = self.deleted_keys = 0
 
-    def copies(self, table: Table, offset: int, size: int, deleted: int) -> Changes:
+    def copies(self, table: StateTable, offset: int, size: int, deleted: int) -> Changes:
         """What to add to the batch at `offset`, which has `size` bytes and deletes some keys."""
         if self.began_at is None and self._is_due():
             self.begin(offset)

@@ -3,14 +3,14 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from icsl_stream.service.alert_feed import Alerts
+from icsl_stream.service.alert_feed import AlertFeed
 from icsl_stream.service.cluster import Cluster
-from icsl_stream.service.feeds import Scores
+from icsl_stream.service.feeds import ScoreFeed
 from icsl_stream.service.lag import Lag, read_lag
 
 
 @dataclass(frozen=True)
-class Member:
+class WorkerStatus:
     name: str
     host: str
     partitions: list[int]  # none while the group rebalances
@@ -22,7 +22,7 @@ def read_status(cluster: Cluster) -> dict[str, Any]:
     """The lag is read first, so the scores cover at least what it counts as done."""
     lag = read_lag(cluster)  # before the group is asked, so that a missing topic is named
     members = read_members(cluster, lag)
-    scores, alerts = Scores(cluster.topics.scores), Alerts(cluster.topics.alerts)
+    scores, alerts = ScoreFeed(cluster.topics.scores), AlertFeed(cluster.topics.alerts)
     scores.catch_up(cluster)
     alerts.catch_up(cluster)
     streams = dict(sorted(scores.by_stream().items()))
@@ -38,12 +38,12 @@ def read_status(cluster: Cluster) -> dict[str, Any]:
     }
 
 
-def read_members(cluster: Cluster, lag: Lag) -> list[Member]:
+def read_members(cluster: Cluster, lag: Lag) -> list[WorkerStatus]:
     topics, members = cluster.topics, []
     for member in cluster.members():
         own = member.assignment.topic_partitions
         numbers = sorted(at.partition for at in own if at.topic == topics.ordered)
         routes = any(at.topic in topics.inputs for at in own)
         behind = routes * lag.unrouted + sum(lag.by_partition.get(n, 0) for n in numbers)
-        members.append(Member(member.client_id, member.host.lstrip("/"), numbers, routes, behind))
+        members.append(WorkerStatus(member.client_id, member.host.lstrip("/"), numbers, routes, behind))
     return sorted(members, key=lambda member: member.name)

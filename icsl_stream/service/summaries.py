@@ -11,11 +11,11 @@ from typing import Any
 from msgspec import Struct
 
 from icsl_stream.engine.store import Changes
-from icsl_stream.errors import SetbackError
+from icsl_stream.errors import RetriableError
 from icsl_stream.messages.binary import unpack
 from icsl_stream.service.cluster import Cluster, Partition
-from icsl_stream.service.journal import Assembler, Batch
-from icsl_stream.service.progress import Layout, Progress
+from icsl_stream.service.journal import Assembler, JournalBatch
+from icsl_stream.service.progress import TopicLayout, Progress
 from icsl_stream.service.reader import read_between
 from icsl_stream.service.topic_ids import is_same_topic
 from icsl_stream.service.topic_rules import unequal_partitions
@@ -34,7 +34,7 @@ class Owner(Struct, array_like=True, frozen=True):
 
 @dataclass(frozen=True)
 class Summary:
-    layout: Layout
+    layout: TopicLayout
     progress: Progress
     owner: Owner | None  # the first release named none
 
@@ -55,7 +55,7 @@ def summary_of(get: Callable[[bytes], bytes | None]) -> Summary | None:
     if layout is None or progress is None:
         return None
     owner = unpack(packed, Owner) if (packed := get(OWNER)) else None
-    return Summary(Layout.parse(layout.decode()), unpack(progress, Progress), owner)
+    return Summary(TopicLayout.parse(layout.decode()), unpack(progress, Progress), owner)
 
 
 def read_summaries(cluster: Cluster, numbers: Iterable[int]) -> dict[int, Summary]:
@@ -69,21 +69,21 @@ def read_summaries(cluster: Cluster, numbers: Iterable[int]) -> dict[int, Summar
     return summaries
 
 
-def read_layout(cluster: Cluster, ordered_id: str) -> Layout:
+def read_layout(cluster: Cluster, ordered_id: str) -> TopicLayout:
     """A stream's state cannot move, so partitions that were added after it began stay unused."""
     topics = cluster.topics
     count = len(cluster.present_partitions(topics.ordered))
     if count != (changelogs := len(cluster.present_partitions(topics.changelog))):
-        raise SetbackError(unequal_partitions(topics, count, changelogs))
+        raise RetriableError(unequal_partitions(topics, count, changelogs))
     if first := read_summaries(cluster, [0]).get(0):
         count = first.layout.partitions
-    return Layout(ordered_id, count)
+    return TopicLayout(ordered_id, count)
 
 
-def _last_batches(cluster: Cluster, numbers: Iterable[int]) -> dict[int, Batch]:
+def _last_batches(cluster: Cluster, numbers: Iterable[int]) -> dict[int, JournalBatch]:
     partitions: list[Partition] = [(cluster.topics.changelog, number) for number in numbers]
     firsts, ends = cluster.first_offsets(partitions), cluster.end_offsets(partitions)
-    found: dict[int, Batch] = {}
+    found: dict[int, JournalBatch] = {}
     records = 1
     while partitions:
         starts = {at: max(firsts[at], ends[at] - records) for at in partitions}

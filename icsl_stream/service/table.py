@@ -24,7 +24,7 @@ from rocksdict import (
 )
 
 from icsl_stream.engine.store import Changes
-from icsl_stream.errors import IcslError, SetbackError
+from icsl_stream.errors import IcslError, RetriableError
 
 WRITE_BUFFER_BYTES = 16 << 20  # for each partition
 BLOCK_CACHE_BYTES = 64 << 20  # for all
@@ -34,7 +34,7 @@ _FILLER = b" filler"  # sorts before the keys that snapshots copy
 _UNUSABLE_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EMFILE)
 
 
-class Table:
+class StateTable:
     """Damaged files are deleted as soon as they are found, so that the table is rebuilt."""
 
     def __init__(self, path: Path) -> None:
@@ -143,9 +143,9 @@ class Table:
             if cause in str(error):
                 return IcslError(f"cannot write to {self._path}: {cause}")
         if "/LOCK" in str(error):
-            return SetbackError(f"another worker is using {self._path}: give each its own data_dir")
+            return RetriableError(f"another worker is using {self._path}: give each its own data_dir")
         self._delete()
-        return SetbackError(f"{self._path} was damaged, and is rebuilt from the changelog: {error}")
+        return RetriableError(f"{self._path} was damaged, and is rebuilt from the changelog: {error}")
 
 
 def delete_table(path: Path) -> None:

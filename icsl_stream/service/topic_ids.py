@@ -12,7 +12,7 @@ from typing import Any
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
-from icsl_stream.errors import SetbackError
+from icsl_stream.errors import RetriableError
 from icsl_stream.service.cluster import PATIENCE_S, Cluster
 from icsl_stream.service.coordinator import patiently
 
@@ -59,7 +59,7 @@ class TopicIds:
     def require_unchanged(self, ids: Mapping[str, str]) -> None:
         for topic, present_id in self.of(*ids).items():
             if present_id != ids[topic]:
-                raise SetbackError(f"{topic} has been recreated")
+                raise RetriableError(f"{topic} has been recreated")
 
     def restore(self, stored_ids: Iterable[str]) -> None:
         """Issue again the ids that the state names, if a long stop has let all of them expire.

@@ -16,8 +16,8 @@ from icsl_stream.errors import IcslError
 from icsl_stream.service.app import build_app
 from icsl_stream.service.cluster import Cluster, Partition
 from icsl_stream.service.diagnosis import explain_failure
-from icsl_stream.service.duty import DRAIN_S, Commits, Duty, Shift
-from icsl_stream.service.learning import Learning
+from icsl_stream.service.duty import DRAIN_S, Commits, ConsumerLoop, Assignment
+from icsl_stream.service.learning import ProcessingLoop
 from icsl_stream.service.monitor.counters import ASSIGNMENTS
 from icsl_stream.service.router import Router
 from icsl_stream.service.settings_in_force import SettingsWatch, admit
@@ -38,9 +38,9 @@ class Worker:
         summaries = read_summaries(cluster, [number for _, number in changelogs]).values()
         owner = admit(cluster, self.name, summaries, accepts_changes)
         TopicIds(cluster).restore(each for summary in summaries for each in summary.topic_ids)
-        self.duties = self._router, self.learning = Router(cluster), Learning(cluster, owner)
+        self.duties = self._router, self.learning = Router(cluster), ProcessingLoop(cluster, owner)
         self._settings_watch = SettingsWatch(cluster, owner)
-        self._shifts: dict[Duty, Shift] = {}
+        self._shifts: dict[ConsumerLoop, Assignment] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._loop = asyncio.get_running_loop()
         self._failure: asyncio.Future[BaseException] = asyncio.Future()
@@ -88,7 +88,7 @@ class Worker:
         for duty in self.duties:
             own = sorted(partition for partition in assigned if partition[0] in duty.topics)
             if own or duty is self.learning:  # which may have others to close
-                self._shifts[duty] = Shift(own, self._commit)
+                self._shifts[duty] = Assignment(own, self._commit)
         self._start(self._begin(self._shifts))
 
     async def hand_over(self) -> None:
@@ -102,7 +102,7 @@ class Worker:
             shift.end()
         self._shifts = {}
 
-    async def _begin(self, shifts: dict[Duty, Shift]) -> None:
+    async def _begin(self, shifts: dict[ConsumerLoop, Assignment]) -> None:
         for duty, shift in shifts.items():
             await self._channels[duty].put(shift)
         while self._shifts is shifts:

@@ -12,11 +12,11 @@ NEW = -1
 MAX_CONTEXT_BYTES = 256 << 20
 
 
-class Change(Struct):
+class ContextDelta(Struct):
     """
     >>> old = Sheet(np.array([[1.0], [2.0]]), np.array([0, 1]), [False], ["a", "b"])
     >>> new = Sheet(np.array([[2.0], [3.0]]), np.array([1, 1]), [False], ["a", "b"])
-    >>> change = Change.between(old, new)
+    >>> change = ContextDelta.between(old, new)
     >>> change.sources.tolist(), change.x.tolist(), change.applied_to(old).version == new.version
     ([1, -1], [[3.0]], True)
     """
@@ -30,7 +30,7 @@ class Change(Struct):
     fair_rows: Annotated[int, Meta(ge=0)] = 0
 
     @classmethod
-    def between(cls, old: Sheet | None, new: Sheet) -> "Change":
+    def between(cls, old: Sheet | None, new: Sheet) -> "ContextDelta":
         places = defaultdict(list)
         for place, row in enumerate(_contents(old) if old else []):
             places[row].append(place)

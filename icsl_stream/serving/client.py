@@ -11,7 +11,7 @@ from icsl_stream.errors import ModelUnavailableError
 from icsl_stream.messages.binary import pack, unpack
 from icsl_stream.models.factory import ModelFactory, model_factory
 from icsl_stream.models.large.backend import Question, Reply, Sheet
-from icsl_stream.serving.changes import Change
+from icsl_stream.serving.changes import ContextDelta
 from icsl_stream.serving.forgetting import Forgetting
 from icsl_stream.serving.link import Link
 from icsl_stream.serving.wire import MAX_REQUEST_BYTES, MAX_STREAMS, Item, Outcome, Request
@@ -84,18 +84,18 @@ class ModelClient:
 def _item(question: Question) -> Item:
     """With no earlier version, the model worker may still hold this one from before a restart."""
     sheet, earlier = question.sheet, question.earlier
-    change = Change.between(earlier, sheet) if earlier and earlier is not sheet else None
+    change = ContextDelta.between(earlier, sheet) if earlier and earlier is not sheet else None
     return _item_with(question, change, question.fresh.earlier if question.fresh else None)
 
 
 def _whole_item(question: Question) -> Item:
-    return _item_with(question, Change.between(None, question.sheet), None)
+    return _item_with(question, ContextDelta.between(None, question.sheet), None)
 
 
-def _item_with(question: Question, change: Change | None, held_fresh: Sheet | None) -> Item:
+def _item_with(question: Question, change: ContextDelta | None, held_fresh: Sheet | None) -> Item:
     item = Item(question.stream, question.sheet.version, question.x, change)
     if fresh := question.fresh:
-        item.fresh, item.visible = Change.between(held_fresh, fresh.rows), fresh.visible
+        item.fresh, item.visible = ContextDelta.between(held_fresh, fresh.rows), fresh.visible
     return item
 
 

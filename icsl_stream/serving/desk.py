@@ -17,7 +17,7 @@ from icsl_stream.serving.wire import MAX_QUERIES, Forget, Item, Outcome, Request
 log = logging.getLogger("icsl")
 
 
-class Desk:
+class RequestHandler:
     def __init__(self, runner: Runner, batch_wait_s: float) -> None:
         self.runner, self.metrics = runner, Metrics(runner)
         self.batcher = Batcher(self._run, batch_wait_s)

@@ -13,7 +13,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from icsl_stream.models.large.registry import load_runner
 from icsl_stream.models.large.runner import Runner
 from icsl_stream.serving.access import is_allowed, require_token_beyond_loopback, server_tls
-from icsl_stream.serving.desk import Desk
+from icsl_stream.serving.desk import RequestHandler
 from icsl_stream.serving.http import exit_soon, listening, stop_signal
 from icsl_stream.serving.wire import (
     CONTENT_TYPE,
@@ -54,7 +54,7 @@ async def serve_until(
     on_ready: Callable[[str], None],
     tls: ssl.SSLContext | None = None,
 ) -> None:
-    desk = Desk(runner, settings.model_batch_wait.total_seconds())
+    desk = RequestHandler(runner, settings.model_batch_wait.total_seconds())
     idle_s = settings.model_cache_idle.total_seconds()
     jobs = desk.batcher.run(), desk.drop_idle(idle_s), stop.wait()
     tasks = [asyncio.create_task(job) for job in jobs]
@@ -64,7 +64,7 @@ async def serve_until(
     done.pop().result()
 
 
-def _app(desk: Desk, settings: Settings) -> web.Application:
+def _app(desk: RequestHandler, settings: Settings) -> web.Application:
     open_sizes: list[int] = []
 
     async def post(

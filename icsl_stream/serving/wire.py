@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from icsl_stream.errors import ModelUnavailableError
 from icsl_stream.models.large.backend import Reply
-from icsl_stream.serving.changes import Change
+from icsl_stream.serving.changes import ContextDelta
 
 PREDICT_PATH = "/v2/predict"
 FORGET_PATH = "/v2/forget"
@@ -25,8 +25,8 @@ class Item(Struct):
     stream: StreamName
     version: bytes  # of the context to answer from
     x: np.ndarray
-    change: Change | None = None  # what makes that version, unless the model worker holds it
-    fresh: Change | None = None  # the rows learned since, for a network that appends them
+    change: ContextDelta | None = None  # what makes that version, unless the model worker holds it
+    fresh: ContextDelta | None = None  # the rows learned since, for a network that appends them
     visible: np.ndarray | None = None  # for each query, how many of those it may see
 
 

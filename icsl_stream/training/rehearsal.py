@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from icsl_stream.engine.pipeline import StreamPipeline
-from icsl_stream.engine.store import Draft, MemoryStore
+from icsl_stream.engine.store import StateTransaction, MemoryStore
 from icsl_stream.models.builtin.gate import Evidence, ridge_blend
 from icsl_stream.models.builtin.model import BuiltinModel
 from icsl_stream.settings import checked_settings
@@ -28,7 +28,7 @@ def rehearse(stream: SyntheticStream) -> list[Lesson]:
         return ridge_blend(evidence)
 
     settings = checked_settings({"memory": "dual"})  # the shipped gate's, whatever the default
-    pipeline = StreamPipeline(Draft(MemoryStore()), "", settings, BuiltinModel(watch))
+    pipeline = StreamPipeline(StateTransaction(MemoryStore()), "", settings, BuiltinModel(watch))
     labels, events = stream.y.astype(str).tolist(), []
     arrivals = np.argsort(stream.label_after, kind="stable")
     due = np.split(

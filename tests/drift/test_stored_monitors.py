@@ -9,7 +9,7 @@ from benchmarks.alerts.rig import Rig
 from icsl_stream.drift.label_block import LabelBlock
 from icsl_stream.drift.label_flow import LabelFlow
 from icsl_stream.drift.new_classes import NewClasses
-from icsl_stream.engine.head import Head
+from icsl_stream.engine.head import StreamState
 from icsl_stream.messages.binary import unpack
 from tests.drift.stored_stream import CLASSES, FEATURES, STORED, stream
 
@@ -21,7 +21,7 @@ def rig():
     kinds = tuple[dict[bytes, bytes], LabelBlock, LabelFlow, NewClasses]
     entries, block, flow, new_classes = unpack(stored, kinds)
     rig = Rig(FEATURES, CLASSES)
-    head = Head("s", label_block=block, label_flow=flow, new_classes=new_classes)
+    head = StreamState("s", label_block=block, label_flow=flow, new_classes=new_classes)
     rig.resume(entries, head, STORED)
     return rig
 

@@ -4,7 +4,7 @@ import pytest
 
 from icsl_stream.errors import IcslError
 from icsl_stream.evaluation.files.sample_file import SampleFile
-from icsl_stream.evaluation.history import CHUNK_ROWS, History, in_chunks
+from icsl_stream.evaluation.history import CHUNK_ROWS, ImportFile, in_chunks
 from icsl_stream.messages.commands import PastRow
 from icsl_stream.messages.labels import Classes
 from icsl_stream.settings import Settings
@@ -13,7 +13,7 @@ EXPORT = Path(__file__).parent / "formats/export-version-1.jsonl"  # never to be
 
 
 def rows_of(path, default_label=None, **settings):
-    history = History(SampleFile(path, settings=Settings(**settings)), default_label)
+    history = ImportFile(SampleFile(path, settings=Settings(**settings)), default_label)
     history.check(history, Classes([], 100))
     return list(history)
 

@@ -3,7 +3,7 @@ import pytest
 
 from icsl_stream.engine.thresholds import Thresholds
 from icsl_stream.errors import BadRecordError, IcslError
-from icsl_stream.evaluation.feed import Feed
+from icsl_stream.evaluation.feed import SampleFeed
 from icsl_stream.evaluation.samples import Sample
 from icsl_stream.messages.labels import Classes
 from icsl_stream.settings import checked_settings
@@ -60,7 +60,7 @@ def test_the_default_label_and_its_other_spellings_are_one_class():
 
 def test_a_backtests_truths_are_spelt_as_a_worker_would_publish_them():
     labels = ["GENUINE", "Fraud", "fraud", "n/a", None]
-    feed = Feed([Sample({}, label) for label in labels], 2, 0, 0, "Genuine")
+    feed = SampleFeed([Sample({}, label) for label in labels], 2, 0, 0, "Genuine")
     expected = ["Genuine", "Fraud", "Fraud", "Genuine", "Genuine"]
     assert [sample.label for sample in feed] == feed.take(5)[0] == expected
 

@@ -15,7 +15,7 @@ from icsl_stream import StreamClassifier
 from icsl_stream.evaluation.backtest import backtest
 from icsl_stream.evaluation.export_file import write_export
 from icsl_stream.evaluation.files.sample_file import SampleFile
-from icsl_stream.evaluation.history import History
+from icsl_stream.evaluation.history import ImportFile
 from icsl_stream.evaluation.samples import schedule
 from icsl_stream.messages.codecs import Codecs
 from icsl_stream.messages.commands import Command, PastRow
@@ -116,14 +116,14 @@ def test_what_was_read_once_is_not_changed_by_a_replay_an_import_or_an_export(
         events = [read(codecs, topic, value, headers=resent) for value in replayed(file, first)]
         assert [event.features for event in events] == expected
 
-    command = encode(Command("s", "r", "import", rows=list(History(file, None))))
+    command = encode(Command("s", "r", "import", rows=list(ImportFile(file, None))))
     assert [row.features for row in read(codecs, "icsl.commands", command).rows] == expected
 
     export = BytesIO()
     write_export([PastRow(1, "a", features | {"x": 1}) for features in expected], export)
     (folder / "export.jsonl").write_bytes(export.getvalue())
     again = SampleFile(folder / "export.jsonl", settings=second)
-    for found in (again, History(again, None)):
+    for found in (again, ImportFile(again, None)):
         assert [row.features for row in found] == [features | {"x": 1} for features in expected]
 
 

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.json import encode
 
-from icsl_stream.errors import IcslError, SetbackError
+from icsl_stream.errors import IcslError, RetriableError
 from icsl_stream.messages.codecs import Codecs
 from icsl_stream.messages.inputs import Event
 from icsl_stream.messages.outputs import Neighbour, Prediction, Reasons
@@ -198,9 +198,9 @@ def test_an_unknown_schema_is_a_dead_letter_until_it_is_registered(registry, mon
 def test_a_failing_registry_is_a_setback_and_not_a_dead_letter(registry, client, failure):
     own, value = codecs(registry.url, form="avro"), avro(client, "t", PAYMENT, PAID)
     registry.failure = failure
-    with pytest.raises(SetbackError):
+    with pytest.raises(RetriableError):
         read(own, "txns", value)
-    with pytest.raises(SetbackError):
+    with pytest.raises(RetriableError):
         own.write_prediction(EXPLAINED)
     registry.failure = None
     assert read(own, "txns", value).features["amount"] == 41.5
@@ -209,7 +209,7 @@ def test_a_failing_registry_is_a_setback_and_not_a_dead_letter(registry, client,
 
 def test_a_registry_that_is_down_or_misnamed_is_a_setback(registry):
     for url in (f"http://127.0.0.1:{free_port()}", f"{registry.url}/wrong"):
-        with pytest.raises(SetbackError, match="registry http://127"):
+        with pytest.raises(RetriableError, match="registry http://127"):
             read(codecs(url), "txns", framed(1, b"{}"))
 
 

@@ -8,7 +8,7 @@ from icsl_stream import StreamClassifier
 from icsl_stream.models.factory import model_factory
 from icsl_stream.models.large.registry import OURS, load_runner
 from icsl_stream.models.large.runner import Runner
-from icsl_stream.models.sequence.serving.reader import Reader
+from icsl_stream.models.sequence.serving.reader import BatchedBackbone
 from icsl_stream.settings import Settings
 from icsl_stream.settings.stream import _NETWORKS
 from tests.support.checkpoint import save_random_sequence_checkpoint
@@ -38,13 +38,13 @@ def test_the_settings_name_the_networks_that_can_be_loaded():
 
 
 def test_a_micro_batch_of_several_streams_is_one_pass_with_two_tokens_an_event(runner, monkeypatch):
-    driver, passes, run = driver_of(runner, refresh=1000), [], Reader._run
+    driver, passes, run = driver_of(runner, refresh=1000), [], BatchedBackbone._run
     rows, labels = threshold_task(100)[0], "ab" * 50
     records = [prequential(rows, labels, stream=stream) for stream in "xyz"]
     driver.run(*(record for own in records for record in own[:100]))
     fits, size = runner.counts["fits"], runner.contexts.size_bytes
     monkeypatch.setattr(
-        Reader,
+        BatchedBackbone,
         "_run",
         lambda self, each: passes.append([r.tokens for r in each]) or run(self, each),
     )

@@ -11,13 +11,13 @@ import pytest
 import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
-from icsl_stream.errors import SetbackError
+from icsl_stream.errors import RetriableError
 from icsl_stream.messages.binary import pack
 from icsl_stream.service.cluster import Cluster
-from icsl_stream.service.duty import Shift
-from icsl_stream.service.envelope import FORMAT_VERSION, Envelope, Run
+from icsl_stream.service.duty import Assignment
+from icsl_stream.service.envelope import FORMAT_VERSION, Envelope, StreamRecords
 from icsl_stream.service.lag import read_lag
-from icsl_stream.service.learning import Learning
+from icsl_stream.service.learning import ProcessingLoop
 from icsl_stream.service.publisher import Message, Publisher
 from icsl_stream.settings import Settings
 from tests.support.browser import browser, program
@@ -193,19 +193,19 @@ def test_each_batch_of_a_recovery_is_a_sign_of_life(site, tmp_path):
     batches = len(deployment.read("state-changelog"))
 
     def refuse(_):
-        raise SetbackError("the site's worker still owns the partitions")
+        raise RetriableError("the site's worker still owns the partitions")
 
-    with closing(Learning(cluster)) as learning:
+    with closing(ProcessingLoop(cluster)) as learning:
         learning.pulse.beat = lambda: beats.append(1)
-        shift = Shift(cluster.partitions(cluster.topics.ordered), None)
-        with pytest.raises(SetbackError, match="still owns"):
+        shift = Assignment(cluster.partitions(cluster.topics.ordered), None)
+        with pytest.raises(RetriableError, match="still owns"):
             learning._prepare(shift, SimpleNamespace(send=list, append=refuse))
     assert len(beats) >= batches > 1
 
 
 def test_a_large_lag_is_estimated_from_its_start(deployment):
     settings = Settings(brokers=deployment.env["ICSL_BROKERS"], prefix=deployment.create(2).prefix)
-    envelope = pack(Envelope(FORMAT_VERSION, [Run("s", 50, bytes(1000))]))
+    envelope = pack(Envelope(FORMAT_VERSION, [StreamRecords("s", 50, bytes(1000))]))
     Publisher(settings).send(
         Message(deployment.topic("ordered"), None, envelope, partition=int(n >= 30))
         for n in range(40)

@@ -8,8 +8,8 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer, make_mocked_request
 
-from icsl_stream.errors import IcslError, SetbackError
-from icsl_stream.service.duty import Duty, Shift
+from icsl_stream.errors import IcslError, RetriableError
+from icsl_stream.service.duty import ConsumerLoop, Assignment
 from icsl_stream.service.monitor import pulse
 from icsl_stream.service.monitor.cached import Cached
 from icsl_stream.service.monitor.hosts import known_hosts_only
@@ -31,17 +31,17 @@ def clock(monkeypatch):
 def running(prepare):
     """A real duty, whose broker is down."""
 
-    class Learning(Duty):
+    class Learning(ConsumerLoop):
         _work = _checkpoint = _check_topics = None
 
         def _prepare(self, shift, publisher):
             entered.set()
             prepare(shift, publisher)
-            raise SetbackError("the end")
+            raise RetriableError("the end")
 
     settings, entered = Settings(brokers=f"127.0.0.1:{free_port()}"), Event()
     duty = Learning(SimpleNamespace(settings=settings, topics=Topics(settings)), ())
-    shift = Shift([], None)
+    shift = Assignment([], None)
     done = duty.thread.submit(duty.run, shift)
     try:
         assert entered.wait(30)

@@ -15,14 +15,14 @@ from icsl_stream.cli.status_tables import print_status
 from icsl_stream.engine.event_state import EventState
 from icsl_stream.messages.binary import pack
 from icsl_stream.scores.counts import Counts
-from icsl_stream.scores.history import History, Point
+from icsl_stream.scores.history import ScoreHistory, Point
 from icsl_stream.scores.rolling import Rolling
-from icsl_stream.service.alert_feed import Alerts
+from icsl_stream.service.alert_feed import AlertFeed
 from icsl_stream.service.lag import Lag
 from icsl_stream.service.monitor.streams import MAX_CLASSES, StreamMetrics
 from icsl_stream.service.page.chart import LINES, lay_out, points_of
 from icsl_stream.service.page.routes import render
-from icsl_stream.service.page.survey import Findings
+from icsl_stream.service.page.survey import PageData
 from icsl_stream.service.page.view import ORDERS, PAGE_ROWS, PARAMETERS, RANGES_S
 from icsl_stream.service.reporter import Reporter
 from icsl_stream.settings import Settings
@@ -45,7 +45,7 @@ def old_score():
 
 def feed(*alerts):
     """Each is a stream, a kind, an episode, a state and an age in hours."""
-    found = Alerts("alerts")
+    found = AlertFeed("alerts")
     for stream, kind, episode, state, hours in alerts:
         body = {"stream": stream, "kind": kind, "state": state, "message": f"{hours} h"}
         value = json.dumps(body | {"figures": {"episode": episode} if episode else {}})
@@ -55,9 +55,9 @@ def feed(*alerts):
 
 
 def page(scores, query, alerts=()):
-    history = pack(History(points=[Point(100, NOW_MS, 100, 3, 50, 900)]))
+    history = pack(ScoreHistory(points=[Point(100, NOW_MS, 100, 3, 50, 900)]))
     histories = {name: history if "rolling" in own else b"" for name, own in scores.items()}
-    found = Findings(NOW_MS, [], Lag(0, {}, True), scores, histories, alerts, alerts, [], 0)
+    found = PageData(NOW_MS, [], Lag(0, {}, True), scores, histories, alerts, alerts, [], 0)
     return render(found, query, prefix="icsl", worker="w", problem="")
 
 
@@ -133,7 +133,7 @@ def test_the_page_counts_the_labels_that_are_not_scored():
 
 def test_a_history_that_is_not_ours_draws_nothing():
     unsound = [Point(1, NOW_MS, 0, 0, 0, 0), Point(1, 10**18, 1, 0, 0, 0), Point(1, 1, 1, 9, 0, 0)]
-    for history in b"\xff", pack([99]), pack(History(points=unsound)):
+    for history in b"\xff", pack([99]), pack(ScoreHistory(points=unsound)):
         assert points_of(history) == []
 
 

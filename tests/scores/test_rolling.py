@@ -12,7 +12,7 @@ from icsl_stream.engine.scoreboard import stored_scores
 from icsl_stream.engine.store import Section
 from icsl_stream.errors import StoredFormatError
 from icsl_stream.messages.binary import pack, unpack
-from icsl_stream.scores.history import MAX_POINTS, History, Point
+from icsl_stream.scores.history import MAX_POINTS, ScoreHistory, Point
 from icsl_stream.scores.rolling import Rolling
 from icsl_stream.scores.window import Window
 from tests.support.driver import Driver, event, history, label, prequential, threshold_task
@@ -24,7 +24,7 @@ def rolling(driver):
 
 
 def points(driver):
-    return unpack(stored_scores(driver.store, "default")[1], History).points
+    return unpack(stored_scores(driver.store, "default")[1], ScoreHistory).points
 
 
 def noisy_task(count, noise, seed=0):
@@ -150,7 +150,7 @@ def test_a_window_counts_just_the_items_in_its_reach_in_whatever_order_they_come
 
 
 def test_a_long_history_stays_small_loses_no_label_and_is_finest_at_its_end():
-    history = History()
+    history = ScoreHistory()
     for number in range(1, 5001):
         history.add(Point(100 * number, 1_800_000_000_000 + number, 100, 7, 9, 930))
     sizes = [point.labels for point in history.points]

@@ -9,7 +9,7 @@ from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from icsl_stream.errors import IcslError
 from icsl_stream.service.cluster import Cluster
-from icsl_stream.service.duty import Shift
+from icsl_stream.service.duty import Assignment
 from icsl_stream.service.router import Router
 from icsl_stream.service.worker import Worker
 from icsl_stream.settings import Settings
@@ -73,7 +73,7 @@ def test_an_admin_client_that_has_stopped_answering_is_replaced(deployment, monk
     monkeypatch.setattr("icsl_stream.service.cluster.REQUEST_TIMEOUT_S", 2)
     deployment.create()
     brokers = deployment.client["bootstrap.servers"]
-    cluster, shift = Cluster(Settings(brokers=brokers, prefix=deployment.prefix)), Shift([], None)
+    cluster, shift = Cluster(Settings(brokers=brokers, prefix=deployment.prefix)), Assignment([], None)
     router = Router(cluster)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         cluster.admin = AdminClient({"bootstrap.servers": f"127.0.0.1:{silent.getsockname()[1]}"})

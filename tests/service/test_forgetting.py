@@ -8,7 +8,7 @@ import pytest
 
 from icsl_stream.service.data_dir import DataDir
 from icsl_stream.service.router import partition_of
-from icsl_stream.service.table import Table
+from icsl_stream.service.table import StateTable
 from tests.support.driver import command, event, label
 from tests.support.log import TOPICS, Logs, replayed
 from tests.support.processes import wait_for
@@ -74,7 +74,7 @@ def test_no_file_of_a_running_or_restarted_worker_keeps_a_forgotten_event(deploy
 
 @pytest.mark.parametrize("is_one_batch", [False, True])
 def test_a_forgotten_id_leaves_the_owners_files_and_those_that_replay_it(tmp_path, is_one_batch):
-    logs, (own, other) = Logs(), (Table(tmp_path / name) for name in ("own", "other"))
+    logs, (own, other) = Logs(), (StateTable(tmp_path / name) for name in ("own", "other"))
     processor = logs.start(own)
     logs.add_input([event(secret(0), {"a": 1}), event(secret(1), {"a": 2})])
     if not is_one_batch:  # else the id is in the outputs of the batch that forgets it
@@ -91,9 +91,9 @@ def test_a_forgotten_id_leaves_the_owners_files_and_those_that_replay_it(tmp_pat
 
 
 def test_no_file_names_a_deleted_key_that_was_the_last_of_its_file(tmp_path):
-    with closing(Table(tmp_path / "0")) as table:
+    with closing(StateTable(tmp_path / "0")) as table:
         table.write({b"a": b"", secret(0).encode(): b""})
-    with closing(Table(tmp_path / "0")) as table:
+    with closing(StateTable(tmp_path / "0")) as table:
         table.write({secret(0).encode(): None})
         assert holds(tmp_path, secret(0))
         assert table.start_compaction()
@@ -104,10 +104,10 @@ def test_no_file_names_a_deleted_key_that_was_the_last_of_its_file(tmp_path):
 def test_a_table_can_be_closed_and_opened_while_it_is_being_compacted(tmp_path):
     contents = {b"k%d" % n: random.Random(n).randbytes(100_000) for n in range(300)}
     for _ in range(3):
-        with closing(Table(tmp_path / "0")) as table:
+        with closing(StateTable(tmp_path / "0")) as table:
             table.write(contents)
             table.start_compaction()
-    with closing(Table(tmp_path / "0")) as table:
+    with closing(StateTable(tmp_path / "0")) as table:
         assert dict(table.scan(b"k")) == contents
 
 
@@ -117,7 +117,7 @@ def test_other_deployments_and_workers_can_share_a_data_directory(deployment, tm
     (running,) = folders(root)
     (root / "notes/0").mkdir(parents=True)
     stopped = DataDir(root, "other.state-changelog").make_folder("f" * 16)
-    Table(stopped / "0").close()
+    StateTable(stopped / "0").close()
     DataDir(root, deployment.topic("state-changelog")).delete_all_but(running, [])
     assert all((folder / "0").exists() for folder in (running, stopped, root / "notes"))
     assert DataDir(root, deployment.topic("state-changelog")).earlier_tables(stopped) == []

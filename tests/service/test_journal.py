@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from icsl_stream.errors import IcslError, SetbackError, StoredFormatError
+from icsl_stream.errors import IcslError, RetriableError, StoredFormatError
 from icsl_stream.messages.binary import pack
 from icsl_stream.service import snapshot
 from tests.support.log import new_table, replayed
@@ -46,7 +46,7 @@ def test_of_two_writers_the_first_counts_and_the_second_starts_over(recover):
     first, second = recover([]), recover([])
     log = first.write({b"key": b"first"}) + second.write({b"key": b"second"})
     first.confirm([0])
-    with pytest.raises(SetbackError, match="another worker"):
+    with pytest.raises(RetriableError, match="another worker"):
         second.confirm([1])
     assert contents(second) == {}
     assert contents(replayed(second.table, log)) == contents(first) == {b"key": b"first"}

@@ -5,7 +5,7 @@ import pytest
 
 from icsl_stream.errors import IcslError
 from icsl_stream.service import inbox, journal, snapshot
-from icsl_stream.service.progress import Layout
+from icsl_stream.service.progress import TopicLayout
 from tests.support.driver import event, label, prequential, threshold_task
 from tests.support.log import CrashError, Logs, new_table
 from tests.support.stored import memories
@@ -87,6 +87,6 @@ def test_a_recreated_input_topic_is_read_from_its_start(tmp_path):
 
 def test_a_repartitioned_internal_topic_is_refused(tmp_path):
     logs = filled_logs()
-    logs.run(logs.start(new_table(tmp_path), layout=Layout("id", 4)))
+    logs.run(logs.start(new_table(tmp_path), layout=TopicLayout("id", 4)))
     with pytest.raises(IcslError, match="among 4 partitions"):
-        logs.start(new_table(tmp_path), layout=Layout("id", 8))
+        logs.start(new_table(tmp_path), layout=TopicLayout("id", 8))

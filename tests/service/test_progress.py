@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from icsl_stream.service import inbox
 from icsl_stream.service.envelope import position_marker
-from icsl_stream.service.progress import Cursor, Layout
+from icsl_stream.service.progress import Cursor, TopicLayout
 from tests.support.driver import event
 from tests.support.log import TOPICS, Logs, new_table
 
@@ -43,7 +43,7 @@ def test_streams_that_had_overtaken_do_nothing_twice_in_a_new_topic(tmp_path, mo
             position += count
         for _ in range(chance.randint(1, 2)):  # a restart has to read some envelopes again
             processor = logs.start(
-                new_table(tmp_path), Layout(f"id-{generation}", 1), model="majority"
+                new_table(tmp_path), TopicLayout(f"id-{generation}", 1), model="majority"
             )
             for _ in range(chance.randint(1, 5)):
                 logs.run_round(processor, envelopes=chance.randint(1, 30))

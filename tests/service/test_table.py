@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from icsl_stream.errors import SetbackError
-from icsl_stream.service.table import Table
+from icsl_stream.errors import RetriableError
+from icsl_stream.service.table import StateTable
 
 CONTENTS = {b"k%05d" % number: random.Random(number).randbytes(50) for number in range(3000)}
 
@@ -30,22 +30,22 @@ READINGS = {
 @pytest.mark.parametrize("name", ["*.sst", "MANIFEST-*", "CURRENT", "OPTIONS-*", "*.json"])
 def test_a_damaged_table_reads_as_whole_or_as_empty(tmp_path, name, damage, read):
     path = tmp_path / "0"
-    table = Table(path)
+    table = StateTable(path)
     table.write(CONTENTS)
     table.close()
     damage(max(path.glob(name)))
     try:
-        found = read(Table(path))
-    except SetbackError:
-        found = read(Table(path))
+        found = read(StateTable(path))
+    except RetriableError:
+        found = read(StateTable(path))
     assert found in ({}, CONTENTS)
     assert name != "*.sst" or found == {}
 
 
 def test_a_table_that_is_in_use_is_left_alone(tmp_path):
-    table = Table(tmp_path / "0")
+    table = StateTable(tmp_path / "0")
     table.write(CONTENTS)
-    with pytest.raises(SetbackError, match="its own data_dir"):
-        Table(tmp_path / "0")
+    with pytest.raises(RetriableError, match="its own data_dir"):
+        StateTable(tmp_path / "0")
     table.close()
-    assert dict(Table(tmp_path / "0").scan(b"k")) == CONTENTS
+    assert dict(StateTable(tmp_path / "0").scan(b"k")) == CONTENTS

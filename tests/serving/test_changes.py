@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from icsl_stream.messages.binary import pack, unpack
 from icsl_stream.models.large.backend import Sheet
-from icsl_stream.serving.changes import Change
+from icsl_stream.serving.changes import ContextDelta
 
 
 @st.composite
@@ -19,9 +19,9 @@ def sheets(draw):
 
 @given(sheets(), sheets())
 def test_a_change_rebuilds_the_new_version_exactly(old, new):
-    change = unpack(pack(Change.between(old, new)), Change)
+    change = unpack(pack(ContextDelta.between(old, new)), ContextDelta)
     assert change.applied_to(old if change.base else None).version == new.version
-    assert not len(Change.between(new, new).x)
+    assert not len(ContextDelta.between(new, new).x)
 
 
 @pytest.mark.parametrize(
@@ -40,4 +40,4 @@ def test_a_change_that_makes_no_sense_is_refused(damage):
     old = Sheet(np.array([[1.0], [2.0]]), np.array([0, 1]), [False], ["a", "b"])
     new = Sheet(np.array([[2.0], [3.0]]), np.array([1, 1]), [False], ["a", "b"])
     with pytest.raises(ValueError, match=r"array|rows|label"):
-        replace(Change.between(old, new), **damage).applied_to(old)
+        replace(ContextDelta.between(old, new), **damage).applied_to(old)

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from icsl_stream.messages.binary import pack
 from icsl_stream.models.large.backend import Sheet
 from icsl_stream.models.large.runner import Runner
-from icsl_stream.serving.changes import Change
-from icsl_stream.serving.desk import Desk
+from icsl_stream.serving.changes import ContextDelta
+from icsl_stream.serving.desk import RequestHandler
 from icsl_stream.serving.embedded import own_model_worker
 from icsl_stream.serving.wire import Item, Request
 from icsl_stream.settings import Settings
@@ -20,7 +20,7 @@ from tests.support.model_workers import metric, remote_driver, urls
 from tests.support.networks import AppendingNeighbours
 
 SHEET = Sheet(np.array([[1.0], [2.0]]), np.array([0, 1]), [False], ["a", "b"])
-WHOLE = Change.between(None, SHEET)
+WHOLE = ContextDelta.between(None, SHEET)
 
 
 @pytest.fixture
@@ -76,6 +76,6 @@ def test_a_worker_that_repeats_what_another_has_done_gets_the_same_answers(serve
 )
 def test_fresh_rows_that_make_no_sense_are_refused(damage):
     item = replace(Item("s", SHEET.version, SHEET.x, WHOLE, WHOLE, np.array([1, 2])), **damage)
-    desk = Desk(Runner("sequence", AppendingNeighbours()), 0)
+    desk = RequestHandler(Runner("sequence", AppendingNeighbours()), 0)
     with pytest.raises(ValueError, match=r"visible rows|fresh rows"):
         asyncio.run(desk.respond(pack(Request("sequence", [item]))))

@@ -11,13 +11,13 @@ from icsl_stream.models.builtin.model import BuiltinModel
 from icsl_stream.service.envelope import fill_envelopes, read_envelope, tick
 from icsl_stream.service.journal import Journal
 from icsl_stream.service.processor import Processor, run_round
-from icsl_stream.service.progress import Layout
-from icsl_stream.service.table import Table
+from icsl_stream.service.progress import TopicLayout
+from icsl_stream.service.table import StateTable
 from icsl_stream.service.topics import Topics
 from icsl_stream.settings import Settings
 
 TOPICS = Topics(Settings())
-LAYOUT = Layout("layout", 1)
+LAYOUT = TopicLayout("layout", 1)
 
 
 class CrashError(Exception):
@@ -92,7 +92,7 @@ class Logs:
 
 
 def new_table(folder):
-    return Table(folder / uuid4().hex)
+    return StateTable(folder / uuid4().hex)
 
 
 def replayed(table, log, first=0):

@@ -4,23 +4,23 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from icsl_stream.engine.archive import Archive
+from icsl_stream.engine.archive import RowStore
 from icsl_stream.engine.migration import load_head, read_head
-from icsl_stream.engine.store import Draft, Section, Shelf
+from icsl_stream.engine.store import StateTransaction, Section, StateNamespace
 from icsl_stream.engine.stream_memory import MEMORY, MemoryState
 from icsl_stream.memory.rows import Row
 from icsl_stream.messages.columns import GAP
 from icsl_stream.service.cluster import Cluster
 from icsl_stream.service.journal import Journal
 from icsl_stream.service.recovery import replay_changelogs
-from icsl_stream.service.table import Table
+from icsl_stream.service.table import StateTable
 
 
 def stored_memories(settings):
     """Each stream's remembered rows, without their notes."""
     cluster, found = Cluster(settings), {}
     for partition in cluster.partitions(cluster.topics.changelog):
-        with TemporaryDirectory() as folder, closing(Table(Path(folder) / "table")) as table:
+        with TemporaryDirectory() as folder, closing(StateTable(Path(folder) / "table")) as table:
             replay_changelogs(cluster, {partition: Journal(table)})
             found |= memories(table)
     return found
@@ -28,13 +28,13 @@ def stored_memories(settings):
 
 def memories(store):
     streams = [read_head(value).stream for _, value in store.scan(Section.HEAD.value)]
-    return {stream: _rows(Draft(store), stream) for stream in streams}
+    return {stream: _rows(StateTransaction(store), stream) for stream in streams}
 
 
 def _rows(draft, stream):
     load_head(draft, stream)  # migrates a stream that no worker has loaded yet
-    state = Shelf(draft, Section.CONTEXT, stream).get(MemoryState, MEMORY) or MemoryState()
-    old, fresh = Archive(draft, stream, state.settled).load()
+    state = StateNamespace(draft, Section.CONTEXT, stream).get(MemoryState, MEMORY) or MemoryState()
+    old, fresh = RowStore(draft, stream, state.settled).load()
     numbers = old.index.tolist(), old.born.tolist(), old.y.tolist()
     rows = [*map(Row, *numbers, (x.tobytes() for x in old.x)), *fresh]
     return [Row(row.index, row.born, row.label, _without_last_gaps(row.vector)) for row in rows]

@@ -6,7 +6,7 @@ import torch
 from icsl_stream.models.sequence.checkpoint import load_network
 from icsl_stream.models.sequence.scan import scan
 from icsl_stream.training.networks.job import Job
-from icsl_stream.training.networks.run import Run
+from icsl_stream.training.networks.run import TrainingRun
 from icsl_stream.training.networks.team import Team
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
@@ -32,7 +32,7 @@ def test_the_fused_scan_gives_the_plain_ones_answers_and_gradients(tokens, size)
 def test_mixed_precision_follows_full_precision(arch, tmp_path):
     job, out = Job(arch, "tiny", "drift", "tiny", steps=8), tmp_path / "model.safetensors"
     full, mixed = (
-        Run(job, out, precision).train(Team(torch.device("cuda")), lambda *_: None)
+        TrainingRun(job, out, precision).train(Team(torch.device("cuda")), lambda *_: None)
         for precision in ("float32", "auto")
     )
     assert 0 < abs(mixed - full) < 0.02

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.neighbors import KNeighborsClassifier
 
-from icsl_stream.training.networks.feed import Feed
+from icsl_stream.training.networks.feed import BatchFeed
 from icsl_stream.training.networks.job import Job
-from icsl_stream.training.networks.recipes import RECIPES, Stage
+from icsl_stream.training.networks.recipes import RECIPES, TrainingStage
 from icsl_stream.training.networks.students import make_student
 from icsl_stream.training.networks.tables import draw_batch
 from icsl_stream.training.networks.team import Team
@@ -34,7 +34,7 @@ def test_the_papers_loss_counts_rows_51_to_1152():
     job = Job("neox", "tiny", "static", "paper")
     student, scored = make_student(job), []
     student.network.register_forward_hook(lambda _, __, logits: scored.append(logits))
-    batch = next(Feed(job, Team(torch.device("cpu"), size=8)).batches(0, workers=0))
+    batch = next(BatchFeed(job, Team(torch.device("cpu"), size=8)).batches(0, workers=0))
     (slopes,) = torch.autograd.grad(student(batch), scored)
     assert slopes[0].any(1).tolist() == [False] * 50 + [True] * 1102
 
@@ -42,7 +42,7 @@ def test_the_papers_loss_counts_rows_51_to_1152():
 @settings(max_examples=40)
 @given(st.integers(0, 10**6), st.integers(8, 200), st.integers(2, 100), st.integers(2, 10))
 def test_any_batch_is_finite_and_within_its_stage(seed, rows, features, classes):
-    batch = draw_batch(randoms(seed, 3), "drift", Stage(1, rows, 3, features, classes), seed % 2)
+    batch = draw_batch(randoms(seed, 3), "drift", TrainingStage(1, rows, 3, features, classes), seed % 2)
     assert batch.x.isfinite().all()
     assert batch.classes.max() <= classes
     assert batch.widths.max() <= features
@@ -54,7 +54,7 @@ def test_any_batch_is_finite_and_within_its_stage(seed, rows, features, classes)
 def test_both_priors_can_be_learned_but_only_one_has_an_order():
     def figures(prior):
         batch, gains, repeats = (
-            draw_batch(randoms(0, 60), prior, Stage(1, 400, 60, 8, 4), True),
+            draw_batch(randoms(0, 60), prior, TrainingStage(1, 400, 60, 8, 4), True),
             [],
             [],
         )
@@ -71,8 +71,8 @@ def test_both_priors_can_be_learned_but_only_one_has_an_order():
 
 
 def test_an_echo_is_the_same_task_in_other_orders(monkeypatch):
-    monkeypatch.setitem(RECIPES, "tiny", replace(RECIPES["tiny"], stages=(Stage(1, 40, 8, 9, 5),)))
-    feed = Feed(Job("neox", "tiny", "drift", "tiny"), Team(torch.device("cpu")))
+    monkeypatch.setitem(RECIPES, "tiny", replace(RECIPES["tiny"], stages=(TrainingStage(1, 40, 8, 9, 5),)))
+    feed = BatchFeed(Job("neox", "tiny", "drift", "tiny"), Team(torch.device("cpu")))
     _, first, echo = islice(feed.batches(0, workers=0), 3)
     assert not torch.equal(first.x, echo.x)
     assert not torch.equal(first.y, echo.y)

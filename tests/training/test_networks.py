@@ -14,8 +14,8 @@ from icsl_stream.models.sequence.checkpoint import load_network
 from icsl_stream.models.tabpfn.v2.batched import is_v2
 from icsl_stream.models.tabpfn.weights import load_weights
 from icsl_stream.training.networks.job import Job
-from icsl_stream.training.networks.recipes import RECIPES, Stage
-from icsl_stream.training.networks.run import Run
+from icsl_stream.training.networks.recipes import RECIPES, TrainingStage
+from icsl_stream.training.networks.run import TrainingRun
 from icsl_stream.training.networks.state import METADATA_KEY
 from icsl_stream.training.networks.students import SequenceStudent
 from icsl_stream.training.networks.team import Team
@@ -47,7 +47,7 @@ def losses(run):
 
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory):
-    run = Run(JOB, tmp_path_factory.mktemp("unbroken") / "model.safetensors")
+    run = TrainingRun(JOB, tmp_path_factory.mktemp("unbroken") / "model.safetensors")
     train(run)
     return run
 
@@ -65,7 +65,7 @@ def test_a_finished_run_leaves_a_checkpoint_and_its_loss_curve(unbroken):
 
 
 def test_a_killed_run_resumes_to_the_very_same_files(unbroken, out, processes):
-    run = Run(JOB, out)
+    run = TrainingRun(JOB, out)
     flags = "--out", out, "--save-every", 0, "--workers", 1, "--device", "cpu"
     process = processes.start(*WORDS, *flags)
     wait_for(lambda: run.curve_file.exists() and run.curve_file.read_text().count("\n") > 3)
@@ -77,10 +77,10 @@ def test_a_killed_run_resumes_to_the_very_same_files(unbroken, out, processes):
 
 
 def test_accumulated_updates_with_adamw_resume_too(tmp_path, monkeypatch):
-    stages = Stage(0.25, 60, 2, 9, 4), Stage(1, 60, 2, 9, 4, batches=4)
+    stages = TrainingStage(0.25, 60, 2, 9, 4), TrainingStage(1, 60, 2, 9, 4, batches=4)
     monkeypatch.setitem(RECIPES, "paper", replace(RECIPES["paper"], stages=stages, peak_rate=0.01))
     job = Job("neox", "tiny", "static", "paper", steps=12)
-    whole, broken = (Run(job, tmp_path / name) for name in ("whole", "broken"))
+    whole, broken = (TrainingRun(job, tmp_path / name) for name in ("whole", "broken"))
     train(whole)
     assert train(replace(broken, stop_at=5)) == [1, 2, 3, 4, 5, 6, 7]  # whole updates
     assert b"--stop-at 7" in broken.out.read_bytes()
@@ -111,18 +111,18 @@ def test_two_processes_under_torchrun_learn_what_one_does(unbroken, out):
     )
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["weights"] == str(out)
-    assert losses(Run(JOB, out)) == pytest.approx(losses(unbroken), abs=1e-3)
+    assert losses(TrainingRun(JOB, out)) == pytest.approx(losses(unbroken), abs=1e-3)
     torch.testing.assert_close(load_file(out), load_file(unbroken.out), atol=3e-3, rtol=0)
 
 
 def test_mixed_precision_follows_full_precision_on_a_cpu(out):
-    runs = [Run(replace(JOB, arch="mamba", steps=2), out, each) for each in ("auto", "bfloat16")]
+    runs = [TrainingRun(replace(JOB, arch="mamba", steps=2), out, each) for each in ("auto", "bfloat16")]
     full, mixed = (train(run) and losses(run) for run in runs)
     assert 0 < np.abs(full - mixed).max() < 0.02
 
 
 def test_tabpfn_is_trained_into_a_file_that_its_loader_takes(tmp_path):
-    run = Run(Job("tabpfn", "tiny", "static", "tiny", steps=2), tmp_path / "tabpfn.ckpt")
+    run = TrainingRun(Job("tabpfn", "tiny", "static", "tiny", steps=2), tmp_path / "tabpfn.ckpt")
     train(run)
     weights = load_weights(run.out)
     assert is_v2(weights)
@@ -130,11 +130,11 @@ def test_tabpfn_is_trained_into_a_file_that_its_loader_takes(tmp_path):
 
 
 def test_a_saved_run_that_cannot_be_resumed_is_refused_and_kept(out):
-    run = Run(JOB, out, save_every_s=0)
+    run = TrainingRun(JOB, out, save_every_s=0)
     train(run, interrupt_at=1)
     saved = run.state_file.read_bytes()
     with pytest.raises(IcslError, match=f"unfinished `{JOB.command}`"):
-        train(Run(replace(JOB, seed=1), out))
+        train(TrainingRun(replace(JOB, seed=1), out))
     assert run.state_file.read_bytes() == saved
 
     save_file(load(saved), run.state_file, {METADATA_KEY: '{"version": 2}'})
@@ -146,7 +146,7 @@ def test_a_saved_run_that_cannot_be_resumed_is_refused_and_kept(out):
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_spares_the_last_save(out, monkeypatch):
-    run, loss = Run(replace(JOB, steps=3), out, save_every_s=0), SequenceStudent.forward
+    run, loss = TrainingRun(replace(JOB, steps=3), out, save_every_s=0), SequenceStudent.forward
     train(run, interrupt_at=2)
     with monkeypatch.context() as patch:
         patch.setattr(SequenceStudent, "forward", lambda *given: loss(*given) * torch.nan)
@@ -162,6 +162,6 @@ def test_bad_requests_are_refused_before_training(tmp_path):
     with pytest.raises(IcslError, match="no size '5m': use 6m, 42m, small, tiny"):
         replace(JOB, arch="mamba", size="5m")
     with pytest.raises(IcslError, match="cannot write"):
-        train(Run(JOB, tmp_path / "absent/model.safetensors"), interrupt_at=1)
+        train(TrainingRun(JOB, tmp_path / "absent/model.safetensors"), interrupt_at=1)
     with pytest.raises(IcslError, match="among 3 processes"):
-        Run(JOB, tmp_path / "model").train(Team(torch.device("cpu"), size=3), print)
+        TrainingRun(JOB, tmp_path / "model").train(Team(torch.device("cpu"), size=3), print)

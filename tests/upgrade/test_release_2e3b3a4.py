@@ -20,7 +20,7 @@ from icsl_stream import StreamClassifier
 from icsl_stream.engine.scoreboard import stored_scores
 from icsl_stream.estimator import saved
 from icsl_stream.evaluation.files.sample_file import SampleFile
-from icsl_stream.evaluation.history import History
+from icsl_stream.evaluation.history import ImportFile
 from icsl_stream.messages.binary import unpack
 from tests.support.driver import Driver, command, event, label
 from tests.support.log import TOPICS, Logs, new_table
@@ -125,7 +125,7 @@ def test_stored_events_can_be_forgotten_with_what_only_they_had(upgraded):
 
 def test_an_export_is_imported_whole():
     rows = [
-        [r.id, r.label, r.features] for r in History(SampleFile(SAMPLES / "export.jsonl"), None)
+        [r.id, r.label, r.features] for r in ImportFile(SampleFile(SAMPLES / "export.jsonl"), None)
     ]
     driver = Driver()
     assert driver.ask("import", rows=rows) == {"imported": len(rows), "skipped": 0}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 
 from icsl_stream.evaluation.files.lines import PREVIEW_ROWS, RowError
-from icsl_stream.evaluation.files.roles import Layout, Roles
+from icsl_stream.evaluation.files.roles import FileLayout, Roles
 from icsl_stream.evaluation.files.rows import RowReader
 from icsl_stream.evaluation.samples import Sample
 
@@ -21,7 +21,7 @@ _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _OMITTED = {"numeric": "0", "real": "0", "integer": "0", "string": "", "date": ""}
 
 
-def read_arff(lines: Iterator[str], layout: Layout) -> Iterator[Sample]:
+def read_arff(lines: Iterator[str], layout: FileLayout) -> Iterator[Sample]:
     stripped = enumerate(map(str.strip, lines), 1)
     content = ((number, line) for number, line in stripped if line and line[0] != "%")
     names, omitted = _header(content)

@@ -14,14 +14,14 @@ from icsl_stream.evaluation.files.csv_header import (
     split,
 )
 from icsl_stream.evaluation.files.lines import PREVIEW_ROWS, RowError
-from icsl_stream.evaluation.files.roles import Layout, Roles
+from icsl_stream.evaluation.files.roles import FileLayout, Roles
 from icsl_stream.evaluation.files.rows import RowReader
 from icsl_stream.evaluation.samples import Sample
 
 MAX_ROW_LINES = 1000  # past which a quote was surely left open
 
 
-def read_csv(lines: Iterator[str], layout: Layout) -> Iterator[Sample]:
+def read_csv(lines: Iterator[str], layout: FileLayout) -> Iterator[Sample]:
     preview = list(islice(lines, PREVIEW_ROWS))
     separator = find_separator(preview)
     first_rows = split(preview, separator)

@@ -4,7 +4,7 @@ import csv
 from collections import Counter
 
 from icsl_stream.evaluation.files.cells import has_content
-from icsl_stream.evaluation.files.roles import Layout, Roles, listed
+from icsl_stream.evaluation.files.roles import FileLayout, Roles, listed
 from icsl_stream.messages.values import read_text
 
 SEPARATORS = ",;\t|"
@@ -37,7 +37,7 @@ def find_header(rows: list[list[str]]) -> list[str]:
     return next(row for row, cells in zip(rows, filled, strict=True) if cells >= enough)
 
 
-def check_header(header: list[str], below: list[list[str]], layout: Layout) -> None:
+def check_header(header: list[str], below: list[list[str]], layout: FileLayout) -> None:
     """Refuse a header that is a row of data. Where nothing tells, show the names that it gave."""
     names = {at: name.strip() for at, name in enumerate(header) if name.strip()}
     rows = [row for row in below if row != header]  # joined files repeat their header

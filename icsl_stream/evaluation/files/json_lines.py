@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from icsl_stream.errors import BadRecordError
 from icsl_stream.evaluation.files.lines import RowError
 from icsl_stream.evaluation.files.records import Record, read_records
-from icsl_stream.evaluation.files.roles import Layout
+from icsl_stream.evaluation.files.roles import FileLayout
 from icsl_stream.evaluation.samples import Sample
 from icsl_stream.messages.parsing import parse_object
 
 
-def read_json_lines(lines: Iterator[str], layout: Layout) -> Iterator[Sample]:
+def read_json_lines(lines: Iterator[str], layout: FileLayout) -> Iterator[Sample]:
     return read_records(_records(lines), layout, "line")
 
 

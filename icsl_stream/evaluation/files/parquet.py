@@ -11,7 +11,7 @@ from pyarrow import types
 from pyarrow.parquet import ParquetFile  # type: ignore[import-untyped]
 
 from icsl_stream.evaluation.files.records import Record, read_records
-from icsl_stream.evaluation.files.roles import Layout
+from icsl_stream.evaluation.files.roles import FileLayout
 from icsl_stream.evaluation.samples import Sample
 from icsl_stream.messages.python_values import as_json_values
 
@@ -19,7 +19,7 @@ BATCH_CELLS = 100_000
 BUFFER_BYTES = 1 << 16  # for each column; without it, a whole row group is read at once
 
 
-def read_parquet(path: Path, layout: Layout) -> Iterator[Sample]:
+def read_parquet(path: Path, layout: FileLayout) -> Iterator[Sample]:
     with _open(path) as file:
         yield from read_records(enumerate(_records(file, layout), 1), layout, "row")
 
@@ -41,7 +41,7 @@ def _open(path: Path) -> Iterator[ParquetFile]:
         raise ValueError(f"cannot read it as Parquet: {error}") from None
 
 
-def _records(file: ParquetFile, layout: Layout) -> Iterator[Record]:
+def _records(file: ParquetFile, layout: FileLayout) -> Iterator[Record]:
     schema = file.schema_arrow
     if len(set(schema.names)) < len(schema.names):
         raise ValueError("two columns have the same name")

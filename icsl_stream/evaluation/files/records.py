@@ -7,7 +7,7 @@ from typing import Any
 
 from icsl_stream.errors import BadRecordError
 from icsl_stream.evaluation.files.lines import PREVIEW_ROWS, RowError
-from icsl_stream.evaluation.files.roles import Layout, Roles
+from icsl_stream.evaluation.files.roles import FileLayout, Roles
 from icsl_stream.evaluation.samples import Sample
 from icsl_stream.messages.features import MAX_DEPTH
 from icsl_stream.messages.inputs import verbatim_of
@@ -17,7 +17,7 @@ Record = dict[str, Any]
 
 
 def read_records(
-    records: Iterator[tuple[int, Record]], layout: Layout, unit: str
+    records: Iterator[tuple[int, Record]], layout: FileLayout, unit: str
 ) -> Iterator[Sample]:
     """Each record comes with the number of its `unit`, a line or a row."""
     preview = list(islice(records, PREVIEW_ROWS))
@@ -32,7 +32,7 @@ def read_records(
 
 
 class _RecordReader:
-    def __init__(self, examples: list[Record], layout: Layout) -> None:
+    def __init__(self, examples: list[Record], layout: FileLayout) -> None:
         self._has_events = isinstance(examples[0].get("features"), dict)
         self._stream = examples[0].get("stream")
         outer = _names(examples)

@@ -20,7 +20,7 @@ _NAMELESS = re.compile(r"|Unnamed: \d+")  # the second is what pandas makes of t
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileLayout:
     """What the user has said about a file. Columns are given by name."""
 
     label: str | None
@@ -52,7 +52,7 @@ class Layout:
 class Roles:
     """Positions of columns. One without a name, such as a data frame's index, is left out."""
 
-    def __init__(self, header: Sequence[str], layout: Layout) -> None:
+    def __init__(self, header: Sequence[str], layout: FileLayout) -> None:
         names = [name.strip() for name in header]
         named = {name: at for at, name in enumerate(names) if not _NAMELESS.fullmatch(name)}
         if repeated := [name for name, n in Counter(names).items() if n > 1 and name in named]:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from msgspec import DecodeError, Meta, json
 
 from icsl_stream.evaluation.files.cells import ColumnReader, has_content, read_with_either_mark
-from icsl_stream.evaluation.files.roles import Layout, Roles
+from icsl_stream.evaluation.files.roles import FileLayout, Roles
 from icsl_stream.evaluation.samples import Sample
 from icsl_stream.messages.values import LARGEST_NUMBER, read_code, read_text
 from icsl_stream.settings.values import DecimalMark
@@ -26,7 +26,7 @@ class RowReader:
     def __init__(
         self,
         roles: Roles,
-        layout: Layout,
+        layout: FileLayout,
         width: int,
         decimal: DecimalMark | None,
         examples: list[list[str]],
@@ -82,7 +82,7 @@ class RowReader:
         return self._roles.sample(features, row)
 
 
-def _column(name: str, layout: Layout, decimal: DecimalMark | None) -> ColumnReader:
+def _column(name: str, layout: FileLayout, decimal: DecimalMark | None) -> ColumnReader:
     if layout.reader.is_named(name):
         return ColumnReader(partial(read_code, decimal=decimal or "."))
     if decimal is None:

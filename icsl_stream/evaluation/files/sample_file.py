@@ -15,7 +15,7 @@ from icsl_stream.evaluation.files.arff import read_arff
 from icsl_stream.evaluation.files.csv_file import read_csv
 from icsl_stream.evaluation.files.json_lines import read_json_lines
 from icsl_stream.evaluation.files.lines import RowError, count_lines, is_json_array, open_lines
-from icsl_stream.evaluation.files.roles import Layout
+from icsl_stream.evaluation.files.roles import FileLayout
 from icsl_stream.evaluation.files.times import TimeFormat, TimeReader, date_order
 from icsl_stream.evaluation.samples import Sample
 from icsl_stream.messages.selection import feature_reader
@@ -66,7 +66,7 @@ class SampleFile:
     def _read(self, read_time: Callable[[str], float]) -> Iterator[Sample]:
         columns = self.label_column, self.id_column, self.time_column, self.label_time_column
         reader = feature_reader(self.settings or TopicSettings())
-        layout = Layout(*columns, self.decimal, read_time, reader, self._warn)
+        layout = FileLayout(*columns, self.decimal, read_time, reader, self._warn)
         with self._naming_errors():
             if self.path.exists() and not self.path.is_file():
                 raise ValueError("not a regular file")  # a pipe cannot be read twice

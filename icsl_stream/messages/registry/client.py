@@ -7,7 +7,7 @@ from typing import Any
 from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.error import SchemaRegistryError
 
-from icsl_stream.errors import BadRecordError, IcslError, SetbackError
+from icsl_stream.errors import BadRecordError, IcslError, RetriableError
 from icsl_stream.settings.registry import RegistrySettings
 
 TIMEOUT_S = 4
@@ -40,10 +40,10 @@ class Registry:
             remark = f": {error.error_message!s:.300}" if status in _REFUSED_SCHEMA else ""
             if status in (401, 403):
                 remark = ": check registry.username and registry.password, and their rights"
-            raise SetbackError(f"the registry {self.url} answers HTTP {status}{remark}") from None
+            raise RetriableError(f"the registry {self.url} answers HTTP {status}{remark}") from None
         except Exception as error:
             cause = f"{type(error).__name__}: {error!s:.300}"
-            raise SetbackError(f"cannot use the registry {self.url}: {cause}") from None
+            raise RetriableError(f"cannot use the registry {self.url}: {cause}") from None
 
 
 def _connect(url: str, settings: RegistrySettings) -> SchemaRegistryClient:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from time import monotonic
 from typing import Any
 
-from icsl_stream.errors import BadRecordError, SetbackError
+from icsl_stream.errors import BadRecordError, RetriableError
 from icsl_stream.messages.connect import read_by_schema
 from icsl_stream.messages.logical_types import CONNECT_TYPES
 from icsl_stream.messages.parsing import MAX_RECORD_BYTES, TOO_LARGE, parse_json
@@ -18,14 +18,14 @@ KNOWN_SCHEMAS = 1000
 Read = Callable[[bytes], Any]
 
 
-class Reader:
+class RegistryDeserializer:
     def __init__(self, registry: Registry) -> None:
         self._registry: Any = registry
         self._reader = lru_cache(KNOWN_SCHEMAS)(self._new_reader)
         self._reader_or_refusal = lru_cache(KNOWN_SCHEMAS)(self._try_reader)
 
     def read(self, value: bytes) -> Any:
-        """Its JSON values. Raises a `SetbackError` if the registry is needed and fails."""
+        """Its JSON values. Raises a `RetriableError` if the registry is needed and fails."""
         if len(value) > MAX_RECORD_BYTES:
             raise BadRecordError(TOO_LARGE)
         schema_id = int.from_bytes(value[1:FRAME_BYTES], signed=True)
@@ -35,7 +35,7 @@ class Reader:
             raise BadRecordError(read)
         try:
             return read(value[FRAME_BYTES:])
-        except (BadRecordError, SetbackError):
+        except (BadRecordError, RetriableError):
             raise
         except Exception as error:
             raise BadRecordError(
@@ -46,7 +46,7 @@ class Reader:
         """A refusal stands for a second, so that an unknown id is not asked for at each record."""
         try:
             return self._reader(schema_id)
-        except SetbackError:
+        except RetriableError:
             raise
         except Exception as error:
             return f"the schema {schema_id} cannot be used: {error!s:.200}"
@@ -55,7 +55,7 @@ class Reader:
         schema = self._registry.get_schema(schema_id)
         if not schema.schema_str:
             self._registry.clear_caches()
-            raise SetbackError(f"{self._registry.url} does not answer as a Schema Registry")
+            raise RetriableError(f"{self._registry.url} does not answer as a Schema Registry")
         if schema.schema_type == "JSON":
             return _json_reader(schema.schema_str)
         if schema.schema_type != "AVRO":

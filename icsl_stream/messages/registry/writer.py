@@ -11,7 +11,7 @@ from confluent_kafka.schema_registry.json_schema import JSONSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext, SerializationError
 from msgspec import json, to_builtins
 
-from icsl_stream.errors import SetbackError
+from icsl_stream.errors import RetriableError
 from icsl_stream.messages.labels import class_name
 from icsl_stream.messages.outputs import Prediction
 from icsl_stream.messages.registry.client import Registry, UnknownSchemaError
@@ -35,7 +35,7 @@ def prediction_writer(registry: Registry, settings: TopicSettings) -> Callable[[
             serializer(_TRIAL, context)  # from now on it knows the schema's id
             break
     else:
-        raise SetbackError(f"the registry {registry.url} does not take the predictions' schema")
+        raise RetriableError(f"the registry {registry.url} does not take the predictions' schema")
     return lambda prediction: serializer(prediction, context)
 
 

@@ -17,16 +17,16 @@ from icsl_stream.models.protocol import Answers, Context, Queries
 from icsl_stream.threads import one_thread
 
 
-class State(Struct):
+class BuiltinState(Struct):
     fits: Fits | None  # None from a `forget` to the next refresh
     record: Record
     sensitivity: Sensitivity = {}  # what is kept of the fits meanwhile
 
-    def without_fits(self) -> "State":
-        return State(None, self.record, self.fits.sensitivity if self.fits else self.sensitivity)
+    def without_fits(self) -> "BuiltinState":
+        return BuiltinState(None, self.record, self.fits.sensitivity if self.fits else self.sensitivity)
 
 
-class Cache:
+class ContextCache:
     """All that is computed once for a context."""
 
     def __init__(self, context: Context, fits: Fits, record: Record, gate: Gate) -> None:
@@ -44,8 +44,8 @@ class BuiltinModel:
     def __init__(self, gate: Gate | None = None) -> None:
         keep_temporaries()
         self._gate = gate or shipped_gate()
-        self._state = State(None, Record())
-        self._cache: Cache | None = None
+        self._state = BuiltinState(None, Record())
+        self._cache: ContextCache | None = None
 
     def refresh_interval(self, revision: int) -> int:
         fits = self._state.fits
@@ -56,8 +56,8 @@ class BuiltinModel:
         old, record = self._state.fits, self._state.record
         record.review(learned, len(context.class_names))
         fits = Fits.of(context, old, self._state.sensitivity)
-        self._state, self._cache = State(fits, record), None  # frees the old cache first
-        self._cache = Cache(context, fits, record, self._gate)
+        self._state, self._cache = BuiltinState(fits, record), None  # frees the old cache first
+        self._cache = ContextCache(context, fits, record, self._gate)
         if not old or fits.metric is not old.metric:
             slopes = self._cache.readouts.squared_slopes()
             fits.sensitivity = fits.metric.updated(
@@ -68,7 +68,7 @@ class BuiltinModel:
     def predict(self, context: Context, fresh: Sequence[Row], queries: Queries) -> Answers:
         assert self._state.fits, "a refresh comes before the first prediction"
         if self._cache is None or self._cache.context is not context:
-            self._cache = Cache(context, self._state.fits, self._state.record, self._gate)
+            self._cache = ContextCache(context, self._state.fits, self._state.record, self._gate)
         cache = self._cache
         new, cache.fresh_rows = fresh[cache.fresh_rows :], len(fresh)
         return cache.blend(cache.readouts.predict(Rows.of(new), queries), fresh, queries)
@@ -85,7 +85,7 @@ class BuiltinModel:
         self._state.record.calibration.amend(old_label, new_label)
 
     def restart(self, track_record: bytes, classes: list[int], has_same_columns: bool) -> None:
-        self._state = unpack(track_record, State) if track_record else State(None, Record())
+        self._state = unpack(track_record, BuiltinState) if track_record else BuiltinState(None, Record())
         self._state.record.keep_classes(classes)
         if not has_same_columns:
             self._state.sensitivity = {}
@@ -95,4 +95,4 @@ class BuiltinModel:
         return pack(self._state)
 
     def restore(self, state: bytes) -> None:
-        self._state = unpack(state, State)
+        self._state = unpack(state, BuiltinState)

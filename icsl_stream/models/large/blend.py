@@ -17,7 +17,7 @@ from icsl_stream.models.large.pool import READOUTS, Pool, readouts
 from icsl_stream.models.protocol import Answers, Context, Queries
 
 
-class State(Struct):
+class BlendState(Struct):
     builtin: bytes = b""
     pool: Pool = field(default_factory=Pool)
     context: Context | None = None  # the network's, which outlasts the memory's refreshes
@@ -33,7 +33,7 @@ class BlendModel:
     def __init__(self, builtin: BuiltinModel, large: LargeModel, interval: int | None) -> None:
         self.state_format = f"blend 1 of {builtin.state_format} and {large.state_format}"
         self._builtin, self._large, self._interval = builtin, large, interval
-        self._state = State()
+        self._state = BlendState()
 
     def refresh_interval(self, revision: int) -> int:
         """Unless an interval is set, the network waits for the built-in model's refreshes, since
@@ -68,13 +68,13 @@ class BlendModel:
         self._builtin.forget()
 
     def track_record(self) -> bytes:
-        return pack(State(self._builtin.track_record(), self._state.pool))
+        return pack(BlendState(self._builtin.track_record(), self._state.pool))
 
     def amend(self, old_label: int, new_label: int) -> None:
         self._builtin.amend(old_label, new_label)
 
     def restart(self, track_record: bytes, classes: list[int], has_same_columns: bool) -> None:
-        self._state = unpack(track_record, State) if track_record else State()
+        self._state = unpack(track_record, BlendState) if track_record else BlendState()
         self._builtin.restart(self._state.builtin, classes, has_same_columns)
         self._large.restart(b"", classes, has_same_columns)
 
@@ -82,7 +82,7 @@ class BlendModel:
         return pack(structs.replace(self._state, builtin=self._builtin.state()))
 
     def restore(self, state: bytes) -> None:
-        self._state = unpack(state, State)
+        self._state = unpack(state, BlendState)
         self._builtin.restore(self._state.builtin)
 
     def _review(self, learned: Sequence[Row]) -> None:

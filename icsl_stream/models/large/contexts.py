@@ -7,15 +7,15 @@ from time import monotonic
 
 from icsl_stream.models.large.backend import Question, Sheet
 from icsl_stream.models.large.network import Fitted
-from icsl_stream.models.large.plan import Plan
+from icsl_stream.models.large.plan import TablePlan
 
 OVERHEAD_BYTES = 10_000
 
 
 @dataclass(frozen=True)
-class Held:
+class CachedContext:
     sheet: Sheet
-    plan: Plan
+    plan: TablePlan
     fitted: list[Fitted]  # one for each of the plan's tables
     fresh: Sheet | None = None  # the rows that they have read on into
 
@@ -31,17 +31,17 @@ class Contexts:
 
     def __init__(self, budget_bytes: int) -> None:
         self.budget_bytes, self.size_bytes = budget_bytes, 0
-        self._held: OrderedDict[str, Held] = OrderedDict()
+        self._held: OrderedDict[str, CachedContext] = OrderedDict()
         self._used_at: dict[str, float] = {}
 
     def __len__(self) -> int:
         return len(self._held)
 
-    def peek(self, stream: str) -> Held | None:
+    def peek(self, stream: str) -> CachedContext | None:
         """Safe to call from another thread."""
         return self._held.get(stream)
 
-    def find(self, question: Question) -> Held | None:
+    def find(self, question: Question) -> CachedContext | None:
         held = self._held.get(question.stream)
         if not held or held.sheet.version != question.sheet.version:
             return None
@@ -49,7 +49,7 @@ class Contexts:
         self._used_at[question.stream] = monotonic()
         return held
 
-    def keep(self, stream: str, held: Held) -> None:
+    def keep(self, stream: str, held: CachedContext) -> None:
         self.drop(stream)
         self.shrink_to(self.budget_bytes - held.size_bytes)
         self._held[stream], self._used_at[stream] = held, monotonic()

@@ -14,7 +14,7 @@ FAR_FROM_ZERO = 1e3
 LARGEST_VALUE = 1e15
 
 
-class Layout:
+class ColumnLayout:
     """Numbers as they were sent, and text as category codes.
 
     That is how one would call `TabPFNClassifier` by hand, so the answers are the same. Past

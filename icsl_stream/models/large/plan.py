@@ -7,7 +7,7 @@ import numpy as np
 
 from icsl_stream.memory.rows import varying_columns
 from icsl_stream.models.large.backend import Fresh, Sheet
-from icsl_stream.models.large.layout import Layout
+from icsl_stream.models.large.layout import ColumnLayout
 from icsl_stream.models.large.network import Table, Tail
 
 
@@ -20,13 +20,13 @@ class _Choice(NamedTuple):
     table: Table | None
 
 
-class Plan:
+class TablePlan:
     """Past `max_classes`, one table chooses a group of classes, and a table of each group's own
     rows chooses within it. So each level costs about one fit of all the rows."""
 
     def __init__(self, sheet: Sheet, max_classes: int, max_features: int) -> None:
         self._sheet, self._max_classes = sheet, max_classes
-        self.layout = Layout(sheet, max_features)
+        self.layout = ColumnLayout(sheet, max_features)
         # Sorted as scikit-learn would sort them.
         present = sorted(np.unique(sheet.y).tolist(), key=lambda y: _order(sheet.class_names[y]))
         self._present = np.array(present)

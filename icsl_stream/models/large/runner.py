@@ -10,9 +10,9 @@ import numpy as np
 from icsl_stream.errors import ModelUnavailableError
 from icsl_stream.models.faults import reported
 from icsl_stream.models.large.backend import Question, Reply, Sheet
-from icsl_stream.models.large.contexts import Contexts, Held
+from icsl_stream.models.large.contexts import Contexts, CachedContext
 from icsl_stream.models.large.network import Appending, Network, Tail
-from icsl_stream.models.large.plan import Plan
+from icsl_stream.models.large.plan import TablePlan
 
 LARGEST_BATCH = 64
 REGROWTH = 1.01  # for each batch that goes well
@@ -86,7 +86,7 @@ class Runner:
             parts.append(part)
         return np.concatenate(parts)
 
-    def _fit(self, batch: list[Question]) -> list[Held]:
+    def _fit(self, batch: list[Question]) -> list[CachedContext]:
         contexts, network = self.contexts, self.network
         found = {question: held for question in batch if (held := contexts.find(question))}
         if new := [question for question in batch if question not in found]:
@@ -94,21 +94,21 @@ class Runner:
                 contexts.drop(question.stream)
             cells = sum(_cells(question.sheet) for question in new)
             contexts.shrink_to(contexts.budget_bytes - self._cell_bytes * cells)
-            plans = [Plan(q.sheet, network.max_classes, network.max_features) for q in new]
+            plans = [TablePlan(q.sheet, network.max_classes, network.max_features) for q in new]
             tables = [table for plan in plans for table in plan.tables]
             fitted = iter(network.fit(tables) if tables else [])
             for question, plan in zip(new, plans, strict=True):
-                found[question] = Held(question.sheet, plan, list(islice(fitted, len(plan.tables))))
+                found[question] = CachedContext(question.sheet, plan, list(islice(fitted, len(plan.tables))))
                 self._keep(question.stream, found[question])
             self.counts["fits"] += len(new)
         return [found[question] for question in batch]
 
-    def _keep(self, stream: str, held: Held) -> None:
+    def _keep(self, stream: str, held: CachedContext) -> None:
         self.contexts.keep(stream, held)
         if held.fitted and (cells := _cells(held.sheet)) >= self._most_cells:
             self._most_cells, self._cell_bytes = cells, held.size_bytes / cells
 
-    def _predict(self, batch: list[Question], contexts: list[Held]) -> list[np.ndarray]:
+    def _predict(self, batch: list[Question], contexts: list[CachedContext]) -> list[np.ndarray]:
         asked, network = list(zip(batch, contexts, strict=True)), self.network
         fitted, queries, tails = [], [], []
         for question, held in asked:

@@ -8,7 +8,7 @@ from icsl_stream.models.sequence.config import MAX_FEATURES
 
 
 @dataclass(frozen=True, eq=False)
-class Member:
+class MemberOrder:
     """It reads `inputs[rows][:, features]` and `classes[y[rows]]`. Then `logits[..., classes]`
     are in the table's own order of classes."""
 
@@ -19,7 +19,7 @@ class Member:
 
 def members(
     count: int, width: int, classes: int, rows: int, *, shuffles_rows: bool
-) -> list[Member]:
+) -> list[MemberOrder]:
     """`width` is the encoding's. The first member changes nothing, and the classes take turns at
     each place, so that a bias towards one place cancels.
 
@@ -27,7 +27,7 @@ def members(
     [[0, 1], [1, 0], [0, 1]]
     """
 
-    def member(number: int) -> Member:
+    def member(number: int) -> MemberOrder:
         random = np.random.default_rng(number)
         features, order = np.arange(MAX_FEATURES), np.arange(rows)
         turn, shift = divmod(number, classes)
@@ -36,6 +36,6 @@ def members(
             random.shuffle(features[:width])
             if shuffles_rows:
                 random.shuffle(order)
-        return Member(features, (places + shift) % classes, order)
+        return MemberOrder(features, (places + shift) % classes, order)
 
     return [member(number) for number in range(count)]

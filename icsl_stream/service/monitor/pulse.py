@@ -8,7 +8,7 @@ from time import monotonic
 from traceback import format_stack
 
 
-class Pulse:
+class Heartbeat:
     """A duty beats in each of its loops, those that replay a changelog or retry a write too."""
 
     def __init__(self) -> None:

@@ -9,8 +9,8 @@ from msgspec import DecodeError
 
 from icsl_stream.errors import StoredFormatError
 from icsl_stream.messages.binary import unpack_versioned
-from icsl_stream.scores.history import FORMAT_VERSION, History, Point
-from icsl_stream.service.alert_feed import Raised
+from icsl_stream.scores.history import FORMAT_VERSION, ScoreHistory, Point
+from icsl_stream.service.alert_feed import PublishedAlert
 from icsl_stream.service.record_checks import LAST_MS
 
 MOST_POINTS = 60
@@ -34,13 +34,13 @@ class Chart:
     lines: dict[str, Line]
     levels: list[tuple[float, str]]
     times: list[tuple[float, str]]
-    marks: list[tuple[float, Raised, bool]]  # and whether there is room for its kind
+    marks: list[tuple[float, PublishedAlert, bool]]  # and whether there is room for its kind
 
 
 def points_of(history: bytes, since_ms: float = 0) -> list[Point]:
     """There are none in a header that is not ours, or is from a later release."""
     try:
-        points = unpack_versioned(history, History, FORMAT_VERSION, "a stream's history").points
+        points = unpack_versioned(history, ScoreHistory, FORMAT_VERSION, "a stream's history").points
     except (DecodeError, StoredFormatError):
         return []
     return [point for point in points if since_ms <= point.time_ms <= LAST_MS and _is_sound(point)]
@@ -52,7 +52,7 @@ def _is_sound(point: Point) -> bool:
     return point.labels > 0 and are_shares
 
 
-def lay_out(points: list[Point], alerts: list[Raised], until_ms: int, *names: str) -> Chart:
+def lay_out(points: list[Point], alerts: list[PublishedAlert], until_ms: int, *names: str) -> Chart:
     """An alert is marked where its change began. `until_ms` is the stream's clock."""
     start_ms = points[0].time_ms
     span_ms = max(points[-1].time_ms, until_ms, start_ms + 1) - start_ms
@@ -81,7 +81,7 @@ def lay_out(points: list[Point], alerts: list[Raised], until_ms: int, *names: st
     )
 
 
-def began_ms(alert: Raised) -> int:
+def began_ms(alert: PublishedAlert) -> int:
     return alert.figures.since_ms or alert.time_ms
 
 

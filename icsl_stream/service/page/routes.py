@@ -12,7 +12,7 @@ from jinja2 import Template
 
 from icsl_stream.service.cluster import Cluster
 from icsl_stream.service.monitor.cached import Cached
-from icsl_stream.service.page.survey import Findings, Survey
+from icsl_stream.service.page.survey import PageData, PageDataReader
 from icsl_stream.service.page.view import choose, classes_of
 from icsl_stream.service.wording import ago, percent, spans
 from icsl_stream.templating import templates_of
@@ -42,7 +42,7 @@ class Page:
         return [web.get("/", self._show), *(web.get(f"/{name}", _asset) for name in ASSETS)]
 
     def _forget(self) -> None:
-        self._findings = Cached(Survey(self._cluster).read, FRESH_S)
+        self._findings = Cached(PageDataReader(self._cluster).read, FRESH_S)
 
     async def _show(self, request: web.Request) -> web.Response:
         if self._forgetting:
@@ -60,7 +60,7 @@ class Page:
         return web.Response(text=text, content_type="text/html", headers=HEADERS)
 
 
-def render(found: Findings | None, query: Mapping[str, str], **state: object) -> str:
+def render(found: PageData | None, query: Mapping[str, str], **state: object) -> str:
     chosen = choose(found, query) if found else {}
     is_stale = not found or time() - found.time_ms / 1000 > STALE_S
     return _template().render(found=found, is_stale=is_stale, query=query, **chosen, **state)

@@ -6,38 +6,38 @@ from time import time
 from confluent_kafka import KafkaException
 
 from icsl_stream.errors import IcslError
-from icsl_stream.service.alert_feed import Alerts, Raised
+from icsl_stream.service.alert_feed import AlertFeed, PublishedAlert
 from icsl_stream.service.cluster import Cluster
-from icsl_stream.service.feeds import DeadLetters, Letter, Scores
+from icsl_stream.service.feeds import DeadLetterFeed, DeadLetterSummary, ScoreFeed
 from icsl_stream.service.lag import Lag, read_lag
 from icsl_stream.service.record_checks import Score
-from icsl_stream.service.status import Member, read_members
+from icsl_stream.service.status import WorkerStatus, read_members
 from icsl_stream.service.topic_ids import TopicIds
 
 LAG_BYTES = 8 << 20
 
 
 @dataclass(frozen=True)
-class Findings:
+class PageData:
     time_ms: float
-    members: list[Member]
+    members: list[WorkerStatus]
     lag: Lag
     scores: dict[str, Score]
     histories: dict[str, bytes]
-    alerts: list[Raised]  # the newest first, like the next two
-    firing: list[Raised]
-    letters: list[Letter]
+    alerts: list[PublishedAlert]  # the newest first, like the next two
+    firing: list[PublishedAlert]
+    letters: list[DeadLetterSummary]
     letters_kept: int
 
 
-class Survey:
+class PageDataReader:
     """Between two readings it holds no connection of its own, and no thread."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._start_over({})
 
-    def read(self) -> Findings:
+    def read(self) -> PageData:
         try:
             return self._read()
         except (IcslError, KafkaException):
@@ -47,10 +47,10 @@ class Survey:
     def _start_over(self, topic_ids: dict[str, str]) -> None:
         topics = self._cluster.topics
         self._topic_ids = topic_ids
-        self._scores, self._alerts = Scores(topics.scores), Alerts(topics.alerts)
-        self._letters = DeadLetters(topics.dead_letters)
+        self._scores, self._alerts = ScoreFeed(topics.scores), AlertFeed(topics.alerts)
+        self._letters = DeadLetterFeed(topics.dead_letters)
 
-    def _read(self) -> Findings:
+    def _read(self) -> PageData:
         cluster = self._cluster
         cluster.metadata = cluster.fetch_metadata()  # the input topics can gain partitions
         lag = read_lag(cluster, LAG_BYTES)
@@ -60,7 +60,7 @@ class Survey:
         for feed in self._scores, self._alerts, self._letters:
             feed.catch_up(cluster)
         scores = self._scores.by_stream()
-        return Findings(
+        return PageData(
             1000 * time(),
             read_members(cluster, lag),
             lag,

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 from icsl_stream.service.alert_feed import predates
 from icsl_stream.service.page.chart import LINES, Line, began_ms, lay_out, points_of
-from icsl_stream.service.page.survey import Findings
+from icsl_stream.service.page.survey import PageData
 from icsl_stream.service.record_checks import Score
 
 PAGE_ROWS = 15
@@ -31,7 +31,7 @@ ORDERS: dict[str, Callable[[Score], float]] = {
 }
 
 
-def choose(found: Findings, query: Mapping[str, str]) -> dict[str, Any]:
+def choose(found: PageData, query: Mapping[str, str]) -> dict[str, Any]:
     """A parameter that makes no sense counts as not given."""
     scores, firing = found.scores, Counter(alert.stream for alert in found.firing)
     wanted = query.get("find", "").casefold()
@@ -69,12 +69,12 @@ def classes_of(score: Score) -> list[tuple[str, dict[str, Any]]]:
     return sorted(classes.items(), key=lambda each: -(each[1]["label_share"] or 0))
 
 
-def _trend(found: Findings, name: str) -> Line:
+def _trend(found: PageData, name: str) -> Line:
     points = points_of(found.histories[name])
     return lay_out(points, [], 0, "model").lines["model"] if points else []
 
 
-def _detail(found: Findings, name: str, span: str) -> dict[str, Any]:
+def _detail(found: PageData, name: str, span: str) -> dict[str, Any]:
     score = found.scores[name]
     since_ms = 1000 * (time() - RANGES_S[span]) if span in RANGES_S else 0
     alerts = [each for each in found.alerts if each.stream == name and not predates(each, score)]

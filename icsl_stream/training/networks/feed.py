@@ -11,16 +11,16 @@ from torch.utils.data import DataLoader, Dataset
 
 from icsl_stream.models.sequence.config import MAX_CLASSES, MAX_FEATURES
 from icsl_stream.training.networks.job import Job
-from icsl_stream.training.networks.tables import Batch, draw_batch
+from icsl_stream.training.networks.tables import TableBatch, draw_batch
 from icsl_stream.training.networks.team import Team
 
 
 @dataclass
-class Feed(Dataset[Batch]):
+class BatchFeed(Dataset[TableBatch]):
     job: Job
     team: Team
 
-    def __getitem__(self, number: int) -> Batch:
+    def __getitem__(self, number: int) -> TableBatch:
         """This process's share of a batch."""
         recipe = self.job.recipe
         stage = recipe.stage(number * recipe.echoes)
@@ -28,22 +28,22 @@ class Feed(Dataset[Batch]):
         randoms = [np.random.default_rng([self.job.seed, number, table]) for table in own]
         return draw_batch(randoms, self.job.prior, stage, recipe.favours_small)
 
-    def batches(self, first_step: int, workers: int) -> Iterator[Batch]:
+    def batches(self, first_step: int, workers: int) -> Iterator[TableBatch]:
         """The latest few drawn batches take turns."""
         steps, echoes, device = self.job.recipe.steps, self.job.recipe.echoes, self.team.device
         numbers = range(first_step // echoes, steps // echoes + echoes)
         loader = DataLoader(
             self, None, sampler=numbers, num_workers=workers, pin_memory=device.type == "cuda"
         )
-        latest: deque[Batch] = deque(maxlen=echoes)
+        latest: deque[TableBatch] = deque(maxlen=echoes)
         for number, drawn in zip(numbers, loader, strict=True):
-            latest.append(Batch(*(part.to(device, non_blocking=True) for part in drawn)))
+            latest.append(TableBatch(*(part.to(device, non_blocking=True) for part in drawn)))
             if len(latest) == echoes:
                 for step, batch in enumerate(latest, (number + 1 - echoes) * echoes):
                     if first_step <= step < steps:
                         yield self._reordered(batch, step)
 
-    def _reordered(self, batch: Batch, step: int) -> Batch:
+    def _reordered(self, batch: TableBatch, step: int) -> TableBatch:
         """With the features and classes in another order, and some features' signs changed."""
         team, sizes = self.team, [MAX_FEATURES, MAX_FEATURES, MAX_CLASSES]
         generator = torch.Generator(team.device).manual_seed(step)

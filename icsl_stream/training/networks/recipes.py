@@ -6,7 +6,7 @@ from math import cos, pi
 from typing import NamedTuple
 
 
-class Stage(NamedTuple):
+class TrainingStage(NamedTuple):
     until: float  # a share of the run
     rows: int
     tables: int  # in a batch, among all processes
@@ -18,7 +18,7 @@ class Stage(NamedTuple):
 @dataclass(frozen=True)
 class Recipe:
     steps: int  # batches in all
-    stages: tuple[Stage, ...]
+    stages: tuple[TrainingStage, ...]
     peak_rate: float
     warm_up: float = 0.02  # a share of the run
     muon: bool = True  # for the inner matrices, in place of AdamW
@@ -27,7 +27,7 @@ class Recipe:
     echoes: int = 6  # how often a batch is shown, in other orders: drawing it is the slow part
     favours_small: bool = True  # tables with few features and classes
 
-    def stage(self, step: int) -> Stage:
+    def stage(self, step: int) -> TrainingStage:
         return next((s for s in self.stages if step < round(s.until * self.steps)), self.stages[-1])
 
     def rate(self, step: int) -> float:
@@ -49,7 +49,7 @@ RECIPES = {
     "paper": Recipe(
         steps=300 * 8192,
         stages=tuple(
-            Stage(epochs / 300, 1152, 8, 100, 10, batches)
+            TrainingStage(epochs / 300, 1152, 8, 100, 10, batches)
             for epochs, batches in [(20, 1), (50, 2), (200, 4), (300, 8)]
         ),
         peak_rate=3e-5,
@@ -64,19 +64,19 @@ RECIPES = {
     "short": Recipe(
         steps=14_000,
         stages=(
-            Stage(0.04, 72, 120, 4, 3),
-            Stage(0.12, 144, 120, 12, 6),
-            Stage(0.35, 256, 96, 40, 10),
-            Stage(0.60, 512, 64, 100, 10),
-            Stage(0.80, 1024, 32, 100, 10),
-            Stage(1.00, 1536, 24, 100, 10),
+            TrainingStage(0.04, 72, 120, 4, 3),
+            TrainingStage(0.12, 144, 120, 12, 6),
+            TrainingStage(0.35, 256, 96, 40, 10),
+            TrainingStage(0.60, 512, 64, 100, 10),
+            TrainingStage(0.80, 1024, 32, 100, 10),
+            TrainingStage(1.00, 1536, 24, 100, 10),
         ),
         peak_rate=4e-3,
     ),
     # Minutes on a CPU, for narrow tables and short contexts.
     "tiny": Recipe(
         steps=3000,
-        stages=(Stage(0.25, 48, 16, 3, 3), Stage(0.6, 64, 16, 6, 4), Stage(1, 128, 16, 16, 6)),
+        stages=(TrainingStage(0.25, 48, 16, 3, 3), TrainingStage(0.6, 64, 16, 6, 4), TrainingStage(1, 128, 16, 16, 6)),
         peak_rate=6e-3,
         echoes=2,
     ),

@@ -13,16 +13,16 @@ from torch import Tensor
 from icsl_stream.errors import IcslError
 from icsl_stream.output_file import output_file
 from icsl_stream.training.descent import descend
-from icsl_stream.training.networks.feed import Feed
+from icsl_stream.training.networks.feed import BatchFeed
 from icsl_stream.training.networks.job import Job
 from icsl_stream.training.networks.optimisers import set_rate
-from icsl_stream.training.networks.state import State
+from icsl_stream.training.networks.state import TrainingState
 from icsl_stream.training.networks.team import Team
 from icsl_stream.training.recipe import OnProgress
 
 
 @dataclass(frozen=True)
-class Run:
+class TrainingRun:
     job: Job
     out: Path
     precision: str = "auto"
@@ -41,7 +41,7 @@ class Run:
 
     def train(self, team: Team, on_progress: OnProgress) -> float:
         """Gives the last mean loss. Only the team's leader writes files."""
-        recipe, state = self.job.recipe, State(self.job, team.device)
+        recipe, state = self.job.recipe, TrainingState(self.job, team.device)
         if any(stage.tables % team.size for stage in recipe.stages):
             raise IcslError(f"a batch cannot be split among {team.size} processes: use 2, 4 or 8")
         if self.state_file.exists():
@@ -65,20 +65,20 @@ class Run:
             self._write_weights(state)
         return state.curve()[-1][1]
 
-    def _write_weights(self, state: State) -> None:
+    def _write_weights(self, state: TrainingState) -> None:
         with output_file(self.out) as file:
             file.buffer.write(state.student.checkpoint(state.step))
         if state.step == self.job.recipe.steps:
             self.state_file.unlink()
 
-    def _updates(self, state: State, team: Team) -> Iterator[Iterator[Tensor]]:
+    def _updates(self, state: TrainingState, team: Team) -> Iterator[Iterator[Tensor]]:
         recipe, kind = self.job.recipe, team.device.type
         is_mixed = self.precision == "bfloat16" or (self.precision == "auto" and kind == "cuda")
         if self.compiles:
             for layer in state.student.layers.children():
                 layer.compile(dynamic=True)
         student = team.shared(state.student)
-        batches = Feed(self.job, team).batches(state.step, self.workers)
+        batches = BatchFeed(self.job, team).batches(state.step, self.workers)
 
         def share_of_loss(steps: range) -> Tensor:
             batch = next(batches)
@@ -89,7 +89,7 @@ class Run:
             set_rate(state.optimisers, recipe.rate(steps.start))
             yield map(share_of_loss, [steps] * len(steps))
 
-    def _save(self, state: State) -> None:
+    def _save(self, state: TrainingState) -> None:
         curve, recipe = state.curve(), self.job.recipe
         if not all(isfinite(loss) for _, loss in curve):
             raise IcslError(

@@ -20,7 +20,7 @@ METADATA_KEY = "icsl-training"
 CURVE_POINTS = 200
 
 
-class State:
+class TrainingState:
     def __init__(self, job: Job, device: torch.device) -> None:
         self._job, self.step = job, 0
         self.student = make_student(job).to(device)

@@ -13,7 +13,7 @@ from icsl_stream.models.sequence.checkpoint import to_bytes
 from icsl_stream.models.sequence.config import MAX_CLASSES, PRESETS
 from icsl_stream.models.sequence.network import SequenceNetwork
 from icsl_stream.training.networks.job import TABPFN_PRESETS, Job
-from icsl_stream.training.networks.tables import Batch
+from icsl_stream.training.networks.tables import TableBatch
 
 TOKEN_SCALE = 0.3
 
@@ -33,7 +33,7 @@ class SequenceStudent(nn.Module):
     def layers(self) -> nn.Module:
         return self.network.backbone.get_submodule("layers")
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: TableBatch) -> Tensor:
         first = self._job.recipe.unscored_rows
         return _loss(self.network(batch.x, batch.y)[:, first:], batch.y[:, first:], batch.classes)
 
@@ -61,7 +61,7 @@ class TabPFNStudent(nn.Module):
     def layers(self) -> nn.Module:
         return self.network.blocks
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: TableBatch) -> Tensor:
         known = 2 * batch.y.shape[1] // 3
         present = one_hot(batch.y[:, :known], MAX_CLASSES).any(1)
         y = torch.where(present, present.cumsum(1) - 1, -1).gather(1, batch.y)

@@ -11,7 +11,7 @@ from icsl_stream.models.sequence.config import MAX_FEATURES
 from icsl_stream.models.sequence.encoding import Encoding
 from icsl_stream.threads import one_thread
 from icsl_stream.training.causal import causal_table
-from icsl_stream.training.networks.recipes import Stage
+from icsl_stream.training.networks.recipes import TrainingStage
 from icsl_stream.training.prior import drifting_stream
 from icsl_stream.training.processes import log_uniform
 
@@ -20,7 +20,7 @@ DRIFTING_SHARES = {"drift": 0.7, "static": 0}  # the other tables come from caus
 SHORTEST_STREAM = 128  # the drifting streams need room for their changes
 
 
-class Batch(NamedTuple):
+class TableBatch(NamedTuple):
     x: Tensor  # [tables, rows, MAX_FEATURES]
     y: Tensor  # [tables, rows]
     widths: Tensor  # [tables]: the inputs in use
@@ -28,7 +28,7 @@ class Batch(NamedTuple):
 
 
 @one_thread
-def draw_batch(randoms: list[Generator], prior: Prior, stage: Stage, favours_small: bool) -> Batch:
+def draw_batch(randoms: list[Generator], prior: Prior, stage: TrainingStage, favours_small: bool) -> TableBatch:
     """A table for each generator."""
     x = np.zeros((len(randoms), stage.rows, MAX_FEATURES), np.float32)
     y, sizes = np.empty(x.shape[:2], int), []
@@ -44,10 +44,10 @@ def draw_batch(randoms: list[Generator], prior: Prior, stage: Stage, favours_sma
         width = min(encoding.width, stage.features)  # categories and gaps add inputs
         x[at, :, :width] = encoding(cells)[:, :width]
         sizes.append((width, len(bias)))
-    return Batch(torch.from_numpy(x).half(), torch.from_numpy(y), *torch.tensor(sizes).T)
+    return TableBatch(torch.from_numpy(x).half(), torch.from_numpy(y), *torch.tensor(sizes).T)
 
 
-def _sizes(random: Generator, stage: Stage, favours_small: bool) -> tuple[int, np.ndarray]:
+def _sizes(random: Generator, stage: TrainingStage, favours_small: bool) -> tuple[int, np.ndarray]:
     """The number of features, and how likely each class is."""
     width, classes = random.integers(2, [stage.features + 1, stage.classes + 1]).tolist()
     if favours_small:

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 
 @dataclass(frozen=True)
-class Cache:
+class BackboneCache:
     """Reading on gives a new cache, and leaves this one valid.
 
     They share their attention buffers, of which only the first `length` tokens count. So reading

@@ -8,7 +8,7 @@ from icsl_stream.models.devices import choose_device, default_cache_bytes, memor
 from icsl_stream.models.large.network import Table, Tail
 from icsl_stream.models.sequence.checkpoint import load_network
 from icsl_stream.models.sequence.config import MAX_CLASSES, MAX_FEATURES
-from icsl_stream.models.sequence.serving.reader import Reader
+from icsl_stream.models.sequence.serving.reader import BatchedBackbone
 from icsl_stream.models.sequence.serving.table import CachedTable
 from icsl_stream.settings import Settings
 
@@ -25,7 +25,7 @@ class CachedNetwork:
         self.cache_bytes = default_cache_bytes(self.device)
         network = load_network(settings.checkpoint)
         self._members, self._shuffles_rows = members, network.config.shuffles_rows
-        self._reader = Reader(network, self.device)
+        self._reader = BatchedBackbone(network, self.device)
 
     @memory_errors()
     def fit(self, tables: Sequence[Table]) -> list[CachedTable]:

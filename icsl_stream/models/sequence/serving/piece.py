@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from icsl_stream.models.sequence.serving.cache import Cache
+from icsl_stream.models.sequence.serving.cache import BackboneCache
 
 MASK_ALIGNMENT = 16  # CUDA's attention would pad any other mask, in every layer
 
@@ -17,8 +17,8 @@ class Piece:
     """First the tokens that extend the cache, and then branches: queries, which each follow some
     of those tokens and which no other token sees."""
 
-    before: Cache
-    after: Cache  # the layers fill it in
+    before: BackboneCache
+    after: BackboneCache  # the layers fill it in
     span: slice  # among the tokens of the pass
     offsets: Tensor  # for each token, how many of the extending ones it follows
     branch_offsets: np.ndarray  # the end of `offsets`, on the host; it never falls

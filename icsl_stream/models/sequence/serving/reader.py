@@ -11,7 +11,7 @@ from torch import Tensor
 from icsl_stream.models.sequence.backbones import mixers
 from icsl_stream.models.sequence.network import SequenceNetwork
 from icsl_stream.models.sequence.serving.attention import attend
-from icsl_stream.models.sequence.serving.cache import Cache
+from icsl_stream.models.sequence.serving.cache import BackboneCache
 from icsl_stream.models.sequence.serving.piece import Piece
 from icsl_stream.models.sequence.serving.reading import Reading
 from icsl_stream.models.sequence.serving.state_space import mix
@@ -21,7 +21,7 @@ CPU_PASS_TOKENS = 512
 GPU_PASS_TOKENS = 16_384
 
 
-class Reader:
+class BatchedBackbone:
     """It takes over the network's attention and state-space layers. All else is the backbone's."""
 
     def __init__(self, network: SequenceNetwork, device: str) -> None:
@@ -35,7 +35,7 @@ class Reader:
             mixer.forward = partial(mix, mixer, self._pieces)
 
     @torch.inference_mode()
-    def read(self, readings: Sequence[Reading]) -> list[tuple[Cache, Tensor]]:
+    def read(self, readings: Sequence[Reading]) -> list[tuple[BackboneCache, Tensor]]:
         """For each, the extended cache and the logits: [members, asked, classes]. It does not wait
         for the device."""
         budget = CPU_PASS_TOKENS if self._device == "cpu" else GPU_PASS_TOKENS
@@ -49,12 +49,12 @@ class Reader:
         finally:
             self._pieces.clear()
 
-    def _run(self, readings: list[Reading]) -> list[tuple[Cache, Tensor]]:
+    def _run(self, readings: list[Reading]) -> list[tuple[BackboneCache, Tensor]]:
         self._pieces.clear()
         positions, asked, start = [], [], 0
         for each in readings:
             before, offsets = each.cache, each.offsets()
-            after = Cache(before.length + 2 * each.rows, before.buffers)
+            after = BackboneCache(before.length + 2 * each.rows, before.buffers)
             span = slice(start, start + each.tokens)
             self._pieces.append(Piece(before, after, span, self._upload(offsets), 2 * each.follows))
             positions.append(before.length + offsets)

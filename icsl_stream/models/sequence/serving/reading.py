@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from icsl_stream.models.sequence.serving.cache import Cache
+from icsl_stream.models.sequence.serving.cache import BackboneCache
 
 
 @dataclass(frozen=True, eq=False)
@@ -12,7 +12,7 @@ class Reading:
     """Labelled rows that extend a cache, with two tokens each. Then branches, with one: rows that
     are only asked about."""
 
-    cache: Cache
+    cache: BackboneCache
     x: np.ndarray  # [members, rows and branches, inputs]
     y: np.ndarray  # [members, rows]
     follows: np.ndarray  # for each branch, how many of the rows it sees; it never falls

@@ -11,7 +11,7 @@ from icsl_stream.models.large.network import Table, Tail
 from icsl_stream.models.sequence.encoding import Encoding
 from icsl_stream.models.sequence.members import members
 from icsl_stream.models.sequence.serving import rates
-from icsl_stream.models.sequence.serving.cache import Cache
+from icsl_stream.models.sequence.serving.cache import BackboneCache
 from icsl_stream.models.sequence.serving.reading import Reading
 
 
@@ -26,7 +26,7 @@ class CachedTable:
         self._classes = np.stack([member.classes for member in each])
         self._rows = np.stack([member.rows for member in each])
         self._newest_y = table.y[len(table.y) - min(table.fair_rows, rates.ROWS) :]
-        self._first = self._latest = Cache()  # after the table, and after `_tail` too
+        self._first = self._latest = BackboneCache()  # after the table, and after `_tail` too
         self._tail = Tail.none(table.x)
 
     @property
@@ -37,9 +37,9 @@ class CachedTable:
         member = np.arange(len(self._rows))[:, None]
         x, y = self._inputs(table.x)[member, self._rows], self._classes[member, table.y[self._rows]]
         newest = self._rows.argsort(1)[:, len(table.y) - len(self._newest_y) :]
-        return Reading(Cache(), x, y, np.empty(0, int), newest)
+        return Reading(BackboneCache(), x, y, np.empty(0, int), newest)
 
-    def has_read_table(self, cache: Cache, logits: Tensor) -> None:
+    def has_read_table(self, cache: BackboneCache, logits: Tensor) -> None:
         self._first = self._latest = cache
         self._newest_logits = logits.clone()  # a view would keep its batch mates' alive
 
@@ -57,7 +57,7 @@ class CachedTable:
         asked = np.tile(asked, (len(inputs), 1))
         return Reading(self._latest, inputs, self._classes[:, y], follows[~is_row], asked)
 
-    def has_read_tail(self, tail: Tail, cache: Cache) -> None:
+    def has_read_tail(self, tail: Tail, cache: BackboneCache) -> None:
         self._tail, self._latest = tail, cache
 
     def probabilities(self, logits: Tensor) -> np.ndarray:

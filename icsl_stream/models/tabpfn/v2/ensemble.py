@@ -17,7 +17,7 @@ from tabpfn.preprocessing.ensemble import (
 from icsl_stream.models.large.network import Table
 from icsl_stream.models.tabpfn.plain import MEMBERS, SEED
 from icsl_stream.models.tabpfn.v2.categories import Numbering, has_common_categories, renumbered
-from icsl_stream.models.tabpfn.v2.member import Member
+from icsl_stream.models.tabpfn.v2.member import EnsembleMember
 from icsl_stream.models.tabpfn.v2.quantiles import Quantiles
 
 RECIPE = InferenceConfig.get_default("multiclass", ModelVersion.V2)
@@ -37,8 +37,8 @@ class Ensemble:
 
         seeds, self._class_orders = _draws(int(table.y.max()) + 1)
         self._members = [
-            *(Member(s, shuffled=len(self._common), has_components=True) for s in seeds[0]),
-            *(Member(s, shuffled=0, has_components=False) for s in seeds[1]),
+            *(EnsembleMember(s, shuffled=len(self._common), has_components=True) for s in seeds[0]),
+            *(EnsembleMember(s, shuffled=0, has_components=False) for s in seeds[1]),
         ]
         labels = self._class_orders[:, table.y]
         self._blank_labels = np.ceil(labels.mean(1))

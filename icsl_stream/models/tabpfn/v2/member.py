@@ -8,7 +8,7 @@ from icsl_stream.models.tabpfn.v2.components import Components
 from icsl_stream.models.tabpfn.v2.fingerprints import fingerprints
 
 
-class Member:
+class EnsembleMember:
     """Shuffles the numbers of the first `shuffled` columns, which are categorical, adds
     components if asked and a fingerprint, and shuffles the columns."""
 
