@@ -8,13 +8,13 @@ from sklearn.ensemble import ExtraTreesClassifier
 
 from benchmarks.learners import SCORE_FROM
 from benchmarks.tables import percent, print_table
+from harness.checkpoint import save_random_checkpoint
 from icsl_stream.evaluation.backtest import backtest
 from icsl_stream.evaluation.files.sample_file import SampleFile
 from icsl_stream.models.factory import model_factory
-from icsl_stream.models.large.registry import load_runner
-from icsl_stream.models.large.runner import Runner
+from icsl_stream.models.networks.registry import load_runner
+from icsl_stream.models.networks.runner import Runner
 from icsl_stream.settings import Settings
-from tests.support.checkpoint import save_random_checkpoint
 
 ROWS, DELAYS = 5000, (0, 100)
 STREAMS = ["elec", "noaa", "posture_shuffled", "cover", "rialto_mixed"]

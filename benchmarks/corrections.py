@@ -7,7 +7,7 @@ from sklearn.metrics import average_precision_score
 
 from benchmarks.tables import print_table
 from icsl_stream.engine.pipeline import StreamPipeline
-from icsl_stream.engine.store import StateTransaction, MemoryStore
+from icsl_stream.engine.state.transaction import MemoryStore, StateTransaction
 from icsl_stream.evaluation.files.sample_file import SampleFile
 from icsl_stream.models.builtin.model import BuiltinModel
 from icsl_stream.settings import Settings

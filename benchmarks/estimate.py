@@ -9,8 +9,8 @@ import numpy as np
 from benchmarks.suite import STREAMS, suite_file
 from benchmarks.tables import percent, print_table
 from icsl_stream.engine.engine import Engine
-from icsl_stream.engine.scoreboard import stored_scores
-from icsl_stream.engine.store import MemoryStore
+from icsl_stream.engine.monitoring.scores import stored_scores
+from icsl_stream.engine.state.transaction import MemoryStore
 from icsl_stream.evaluation.samples import schedule
 from icsl_stream.messages.inputs import Event
 from icsl_stream.models.factory import local_models

@@ -13,16 +13,15 @@ from msgspec.json import encode
 from benchmarks.service.bench import WORKER, Bench
 from benchmarks.service.usage import cpu_seconds
 from benchmarks.tables import print_table
+from harness.processes import free_port, wait_for
 from icsl_stream.engine.engine import Engine
-from icsl_stream.engine.scoreboard import ScoreObserver
-from icsl_stream.engine.store import MemoryStore
+from icsl_stream.engine.monitoring.scores import ScoreObserver
+from icsl_stream.engine.state.transaction import MemoryStore
 from icsl_stream.evaluation.samples import schedule
+from icsl_stream.kafka.publisher import Message, Publisher
+from icsl_stream.kafka.status.records import HISTORY_HEADER, SCORES_PER_SECOND, Reporter
 from icsl_stream.models.factory import local_models
-from icsl_stream.service.publisher import Message, Publisher
-from icsl_stream.service.reporter import HISTORY_HEADER, Reporter
-from icsl_stream.service.reports import SCORES_PER_SECOND
 from icsl_stream.settings import Settings
-from tests.support.processes import free_port, wait_for
 
 ROWS, STREAMS, SCORES_EACH, WATCH_S, REFRESH_S = 12_000, 10_000, 60, 30, 4
 
@@ -43,7 +42,9 @@ def scoring(samples, events_a_step):
         Engine(store, settings, local_models(settings)),
         list(schedule(samples, "s", 0)),
     )
-    methods = {n: _timed(getattr(ScoreObserver, n), spent) for n in ("answered", "labelled", "save")}
+    methods = {
+        n: _timed(getattr(ScoreObserver, n), spent) for n in ("answered", "labelled", "save")
+    }
     began = process_time()
     with patch.multiple(ScoreObserver, **methods):
         for start in range(0, len(records), 2 * events_a_step):

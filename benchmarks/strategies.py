@@ -11,15 +11,15 @@ import numpy as np
 from benchmarks.learners import SCORE_FROM
 from benchmarks.suite import DELAYS, STREAMS, suite_file
 from benchmarks.tables import percent, print_table
+from icsl_stream.constants import MemoryName
 from icsl_stream.engine.learner import PAPER_ROWS
 from icsl_stream.evaluation.backtest import backtest
 from icsl_stream.evaluation.generator import drifting_payments
+from icsl_stream.features.columns import Columns
 from icsl_stream.memory.factory import make_memory
 from icsl_stream.memory.rows import Rows
-from icsl_stream.messages.columns import Columns
 from icsl_stream.models.builtin.model import BuiltinModel
 from icsl_stream.settings import Settings
-from icsl_stream.settings.stream import MemoryName
 
 STRATEGIES = [name for name in get_args(MemoryName) if name != "paper"]
 SIZES = [(BuiltinModel.short_term_rows, BuiltinModel.long_term_rows), PAPER_ROWS]

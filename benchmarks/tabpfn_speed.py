@@ -19,16 +19,16 @@ import torch
 from tabpfn import TabPFNClassifier
 
 from benchmarks.tables import print_table
-from icsl_stream.models.devices import choose_device
-from icsl_stream.models.large.network import Table
-from icsl_stream.models.tabpfn.plain import MEMBERS
-from icsl_stream.models.tabpfn.v2.ensemble import Ensemble
-from icsl_stream.models.tabpfn.weights import load_weights
+from harness.checkpoint import save_random_checkpoint
+from harness.driver import Driver, prequential
+from harness.model_workers import remote_driver, urls
+from harness.processes import Processes, free_port
+from icsl_stream.models.networks.loading import choose_device
+from icsl_stream.models.networks.protocol import Table
+from icsl_stream.models.networks.tabpfn.network import load_weights
+from icsl_stream.models.networks.tabpfn.plain import MEMBERS
+from icsl_stream.models.networks.tabpfn.v2.ensemble import Ensemble
 from icsl_stream.settings import Settings
-from tests.support.checkpoint import save_random_checkpoint
-from tests.support.driver import Driver, prequential
-from tests.support.model_workers import remote_driver, urls
-from tests.support.processes import Processes, free_port
 
 CONTEXT_ROWS = 1000
 COLUMNS = 8

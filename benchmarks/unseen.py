@@ -9,8 +9,8 @@ from river.datasets import synth
 from benchmarks import learners
 from benchmarks.tables import percent, print_table
 from icsl_stream.evaluation.samples import Sample
-from icsl_stream.messages.features import flatten
-from icsl_stream.messages.python_values import as_json_values
+from icsl_stream.features.python_values import as_json_values
+from icsl_stream.features.reader import flatten
 
 ROWS = 10_000
 

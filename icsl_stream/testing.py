@@ -10,23 +10,24 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from icsl_stream.constants import DEFAULT_STREAM
 from icsl_stream.engine.engine import Engine
-from icsl_stream.engine.store import MemoryStore
+from icsl_stream.engine.state.transaction import MemoryStore
 from icsl_stream.errors import IcslError
-from icsl_stream.messages.event_time import A_TIME, as_time_ms
+from icsl_stream.features.event_time import A_TIME, as_time_ms
+from icsl_stream.kafka.outputs import output_messages
+from icsl_stream.kafka.publisher import Message
+from icsl_stream.kafka.topics import Topics
 from icsl_stream.messages.headers import bounded
-from icsl_stream.messages.inputs import DEFAULT_STREAM, Arrival, Source, Tick
+from icsl_stream.messages.inputs import Arrival, Source, Tick
 from icsl_stream.messages.mapping import read_object
 from icsl_stream.messages.outputs import DeadLetter
 from icsl_stream.models.factory import local_models
 from icsl_stream.scores.counts import Counts
-from icsl_stream.service.merge import BULK_HOLD_MS, Merger
-from icsl_stream.service.outbox import output_messages
-from icsl_stream.service.publisher import Message
-from icsl_stream.service.topics import Topics
 from icsl_stream.settings import checked_settings
 from icsl_stream.settings.loading import overlaid, read_file
 from icsl_stream.settings.values import Duration
+from icsl_stream.worker.routing.merge import BULK_HOLD_MS, Merger
 
 __all__ = ["Driver", "Message"]
 

@@ -3,10 +3,10 @@ import os
 import pytest
 from hypothesis import settings
 
-from tests.support.broker import NoKafkaError, apache_kafka
-from tests.support.checkpoint import save_random_checkpoint
-from tests.support.deployment import Deployment
-from tests.support.processes import ROOT, Processes, free_port
+from harness.broker import NoKafkaError, apache_kafka
+from harness.checkpoint import save_random_checkpoint
+from harness.deployment import Deployment
+from harness.processes import ROOT, Processes, free_port
 
 # Before torch is imported: its idle threads would spin on the core that other tests need.
 os.environ["OMP_NUM_THREADS"] = "1"

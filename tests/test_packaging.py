@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.processes import ROOT
+from harness.processes import ROOT
 
 
 def run(*arguments, **options):

@@ -5,11 +5,11 @@ from datetime import timedelta
 
 import pytest
 
+from harness import driver as plain
+from harness.processes import ROOT
 from icsl_stream.engine import engine
 from icsl_stream.errors import IcslError
 from icsl_stream.testing import Driver
-from tests.support import driver as plain
-from tests.support.processes import ROOT
 
 
 def test_the_examples_in_the_docs_pass(tmp_path, monkeypatch):

@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from tests.support.processes import ROOT, free_port
+from harness.processes import ROOT, free_port
 
 
 def test_the_tutorial_leads_from_a_backtest_to_a_drift_alert(deployment, tmp_path):

@@ -11,7 +11,7 @@ from benchmarks.tables import print_table
 from icsl_stream import StreamClassifier
 from icsl_stream.engine.engine import Engine
 from icsl_stream.engine.pipeline import StreamPipeline
-from icsl_stream.engine.store import StateTransaction, MemoryStore
+from icsl_stream.engine.state.transaction import MemoryStore, StateTransaction
 from icsl_stream.messages.inputs import Event, Label
 from icsl_stream.models.builtin.model import BuiltinModel
 from icsl_stream.models.factory import local_models

@@ -4,11 +4,11 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from icsl_stream.engine.alerts import AlertCollector
-from icsl_stream.engine.event_state import EventState
-from icsl_stream.engine.head import StreamState
-from icsl_stream.engine.store import StateTransaction, MemoryStore
-from icsl_stream.engine.watch import DriftObserver
+from icsl_stream.engine.monitoring.alerts import AlertCollector
+from icsl_stream.engine.monitoring.drift import DriftObserver
+from icsl_stream.engine.state.event_state import EventState
+from icsl_stream.engine.state.stream_state import StreamState
+from icsl_stream.engine.state.transaction import MemoryStore, StateTransaction
 from icsl_stream.messages.binary import pack, unpack
 from icsl_stream.settings import StreamSettings
 
@@ -38,7 +38,7 @@ class Rig:
         seen = []
         for at, row in enumerate(np.asarray(x, float), self._events):
             now_ms = at * every_ms
-            entry = EventState(position=at, born=at, vector=row.tobytes(), time_ms=now_ms)
+            entry = EventState(position=at, labels_before=at, vector=row.tobytes(), time_ms=now_ms)
             seen.append((at, entry, now_ms))
         self.watch.answered(seen)
         self._events += len(x)
@@ -62,7 +62,7 @@ class Rig:
         for at, (label, guess, confidence, last_label) in enumerate(rows, self._labels):
             entry = EventState(
                 position=at,
-                born=max(0, at - delay),
+                labels_before=max(0, at - delay),
                 row=at,
                 label=label,
                 predicted=guess,

@@ -5,7 +5,7 @@ from time import process_time
 from unittest.mock import patch
 
 from benchmarks.tables import print_table
-from icsl_stream.engine.watch import DriftObserver
+from icsl_stream.engine.monitoring.drift import DriftObserver
 from icsl_stream.evaluation.backtest import backtest
 from icsl_stream.evaluation.files.sample_file import SampleFile
 from icsl_stream.settings import Settings
@@ -24,7 +24,11 @@ def share(path: Path) -> str:
 
         return run
 
-    with patch.multiple(DriftObserver, answered=timed(DriftObserver.answered), labelled=timed(DriftObserver.labelled)):
+    with patch.multiple(
+        DriftObserver,
+        answered=timed(DriftObserver.answered),
+        labelled=timed(DriftObserver.labelled),
+    ):
         start = process_time()
         backtest(SampleFile(path, limit=20_000), Settings(), "s")
         return f"{sum(spent) / (process_time() - start):.1%}"

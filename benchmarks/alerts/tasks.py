@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.alerts.rig import Rig
 from benchmarks.alerts.streams import in_order_met
 from icsl_stream.engine.pipeline import StreamPipeline
-from icsl_stream.engine.store import StateTransaction, MemoryStore
+from icsl_stream.engine.state.transaction import MemoryStore, StateTransaction
 from icsl_stream.models.builtin.model import BuiltinModel
 from icsl_stream.settings import Settings
 

@@ -9,8 +9,8 @@ from sklearn.datasets import fetch_openml
 
 from benchmarks.sequence.learners import learner_options, learners_of, mean_auc
 from benchmarks.tables import print_table
-from icsl_stream.models.large.network import Table
-from icsl_stream.models.sequence.config import MAX_CLASSES, MAX_FEATURES
+from icsl_stream.models.networks.protocol import Table
+from icsl_stream.models.networks.sequence.config import MAX_CLASSES, MAX_FEATURES
 
 # The 30 test sets of Hollmann and others (2022): those of CC-18 within TabPFN's limits.
 TEST_IDS = [11, 14, 15, 16, 18, 22, 23, 29, 31, 37, 50, 54, 188, 458, 469, 1049, 1050, 1063, 1068]

@@ -8,10 +8,10 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedShuffleSplit
 
-from icsl_stream.models.large.network import Table
-from icsl_stream.models.sequence.checkpoint import SHIPPED
-from icsl_stream.models.sequence.serving.network import CachedNetwork
-from icsl_stream.models.tabpfn.network import TabPFNNetwork
+from icsl_stream.models.networks.protocol import Table
+from icsl_stream.models.networks.sequence.checkpoint import SHIPPED
+from icsl_stream.models.networks.sequence.inference.network import CachedNetwork
+from icsl_stream.models.networks.tabpfn.network import TabPFNNetwork
 from icsl_stream.settings import Settings
 
 SPLITS = 5

@@ -7,7 +7,7 @@ from sklearn import datasets
 
 from benchmarks.sequence.learners import auc_rows, learner_options, learners_of, part
 from benchmarks.tables import percent, print_table
-from icsl_stream.models.large.network import Table
+from icsl_stream.models.networks.protocol import Table
 
 LENGTHS = (8, 32, 128, 512, 1024, 2048)
 SHUFFLED_LENGTH = 512

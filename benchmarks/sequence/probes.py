@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.sequence.learners import auc_rows, learner_options, learners_of
 from benchmarks.tables import print_table
-from icsl_stream.models.large.network import Table
+from icsl_stream.models.networks.protocol import Table
 
 LINES = [(0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8), (0, 4, 8), (2, 4, 6)]
 

@@ -9,10 +9,10 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.tables import print_table
 from benchmarks.tabpfn_speed import PLAIN_BATCH, device_name, plain_loop, through_the_engine
-from icsl_stream.models.devices import choose_device
-from icsl_stream.models.large.model import LONGEST_INTERVAL
+from harness.checkpoint import save_random_checkpoint, save_random_sequence_checkpoint
+from icsl_stream.models.networks.loading import choose_device
+from icsl_stream.models.networks.model import LONGEST_INTERVAL
 from icsl_stream.settings import Settings
-from tests.support.checkpoint import save_random_checkpoint, save_random_sequence_checkpoint
 
 PRESETS = ["neox-5m", "mamba-6m", "jamba-5m"]
 

@@ -12,12 +12,12 @@ import torch
 from benchmarks.sequence.speed import PRESETS
 from benchmarks.tables import print_table
 from benchmarks.tabpfn_speed import COLUMNS, device_name
-from icsl_stream.models.devices import choose_device
-from icsl_stream.models.large.network import Table, Tail
-from icsl_stream.models.sequence.serving.network import CachedNetwork
+from harness.checkpoint import save_random_sequence_checkpoint
+from harness.tables import numbers_table
+from icsl_stream.models.networks.loading import choose_device
+from icsl_stream.models.networks.protocol import Table, Tail
+from icsl_stream.models.networks.sequence.inference.network import CachedNetwork
 from icsl_stream.settings import Settings
-from tests.support.checkpoint import save_random_sequence_checkpoint
-from tests.support.tables import numbers_table
 
 ROWS = [100, 300, 1000, 3000, 10_000]
 STEP, STEPS, FITS = 10, 15, 3

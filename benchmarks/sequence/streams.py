@@ -13,7 +13,7 @@ from benchmarks.suite import DELAYS, ROWS, STREAMS
 from benchmarks.tables import percent, print_table
 from icsl_stream.evaluation.backtest import backtest
 from icsl_stream.evaluation.files.sample_file import SampleFile
-from icsl_stream.models.sequence.checkpoint import SHIPPED
+from icsl_stream.models.networks.sequence.checkpoint import SHIPPED
 from icsl_stream.settings import Settings
 
 

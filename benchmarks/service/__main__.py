@@ -7,8 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.service.bench import Bench
-from tests.support.broker import apache_kafka
-from tests.support.processes import free_port
+from harness.broker import apache_kafka
+from harness.processes import free_port
 
 PARTS = ["plumbing", "builtin", "interleaving", "latency", "fairness", "workers"]
 PARTS += ["streams", "history", "waiting", "formats"]

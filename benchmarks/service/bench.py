@@ -9,9 +9,9 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.service.peers.environment import cached_quix_python
 from benchmarks.service.trial import Trial
+from harness.processes import ICSL
 from icsl_stream.evaluation.files.sample_file import SampleFile
 from icsl_stream.evaluation.samples import Sample
-from tests.support.processes import ICSL
 
 WORKER = [*ICSL, "worker"]
 STOCK_FAUST = [sys.executable, "-m", "benchmarks.service.peers.stock_faust", "worker"]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from benchmarks.service.bench import WORKER, Bench
 from benchmarks.service.rows import stream_rows
 from benchmarks.tables import percent, print_table
-from tests.support.processes import icsl
+from harness.processes import icsl
 
 DATA = ["elec", "cover"]  # 8 and 54 features
 UNSCORED_ROWS = 100

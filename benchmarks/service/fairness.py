@@ -12,7 +12,7 @@ from benchmarks.service.listener import listening
 from benchmarks.service.rows import interleaved, names_on_each_partition, stream_rows
 from benchmarks.service.sender import Sender
 from benchmarks.tables import print_table
-from icsl_stream.service.router import partition_of
+from icsl_stream.worker.routing.router import partition_of
 
 BUSY, BURST_EVENTS = "busy", 150_000
 QUIET_STREAMS, QUIET_PER_SECOND, MEMORY_ROWS = 16, 200, 500

@@ -14,7 +14,7 @@ from benchmarks.service.rows import stream_rows
 from benchmarks.service.sender import Sender
 from benchmarks.service.trial import Trial
 from benchmarks.tables import print_table
-from tests.support.registry import Registry, framed, record
+from harness.registry import Registry, framed, record
 
 EVENTS = 50_000
 ROUNDS = 3

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import orjson
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
-from icsl_stream.service.cluster import Cluster
+from icsl_stream.kafka.cluster import Cluster
 
 
 class Arrival(NamedTuple):

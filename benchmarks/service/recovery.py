@@ -7,8 +7,8 @@ from uuid import uuid4
 
 from benchmarks.service.bench import WORKER
 from benchmarks.service.trial import Trial
-from icsl_stream.service.cluster import Cluster
-from icsl_stream.service.reader import TopicReader
+from icsl_stream.kafka.cluster import Cluster
+from icsl_stream.kafka.reader import TopicReader
 
 
 def changelog_bytes(cluster: Cluster) -> int:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from zlib import crc32
 
 from icsl_stream.evaluation.samples import Sample
-from icsl_stream.messages.features import Features
-from icsl_stream.service.router import partition_of
+from icsl_stream.features.reader import Features
+from icsl_stream.worker.routing.router import partition_of
 
 
 class Row(NamedTuple):

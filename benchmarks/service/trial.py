@@ -13,11 +13,11 @@ from benchmarks.service import usage
 from benchmarks.service.listener import listening
 from benchmarks.service.rows import Row, interleaved, names_on_each_partition
 from benchmarks.service.sender import Sender
+from harness.deployment import Deployment
+from harness.processes import ROOT, Process, Processes, wait_for
 from icsl_stream.evaluation.samples import Sample
-from icsl_stream.service.cluster import Cluster
+from icsl_stream.kafka.cluster import Cluster
 from icsl_stream.settings import Settings
-from tests.support.deployment import Deployment
-from tests.support.processes import ROOT, Process, Processes, wait_for
 
 WARM_UP_ROWS = 150
 FREEZE_S = 4  # well within every contender's session timeout

@@ -9,7 +9,7 @@ from benchmarks.service.bench import WORKER, Bench
 from benchmarks.service.rows import interleaved, names, names_on_each_partition
 from benchmarks.service.trial import Trial
 from benchmarks.tables import print_table
-from icsl_stream.service.router import partition_of
+from icsl_stream.worker.routing.router import partition_of
 
 STREAMS = 64
 EVENTS_EACH = {"builtin": 1000, "majority": 3000}

@@ -10,7 +10,7 @@ from icsl_stream.cli import options
 from icsl_stream.errors import IcslError
 
 if TYPE_CHECKING:
-    from icsl_stream.service.dead_letters import PublishedDeadLetter
+    from icsl_stream.kafka.dead_letters import PublishedDeadLetter
 
 app = Typer(help="List the records that were refused, or send them again.", no_args_is_help=True)
 
@@ -33,8 +33,8 @@ def list_letters(
     """Show each one's offset, time, topic and reason. `icsl tail dead-letters` has the values."""
     import json
 
-    from icsl_stream.service.cluster import Cluster
-    from icsl_stream.service.dead_letters import read_letters
+    from icsl_stream.kafka.cluster import Cluster
+    from icsl_stream.kafka.dead_letters import read_letters
     from icsl_stream.settings import load_settings
 
     latest: deque[dict[str, Any]] = deque(maxlen=limit)
@@ -75,8 +75,8 @@ def resend(
     if everything == bool(ranges or reason):
         raise BadParameter("give either --all, or offsets, --reason or both")
 
-    from icsl_stream.service import dead_letters
-    from icsl_stream.service.cluster import Cluster
+    from icsl_stream.kafka import dead_letters
+    from icsl_stream.kafka.cluster import Cluster
     from icsl_stream.settings import load_settings
 
     cluster = Cluster(load_settings(config, brokers=brokers, prefix=prefix))

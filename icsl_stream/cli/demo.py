@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument
 
 from icsl_stream.cli import options
+from icsl_stream.constants import DEFAULT_STREAM
 
 GENERATED_ROWS = 30_000
 
@@ -37,9 +38,9 @@ def demo(
     from icsl_stream.evaluation.files.sample_file import SampleFile
     from icsl_stream.evaluation.generator import demo_payments
     from icsl_stream.evaluation.samples import Sample
-    from icsl_stream.service.demo import run_demo
-    from icsl_stream.serving.embedded import own_model_worker
+    from icsl_stream.model_worker.server import own_model_worker
     from icsl_stream.settings import load_settings
+    from icsl_stream.worker.demo import run_demo
 
     log_to_stderr(logging.WARNING, logging.CRITICAL)
     settings = load_settings(config, model=model, checkpoint=checkpoint, device=device)
@@ -51,8 +52,8 @@ def demo(
         rows = limit or GENERATED_ROWS
         samples = islice(demo_payments(), rows)
     with (
-        own_model_worker(settings, options.DEFAULT_STREAM) as settings,
+        own_model_worker(settings, DEFAULT_STREAM) as settings,
         live_result(rows, chatty=not as_json) as show,
     ):
-        result = run_demo(samples, rows, settings, options.DEFAULT_STREAM, delay, show)
+        result = run_demo(samples, rows, settings, DEFAULT_STREAM, delay, show)
     print_result(result, as_json=as_json)

@@ -6,6 +6,7 @@ from typer import Argument
 
 from icsl_stream.cli import evaluate_options as own
 from icsl_stream.cli import options
+from icsl_stream.constants import DEFAULT_STREAM
 from icsl_stream.errors import IcslError
 
 
@@ -30,7 +31,7 @@ def evaluate(
     refresh: options.Refresh = None,
     checkpoint: options.Checkpoint = None,
     device: options.Device = None,
-    stream: options.Stream = options.DEFAULT_STREAM,
+    stream: options.Stream = DEFAULT_STREAM,
     config: options.Config = None,
     as_json: options.Json = False,
 ) -> None:

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer
 
 from icsl_stream.cli import evaluate_options, options
+from icsl_stream.constants import DEFAULT_STREAM
 from icsl_stream.errors import IcslError
 
 if TYPE_CHECKING:
-    from icsl_stream.service.commander import MemoryClient
+    from icsl_stream.kafka.memory_client import MemoryClient
     from icsl_stream.settings import Settings
 
 IDS_PER_COMMAND = 200
@@ -27,7 +28,7 @@ app = Typer(
 
 @app.command()
 def show(
-    stream: options.Stream = options.DEFAULT_STREAM,
+    stream: options.Stream = DEFAULT_STREAM,
     timeout: Timeout = WAIT_S,
     brokers: options.Brokers = None,
     prefix: options.Prefix = None,
@@ -63,7 +64,7 @@ def export(
             help="A .jsonl file.  [default: standard output]",
         ),
     ] = None,
-    stream: options.Stream = options.DEFAULT_STREAM,
+    stream: options.Stream = DEFAULT_STREAM,
     timeout: Timeout = WAIT_S,
     brokers: options.Brokers = None,
     prefix: options.Prefix = None,
@@ -85,7 +86,7 @@ def export(
 @app.command("import")
 def import_history(
     file: Annotated[Path, Argument(help=f"An export, or {options.FILE_HELP}")],
-    stream: options.Stream = options.DEFAULT_STREAM,
+    stream: options.Stream = DEFAULT_STREAM,
     label: options.LabelColumn = None,
     id_column: options.IdColumn = None,
     decimal: options.Decimal = None,
@@ -102,7 +103,7 @@ def import_history(
     """
     from icsl_stream.cli.display import progress_bar
     from icsl_stream.evaluation.files.sample_file import SampleFile
-    from icsl_stream.evaluation.history import ImportFile, in_chunks
+    from icsl_stream.evaluation.import_file import ImportFile, in_chunks
 
     settings = _settings(config, brokers, prefix)
     table = SampleFile(file, label, id_column, decimal, limit, settings=settings)
@@ -123,7 +124,7 @@ def import_history(
 @app.command()
 def forget(
     ids: Annotated[list[str], Argument(metavar="ID...", help="Ids of events.")],
-    stream: options.Stream = options.DEFAULT_STREAM,
+    stream: options.Stream = DEFAULT_STREAM,
     timeout: Timeout = WAIT_S,
     brokers: options.Brokers = None,
     prefix: options.Prefix = None,
@@ -148,7 +149,7 @@ def forget(
 
 @app.command()
 def reset(
-    stream: options.Stream = options.DEFAULT_STREAM,
+    stream: options.Stream = DEFAULT_STREAM,
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask for a confirmation.")] = False,
     timeout: Timeout = WAIT_S,
     brokers: options.Brokers = None,
@@ -177,8 +178,8 @@ def _settings(config: Path | None, brokers: str | None, prefix: str | None) -> "
 
 @contextmanager
 def _commanding(settings: "Settings", stream: str, timeout_s: float) -> Iterator["MemoryClient"]:
-    from icsl_stream.service.cluster import Cluster
-    from icsl_stream.service.commander import MemoryClient
+    from icsl_stream.kafka.cluster import Cluster
+    from icsl_stream.kafka.memory_client import MemoryClient
 
     with closing(MemoryClient(Cluster(settings), stream, timeout_s)) as commander:
         yield commander

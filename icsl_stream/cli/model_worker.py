@@ -24,7 +24,7 @@ def model_worker(
     import asyncio
 
     from icsl_stream.cli.logs import log_to_stderr
-    from icsl_stream.serving.server import serve_model
+    from icsl_stream.model_worker.server import serve_model
     from icsl_stream.settings import load_settings
 
     settings = load_settings(

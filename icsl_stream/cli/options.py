@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 
 from typer import BadParameter, Option
 
-DEFAULT_STREAM = "default"  # as in `messages`, which is too slow to import for help
+from icsl_stream.constants import MemoryName
+
 FILE_HELP = "CSV, JSON Lines, ARFF (each also as .gz) or Parquet, with rows in stream order."
 
 
@@ -37,17 +38,7 @@ Refresh = Annotated[
     Option(metavar="N", help="Rebuild the context every N labels.  [default: the model's]"),
 ]
 Memory = Annotated[
-    Literal[
-        "dual",
-        "paper",
-        "window",
-        "reservoir",
-        "prototypes",
-        "uncertainty",
-        "retrieval",
-        "shrinking",
-    ]
-    | None,
+    MemoryName | None,
     Option(
         metavar="NAME",
         help="Which rows the model sees: dual, window, reservoir, prototypes, uncertainty, "

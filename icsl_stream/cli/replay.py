@@ -4,11 +4,12 @@ from typing import Annotated
 from typer import Argument
 
 from icsl_stream.cli import options
+from icsl_stream.constants import DEFAULT_STREAM
 
 
 def replay(
     file: Annotated[Path, Argument(help=options.FILE_HELP)],
-    stream: options.Stream = options.DEFAULT_STREAM,
+    stream: options.Stream = DEFAULT_STREAM,
     label: options.LabelColumn = None,
     id_column: options.IdColumn = None,
     decimal: options.Decimal = None,
@@ -28,9 +29,9 @@ def replay(
     from icsl_stream.cli.display import progress_bar
     from icsl_stream.evaluation.files.sample_file import SampleFile
     from icsl_stream.evaluation.samples import schedule
+    from icsl_stream.kafka import replay as sending
+    from icsl_stream.kafka.cluster import Cluster
     from icsl_stream.messages.inputs import Event
-    from icsl_stream.service import replay as sending
-    from icsl_stream.service.cluster import Cluster
     from icsl_stream.settings import load_settings
 
     settings = load_settings(config, brokers=brokers, prefix=prefix)

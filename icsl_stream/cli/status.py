@@ -11,8 +11,8 @@ def status(
     import orjson
 
     from icsl_stream.cli.status_tables import print_status
-    from icsl_stream.service.cluster import Cluster
-    from icsl_stream.service.status import read_status
+    from icsl_stream.kafka.cluster import Cluster
+    from icsl_stream.kafka.status.deployment import read_status
     from icsl_stream.settings import load_settings
 
     found = read_status(Cluster(load_settings(config, brokers=brokers, prefix=prefix)))

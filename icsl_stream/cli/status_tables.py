@@ -4,7 +4,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from icsl_stream.service.wording import ago, percent, spans
+from icsl_stream.kafka.status.deployment import ago, percent, spans
 
 MOST_ALERTS = 20
 COUNTS = ("events", "labels_seen", "pending", "warming_up")

@@ -31,9 +31,9 @@ def tail(
 
     features, labels and predictions include the topics of yours that the settings name.
     """
-    from icsl_stream.service.cluster import Cluster
-    from icsl_stream.service.lines import line_as_read, line_of
-    from icsl_stream.service.reader import TopicReader
+    from icsl_stream.kafka.cluster import Cluster
+    from icsl_stream.kafka.reader import TopicReader
+    from icsl_stream.kafka.tail import line_as_read, line_of
     from icsl_stream.settings import load_settings
 
     cluster = Cluster(load_settings(config, brokers=brokers, prefix=prefix))

@@ -6,7 +6,7 @@ from typer import Exit, Option, Typer
 from icsl_stream.cli import options
 
 if TYPE_CHECKING:
-    from icsl_stream.service.topic_rules import Problem
+    from icsl_stream.kafka.topic_rules import Problem
 
 app = Typer(help="Create or check the Kafka topics.", no_args_is_help=True)
 
@@ -22,8 +22,8 @@ def create(
     config: options.Config = None,
 ) -> None:
     """Create the topics that are missing. Those that exist are left alone."""
-    from icsl_stream.service.admin import create_topics, find_problems
-    from icsl_stream.service.cluster import Cluster
+    from icsl_stream.kafka.admin import create_topics, find_problems
+    from icsl_stream.kafka.cluster import Cluster
     from icsl_stream.settings import load_settings
 
     cluster = Cluster(
@@ -50,8 +50,8 @@ def check(
 
     No worker starts while there is an error. Workers log a warning, and go on.
     """
-    from icsl_stream.service.admin import find_problems
-    from icsl_stream.service.cluster import Cluster
+    from icsl_stream.kafka.admin import find_problems
+    from icsl_stream.kafka.cluster import Cluster
     from icsl_stream.settings import load_settings
 
     cluster = Cluster(load_settings(config, brokers=brokers, prefix=prefix))

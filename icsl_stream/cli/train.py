@@ -75,7 +75,7 @@ def train(
         return
     device = checked_settings({"device": device or "auto"}).device
 
-    from icsl_stream.models.devices import choose_device
+    from icsl_stream.models.networks.loading import choose_device
     from icsl_stream.training.networks.job import Job
     from icsl_stream.training.networks.run import TrainingRun
 
@@ -103,7 +103,7 @@ def _train_gate(out: Path, streams: int, epochs: int, seed: int, as_json: bool) 
     from icsl_stream.output_file import output_file
 
     with output_file(out) as file, live_stages() as show:
-        from icsl_stream.training.recipe import train_gate
+        from icsl_stream.training.gate.train import train_gate
 
         weights, losses = train_gate(streams, epochs, seed, show)
         file.buffer.write(weights)
@@ -119,7 +119,7 @@ def _train_network(run: "TrainingRun", device: str, as_json: bool) -> None:
     import orjson
 
     from icsl_stream.cli.display import live_stages
-    from icsl_stream.training.networks.team import joined_team
+    from icsl_stream.training.networks.distributed import joined_team
 
     with joined_team(device) as team:
         if not team.leads:

@@ -50,8 +50,8 @@ def worker(
     import asyncio
 
     from icsl_stream.cli.logs import log_to_stderr
-    from icsl_stream.service.serve import serve_worker
     from icsl_stream.settings import load_settings
+    from icsl_stream.worker.web.server import serve_worker
 
     settings = load_settings(
         config,

@@ -8,7 +8,7 @@ from msgspec import Struct
 from icsl_stream.drift.evidence import Sensitivity
 from icsl_stream.drift.notice import EventMark, Notice
 from icsl_stream.drift.rates import RateRise
-from icsl_stream.messages.alerts import AlertKind
+from icsl_stream.messages.outputs import AlertKind
 
 WINDOW = 512  # records
 WINDOW_TRIALS = 20
@@ -57,7 +57,9 @@ class EpisodeWindow(Struct, array_like=True):
             return "ended"
         return "new_normal" if self.risen >= WINDOWS_TO_NORMAL else None
 
-    def add(self, rise: RateRise, hits: float, trials: float, position: int, how: Sensitivity) -> bool:
+    def add(
+        self, rise: RateRise, hits: float, trials: float, position: int, how: Sensitivity
+    ) -> bool:
         """Returns whether a window has closed. The `rise` then has its rate and its trials."""
         self.hits += hits
         self.trials += trials

@@ -8,12 +8,12 @@ from msgspec import Struct
 from icsl_stream.drift.bins import BINS
 from icsl_stream.drift.block import FAR, MISSING, PRESENT, UNKNOWN
 from icsl_stream.drift.diagnosis import is_constant
-from icsl_stream.drift.episode import WINDOW_TRIALS, Episode, Outcome, EpisodeWindow, is_back
+from icsl_stream.drift.episode import WINDOW_TRIALS, Episode, EpisodeWindow, Outcome, is_back
 from icsl_stream.drift.evidence import Sensitivity
 from icsl_stream.drift.finding import Outage
 from icsl_stream.drift.notice import Notice, listed
 from icsl_stream.drift.rates import RateRise
-from icsl_stream.messages.columns import Column
+from icsl_stream.features.columns import Column
 
 
 def held_signals(rise: RateRise, outage: Outage | None, running: list[int]) -> list[int]:

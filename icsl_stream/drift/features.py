@@ -13,20 +13,19 @@ from icsl_stream.drift.block import (
     PRESENT,
     REPEATS,
     SIGNALS,
-    FeatureBlock,
     BinLayout,
+    FeatureBlock,
 )
 from icsl_stream.drift.diagnosis import Case, Numbers, is_constant
-from icsl_stream.drift.episode import Outcome, EpisodeWindow
+from icsl_stream.drift.episode import EpisodeWindow, Outcome
 from icsl_stream.drift.evidence import TRIALS, Sensitivity
 from icsl_stream.drift.feature_episode import FeatureEpisode, Symptom, held_signals
 from icsl_stream.drift.finding import Finding, habit_name, with_type_changes
 from icsl_stream.drift.moments import COUNT, Level
-from icsl_stream.drift.monitor import TIDYING_BLOCKS, Monitor
+from icsl_stream.drift.monitor import HABIT_TIMES, TIDYING_BLOCKS, Bucket, Habit, Monitor
 from icsl_stream.drift.notice import NAMED_IN_FIGURES, EventMark, Notice, listed
-from icsl_stream.drift.pace import HABIT_TIMES, Bucket, Habit
-from icsl_stream.drift.rates import Rates, RateRise
-from icsl_stream.messages.columns import Column
+from icsl_stream.drift.rates import RateRise, Rates
+from icsl_stream.features.columns import Column
 
 POINTS = np.array([0.08] * BINS + [0.3] * 3 + [0.25] + [0.05] * 3, np.float32)  # for each signal
 BRIEF = np.isin(range(SIGNALS), [*FAR, REPEATS, MISSING])  # a short outage shows in these
@@ -56,7 +55,9 @@ class FeatureMonitor(Monitor):
     episodes: list[FeatureEpisode] = field(default_factory=list)
     waiting: list[int] = field(default_factory=list)  # columns whose outage is yet to be told
 
-    def read(self, block: FeatureBlock, plan: BinLayout, columns: list[Column], ms: int) -> list[Notice]:
+    def read(
+        self, block: FeatureBlock, plan: BinLayout, columns: list[Column], ms: int
+    ) -> list[Notice]:
         """Leaves the block empty, and ready for the next."""
         self._grow(len(block.last))
         self._mark(block.first)

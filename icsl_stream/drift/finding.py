@@ -4,8 +4,8 @@ from typing import Any, Literal, NamedTuple
 
 from icsl_stream.drift.block import FAR
 from icsl_stream.drift.rates import RateRise
-from icsl_stream.messages.alerts import AlertKind
-from icsl_stream.messages.columns import Column
+from icsl_stream.features.columns import Column
+from icsl_stream.messages.outputs import AlertKind
 
 SCHEMA_CHANGES = ("added", "removed", "type")
 FAULTS = ("missing", "stuck", "unit", "new_categories")

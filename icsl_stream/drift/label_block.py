@@ -64,7 +64,7 @@ class PredictedEvent(Protocol):
 
     predicted: int  # negative for a class that has gone
     confidence: float
-    born: int  # the labels that had been learned
+    labels_before: int  # the labels that had been learned
     last_label: int
 
 
@@ -108,7 +108,7 @@ class LabelBlock(Struct, array_like=True):
         self.last_label_errors += scored.last_label != label
         self.expected_errors += 1 - scored.confidence
         if 0 <= predicted != label:
-            is_long_shot = 0 < scored.confidence * scored.born < LONG_SHOT_LABELS
+            is_long_shot = 0 < scored.confidence * scored.labels_before < LONG_SHOT_LABELS
             (self.long_shots if is_long_shot else self.false_alarms).append(predicted)
 
     def counts(self, classes: int) -> np.ndarray:

@@ -5,8 +5,8 @@ from typing import Any
 from msgspec import Struct, field
 
 from icsl_stream.drift.episode import Episode
+from icsl_stream.drift.monitor import WEEK_MS
 from icsl_stream.drift.notice import EventMark, Notice
-from icsl_stream.drift.pace import WEEK_MS
 
 LEAST_EVENTS = 200
 LEAST_LABELS = 20  # that should have come; chance leaves out so many once in e^20 times

@@ -34,7 +34,9 @@ class ClassChange(NamedTuple):
         return f"{self.name!r} {from_to(self.before, self.now)}"
 
 
-def error_rise(episode: Episode, lead: RateRise, classes: list[RateRise], names: list[str]) -> Notice:
+def error_rise(
+    episode: Episode, lead: RateRise, classes: list[RateRise], names: list[str]
+) -> Notice:
     changes = [ClassChange.of(rise, names) for rise in classes]
     recalls = [*map(str, changes)]
     if lead.subject == ERROR:

@@ -25,13 +25,12 @@ from icsl_stream.drift.label_block import (
     subjects_of,
 )
 from icsl_stream.drift.label_history import LabelChange, LabelHistory, LabelSpan
-from icsl_stream.drift.monitor import TIDYING_BLOCKS, Monitor
+from icsl_stream.drift.monitor import TIDYING_BLOCKS, Bucket, Monitor
 from icsl_stream.drift.notice import Notice
-from icsl_stream.drift.pace import Bucket
-from icsl_stream.drift.rates import Rates, RateRise
+from icsl_stream.drift.rates import RateRise, Rates
 from icsl_stream.drift.recovery import Recovery
 from icsl_stream.drift.skill import Detection, error_by_leaning
-from icsl_stream.messages.alerts import AlertKind
+from icsl_stream.messages.outputs import AlertKind
 
 GENERAL = 0.7  # a rise is of the whole error if that has this much of the best class's evidence
 EXPLAINED = 0.1  # a run is usual if the model's leaning leaves less of its strength than this
@@ -208,7 +207,9 @@ class LabelMonitor(Monitor):
         found = usual[TRIALS] - usual[HITS]
         return Detection(found, usual[TRIALS], usual[BESIDE_HITS], usual[BESIDE_TRIALS])
 
-    def _errors(self, rises: list[RateRise], of_mix: float, names: list[str], ms: int) -> list[Notice]:
+    def _errors(
+        self, rises: list[RateRise], of_mix: float, names: list[str], ms: int
+    ) -> list[Notice]:
         """`of_mix` is the error that the latest block's classes would usually have."""
         if not rises or rises[0].strength < 1:
             return []

@@ -3,8 +3,8 @@
 from msgspec import Struct, field
 
 from icsl_stream.drift.episode import WINDOW, WINDOWS_TO_NORMAL, Episode
+from icsl_stream.drift.monitor import Bucket, Pace
 from icsl_stream.drift.notice import NAMED_IN_FIGURES, EventMark, Notice, listed, percent
-from icsl_stream.drift.pace import Bucket, Pace
 
 # A young stream is still meeting its classes, until so many labels in a row bring none.
 SETTLING_LABELS = 200

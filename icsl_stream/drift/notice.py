@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from icsl_stream.messages.alerts import AlertKind, AlertState
+from icsl_stream.messages.outputs import AlertKind, AlertState
 
 NAMED_IN_TEXT = 4
 NAMED_IN_FIGURES = 20

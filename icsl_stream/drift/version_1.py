@@ -14,12 +14,12 @@ from icsl_stream.drift.features import FeatureMonitor
 from icsl_stream.drift.finding import Outage
 from icsl_stream.drift.label_block import CLASS_ERRORS, COUNTS, ERROR, UP
 from icsl_stream.drift.labels import BESIDE_HITS, BESIDE_TRIALS, LabelEpisode, LabelMonitor
+from icsl_stream.drift.monitor import Habit, Pace
 from icsl_stream.drift.notice import EventMark
-from icsl_stream.drift.pace import Habit, Pace
-from icsl_stream.drift.rates import Rates, RateRise
+from icsl_stream.drift.rates import RateRise, Rates
 from icsl_stream.drift.skill import Detection
-from icsl_stream.messages.alerts import AlertKind
-from icsl_stream.messages.columns import Column
+from icsl_stream.features.columns import Column
+from icsl_stream.messages.outputs import AlertKind
 
 
 class StoredEpisode(Struct, array_like=True):
@@ -39,7 +39,9 @@ class StoredEpisode(Struct, array_like=True):
 
     def window(self, rise: int) -> EpisodeWindow:
         hits, trials = self.tally[rise] if self.tally else (0, 0)
-        return EpisodeWindow(self.window_trials, self.window_start, hits, trials, risen=self.windows)
+        return EpisodeWindow(
+            self.window_trials, self.window_start, hits, trials, risen=self.windows
+        )
 
 
 class StoredMonitor(Struct, array_like=True):

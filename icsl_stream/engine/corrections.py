@@ -16,8 +16,8 @@ from math import inf
 import numpy as np
 from msgspec import Struct
 
-from icsl_stream.engine.event_state import EventState
-from icsl_stream.engine.store import StateNamespace
+from icsl_stream.engine.state.event_state import EventState
+from icsl_stream.engine.state.transaction import StateNamespace
 
 CHECKPOINTS, MISHAPS = "checkpoints", "mishaps"  # the names under which the two are stored
 
@@ -140,7 +140,7 @@ class CorrectionLog:
     def was_misled(self, event: EventState) -> bool:
         """Whether the event was predicted from rows that a repair has since set right."""
         for first_row, events in self._mishaps.misled:
-            if event.born > first_row and 0 <= event.position < events:
+            if event.labels_before > first_row and 0 <= event.position < events:
                 return True
         return False
 

@@ -6,21 +6,27 @@ from itertools import islice
 
 from msgspec import Struct
 
-from icsl_stream.engine.agenda import StreamTimers
-from icsl_stream.engine.backlog import Backlog, Record
+from icsl_stream.batching import run_batched
 from icsl_stream.engine.cache import StreamCache
-from icsl_stream.engine.head import StreamState
-from icsl_stream.engine.join_store import JoinStore, WorkBudget
-from icsl_stream.engine.migration import read_head
-from icsl_stream.engine.store import Changes, StateTransaction, Section, StateNamespace, Store
+from icsl_stream.engine.join.store import JoinStore, WorkBudget
+from icsl_stream.engine.state.backlog import Backlog, Record
+from icsl_stream.engine.state.migration import read_head
+from icsl_stream.engine.state.stream_state import StreamState
+from icsl_stream.engine.state.transaction import (
+    Changes,
+    Section,
+    StateNamespace,
+    StateTransaction,
+    Store,
+)
 from icsl_stream.engine.stream import Stream
+from icsl_stream.engine.timers import StreamTimers
 from icsl_stream.errors import StoredFormatError
 from icsl_stream.messages.commands import Command
 from icsl_stream.messages.inputs import Arrival, Tick
 from icsl_stream.messages.outputs import DeadLetter, Outputs, Reply
 from icsl_stream.models.factory import ModelFactory
 from icsl_stream.models.guarded import Guarded
-from icsl_stream.models.large.together import together
 from icsl_stream.scores.counts import Counts
 from icsl_stream.settings import Settings
 
@@ -54,7 +60,7 @@ class Engine:
     It only reads the store: apply each step's changes before the next step. Each stream has its
     own clock, so streams may overtake each other.
 
-    >>> from icsl_stream.engine.store import MemoryStore
+    >>> from icsl_stream.engine.state.transaction import MemoryStore
     >>> from icsl_stream.messages.inputs import Event, Label
     >>> from icsl_stream.models.factory import local_models
     >>> engine = Engine(MemoryStore(), Settings(), local_models(Settings()))
@@ -64,7 +70,11 @@ class Engine:
     """
 
     def __init__(
-        self, store: Store, settings: Settings, make_model: ModelFactory, cache: StreamCache | None = None
+        self,
+        store: Store,
+        settings: Settings,
+        make_model: ModelFactory,
+        cache: StreamCache | None = None,
     ) -> None:
         """Engines that share a `cache` must run in one thread, and have no stream in common."""
         self.cache = cache or StreamCache(settings.cache_mb << 20)
@@ -191,9 +201,11 @@ class Engine:
         def run(name: str) -> None:
             self._note(self._run(name, groups.pop(name, []), budget, step.outputs), step)
 
-        together(run, names)
+        run_batched(run, names)
 
-    def _run(self, name: str, new: list[Record], budget: WorkBudget, outputs: Outputs) -> StreamState:
+    def _run(
+        self, name: str, new: list[Record], budget: WorkBudget, outputs: Outputs
+    ) -> StreamState:
         stream = self.cache.take(name) or self._load(name)
         head, left = stream.head, stream.handle(self._backlog.read(name) + new, budget, outputs)
         if not left and not stream.is_reset:

@@ -5,13 +5,13 @@ from functools import lru_cache
 import numpy as np
 from msgspec import Struct, field
 
-from icsl_stream.engine.event_state import EventState
-from icsl_stream.engine.head import StreamState
-from icsl_stream.engine.renumbering import Renumbering
-from icsl_stream.engine.store import StateTransaction, Section, StateNamespace
+from icsl_stream.engine.state.event_state import EventState
+from icsl_stream.engine.state.renumbering import Renumbering
+from icsl_stream.engine.state.stream_state import StreamState
+from icsl_stream.engine.state.transaction import Section, StateNamespace, StateTransaction
+from icsl_stream.features.columns import Column, Columns, category_code, text_hash
+from icsl_stream.features.reader import Features, category_key
 from icsl_stream.memory.rows import as_matrix, take_columns, widened
-from icsl_stream.messages.columns import Column, Columns, category_code, text_hash
-from icsl_stream.messages.features import Features, category_key
 
 COLUMNS, USAGE = "columns", "usage"  # the names under which the two are stored
 AS_SPELT = -1  # the `columns_version` of an event whose categories were hashed as they were spelt

@@ -2,14 +2,14 @@
 
 from msgspec import Struct, structs
 
-from icsl_stream.engine.corrections import Checkpoint, PendingCorrection, CorrectionLog
-from icsl_stream.engine.event_state import EventState
+from icsl_stream.engine.corrections import Checkpoint, CorrectionLog, PendingCorrection
 from icsl_stream.engine.relearning import relearn
-from icsl_stream.engine.store import StateTransaction, Section, StateNamespace
+from icsl_stream.engine.state.event_state import EventState
+from icsl_stream.engine.state.transaction import Section, StateNamespace, StateTransaction
 from icsl_stream.engine.stream_memory import StreamMemory
+from icsl_stream.features.classes import Classes
+from icsl_stream.features.columns import Columns
 from icsl_stream.memory.rows import Row
-from icsl_stream.messages.columns import Columns
-from icsl_stream.messages.labels import Classes
 from icsl_stream.models.protocol import Model
 from icsl_stream.scores.counts import Counts
 

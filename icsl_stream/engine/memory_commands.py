@@ -4,12 +4,12 @@ from collections import Counter
 
 from msgspec.json import encode
 
-from icsl_stream.engine.join_entry import JoinEntry, JoinStage, features_digest
-from icsl_stream.engine.join_store import JoinStore, WorkBudget
+from icsl_stream.constants import LabelValue
+from icsl_stream.engine.join.entry import JoinEntry, JoinStage, features_digest
+from icsl_stream.engine.join.store import JoinStore, WorkBudget
 from icsl_stream.engine.pipeline import StreamPipeline
 from icsl_stream.errors import BadRecordError
 from icsl_stream.messages.commands import Answer, Command, PastRow
-from icsl_stream.messages.labels import LabelValue
 from icsl_stream.messages.outputs import Outputs, Reply
 from icsl_stream.settings import StreamSettings
 

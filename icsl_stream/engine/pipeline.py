@@ -6,22 +6,22 @@ the training of the gate.
 
 from collections.abc import Collection, Iterable
 
-from icsl_stream.engine.alerts import AlertCollector
-from icsl_stream.engine.answerer import PredictionStage
-from icsl_stream.engine.event_state import REMOVED_CLASS, EventId, EventState, Observer, Seen
+from icsl_stream.constants import LabelValue
 from icsl_stream.engine.feature_stage import FeatureStage
 from icsl_stream.engine.learner import Learner
-from icsl_stream.engine.migration import load_head, vector_digest
-from icsl_stream.engine.scoreboard import ScoreObserver
-from icsl_stream.engine.store import StateTransaction, Section, StateNamespace
+from icsl_stream.engine.monitoring.alerts import AlertCollector
+from icsl_stream.engine.monitoring.drift import DriftObserver
+from icsl_stream.engine.monitoring.scores import ScoreObserver
+from icsl_stream.engine.prediction_stage import PredictionStage
+from icsl_stream.engine.state.event_state import REMOVED_CLASS, EventId, EventState, Observer, Seen
+from icsl_stream.engine.state.migration import load_head, vector_digest
+from icsl_stream.engine.state.transaction import Section, StateNamespace, StateTransaction
 from icsl_stream.engine.stream_memory import StreamMemory
-from icsl_stream.engine.watch import DriftObserver
+from icsl_stream.features.classes import Classes
+from icsl_stream.features.reader import Features
 from icsl_stream.memory.factory import Strategy
 from icsl_stream.memory.rows import Row
-from icsl_stream.messages.alerts import Alert
-from icsl_stream.messages.features import Features
-from icsl_stream.messages.labels import Classes, LabelValue
-from icsl_stream.messages.outputs import Prediction
+from icsl_stream.messages.outputs import Alert, Prediction
 from icsl_stream.models.protocol import MAX_QUERIES, Model
 from icsl_stream.settings import StreamSettings
 
@@ -40,9 +40,10 @@ class StreamPipeline:
     it back with the label. Events gather into micro-batches, so a prediction is complete only
     when `take_predictions` returns it.
 
-    >>> from icsl_stream.engine.store import MemoryStore
+    >>> from icsl_stream.engine.state.transaction import MemoryStore
     >>> from icsl_stream.models.majority import MajorityModel
-    >>> pipeline = StreamPipeline(StateTransaction(MemoryStore()), "s", StreamSettings(), MajorityModel())
+    >>> transaction = StateTransaction(MemoryStore())
+    >>> pipeline = StreamPipeline(transaction, "s", StreamSettings(), MajorityModel())
     >>> first = pipeline.predict(1, {"amount": 980})
     >>> pipeline.learn(1, first, "fraud")
     >>> second = pipeline.predict(2, {"amount": 950})
@@ -286,7 +287,7 @@ class StreamPipeline:
         if not (event := self._features.encode(features)):
             event = self._features.encode(self._make_room(event_id, features, now_ms))
             assert event, "all features that are left have columns"
-        event.born = self.counts.labels_seen
+        event.labels_before = self.counts.labels_seen
         event.last_label = self.head.last_label
         event.classes_version = self.memory.class_numbers.version
         self.counts.pending += 1
@@ -374,7 +375,9 @@ class StreamPipeline:
 
 
 def _row(event_id: EventId, event: EventState) -> Row:
-    return Row(event.row, event.born, event.label, event.vector, event.note, event_id, event.texts)
+    return Row(
+        event.row, event.labels_before, event.label, event.vector, event.note, event_id, event.texts
+    )
 
 
 def _renumbered(label: int, kept: list[int]) -> int:

@@ -7,12 +7,12 @@ import numpy as np
 
 from icsl_stream.engine.stream_memory import StreamMemory
 from icsl_stream.memory.rows import Rows, widened
-from icsl_stream.memory.samples import spaced
+from icsl_stream.memory.sampling import spaced
 from icsl_stream.messages.outputs import Neighbour, Reasons
+from icsl_stream.models.builtin.fits import SAMPLE_ROWS
 from icsl_stream.models.builtin.geometry import relevance, strongest
 from icsl_stream.models.builtin.inputs import Inputs
 from icsl_stream.models.builtin.scaling import Scaling
-from icsl_stream.models.builtin.survey import SAMPLE_ROWS
 from icsl_stream.models.protocol import Context
 from icsl_stream.threads import one_thread
 

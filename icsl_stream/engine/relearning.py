@@ -22,13 +22,13 @@ def relearn(model: Model, context: Context, first_row: int) -> list[Row]:
     start = max(int(rows.index.searchsorted(first_row)), len(rows) - RELEARNED_ROWS)
     start = max(start, context.long_rows + 1)
     later = [
-        Row(int(rows.index[at]), int(rows.born[at]), int(rows.y[at]), rows.x[at].tobytes())
+        Row(int(rows.index[at]), int(rows.labels_before[at]), int(rows.y[at]), rows.x[at].tobytes())
         for at in range(start, len(rows))
     ]
     # How many of these came before each one's event. An event from before them all is not asked:
     # it would be asked with less delay than the stream's, which skews the calibration.
-    seen = rows.index[start:].searchsorted(rows.born[start:])
-    seen[rows.born[start:] < rows.index[start:][:1]] = -1
+    seen = rows.index[start:].searchsorted(rows.labels_before[start:])
+    seen[rows.labels_before[start:] < rows.index[start:][:1]] = -1
     if not (seen >= 0).any():
         return []
     in_event_order = np.argsort(seen, kind="stable")

@@ -1,11 +1,11 @@
 """One stream: its records in order, and the passing of time between them."""
 
-from icsl_stream.engine.backlog import Record
-from icsl_stream.engine.join import Join
-from icsl_stream.engine.join_store import JoinStore, WorkBudget
+from icsl_stream.engine.join.join import Join
+from icsl_stream.engine.join.store import JoinStore, WorkBudget
 from icsl_stream.engine.memory_commands import MemoryCommands
 from icsl_stream.engine.pipeline import StreamPipeline
-from icsl_stream.engine.store import StateTransaction
+from icsl_stream.engine.state.backlog import Record
+from icsl_stream.engine.state.transaction import StateTransaction
 from icsl_stream.errors import BadRecordError
 from icsl_stream.messages.commands import Command
 from icsl_stream.messages.inputs import Arrival, Event, Label
@@ -24,7 +24,9 @@ class Stream:
     old event has as long to meet its label as a new one.
     """
 
-    def __init__(self, draft: StateTransaction, name: str, settings: Settings, model: Model) -> None:
+    def __init__(
+        self, draft: StateTransaction, name: str, settings: Settings, model: Model
+    ) -> None:
         self._own = own = settings.of_stream(name)
         self._pipeline = pipeline = StreamPipeline(draft, name, own, model, keeps_scores=True)
         self.head = pipeline.head

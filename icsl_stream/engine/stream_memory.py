@@ -5,15 +5,15 @@ from collections.abc import Collection
 import numpy as np
 from msgspec import Struct, field
 
-from icsl_stream.engine.archive import RowStore
-from icsl_stream.engine.origins import RowSource, RowSources
-from icsl_stream.engine.renumbering import Renumbering
-from icsl_stream.engine.reserve import Reserve, ReserveState
-from icsl_stream.engine.store import StateTransaction, Section, StateNamespace
+from icsl_stream.constants import LabelValue
+from icsl_stream.engine.state.renumbering import Renumbering
+from icsl_stream.engine.state.reserve import Reserve, ReserveState
+from icsl_stream.engine.state.row_store import RowSource, RowSources, RowStore
+from icsl_stream.engine.state.transaction import Section, StateNamespace, StateTransaction
+from icsl_stream.features.classes import Classes
+from icsl_stream.features.columns import Columns
 from icsl_stream.memory.factory import Strategy, make_memory
 from icsl_stream.memory.rows import Row, Rows, take_columns
-from icsl_stream.messages.columns import Columns
-from icsl_stream.messages.labels import Classes, LabelValue
 from icsl_stream.models.protocol import Context
 
 MEMORY = "memory"  # the name under which `MemoryState` is stored
@@ -44,7 +44,12 @@ class StreamMemory:
     """
 
     def __init__(
-        self, draft: StateTransaction, stream: str, strategy: Strategy, columns: Columns, max_classes: int
+        self,
+        draft: StateTransaction,
+        stream: str,
+        strategy: Strategy,
+        columns: Columns,
+        max_classes: int,
     ) -> None:
         self._shelf = StateNamespace(draft, Section.CONTEXT, stream)
         self._state = state = self._shelf.get(MemoryState, MEMORY) or MemoryState()
@@ -193,7 +198,7 @@ class StreamMemory:
         """There must be no fresh rows, here and in `keep_classes`."""
         rows, columns = self._memory.rows, np.array(kept, int)
         self._reserve.keep_columns(columns)
-        self._rewrite(Rows(rows.index, rows.born, rows.y, take_columns(rows.x, columns)))
+        self._rewrite(Rows(rows.index, rows.labels_before, rows.y, take_columns(rows.x, columns)))
 
     def keep_classes(self, kept: list[int]) -> None:
         state, rows, classes = self._state, self._memory.rows, np.array(kept, int)
@@ -202,7 +207,7 @@ class StreamMemory:
         state.class_numbers.keep(kept)
         self.classes = Classes(list(state.classes), self._max_classes)
         self._reserve.keep_classes(classes)
-        self._rewrite(Rows(rows.index, rows.born, classes.searchsorted(rows.y), rows.x))
+        self._rewrite(Rows(rows.index, rows.labels_before, classes.searchsorted(rows.y), rows.x))
 
     def save(self) -> None:
         self._archive.save(self._memory.rows, self.settled, self.fresh)

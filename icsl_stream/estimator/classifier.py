@@ -11,17 +11,17 @@ import numpy as np
 from river import base
 from river.utils import dataframe
 
+from icsl_stream.constants import DEFAULT_STREAM, LabelValue
 from icsl_stream.engine.feature_stage import AS_SPELT
-from icsl_stream.engine.join_entry import features_digest
+from icsl_stream.engine.join.entry import features_digest
 from icsl_stream.engine.pipeline import StreamPipeline
-from icsl_stream.engine.store import StateTransaction, MemoryStore
+from icsl_stream.engine.state.transaction import MemoryStore, StateTransaction
 from icsl_stream.errors import BadRecordError, IcslError
 from icsl_stream.estimator import saved
-from icsl_stream.estimator.waiting import Keyed, WaitingPredictions
-from icsl_stream.messages.features import Features
-from icsl_stream.messages.inputs import DEFAULT_STREAM, label_of
-from icsl_stream.messages.labels import LabelValue
-from icsl_stream.messages.python_values import as_json_values, read_features
+from icsl_stream.estimator.saved import Keyed, WaitingPredictions
+from icsl_stream.features.python_values import as_json_values, read_features
+from icsl_stream.features.reader import Features
+from icsl_stream.messages.inputs import label_of
 from icsl_stream.models.factory import local_models
 from icsl_stream.output_file import output_file
 from icsl_stream.settings import checked_settings

@@ -1,29 +1,80 @@
-"""Runs the engine over samples, as the service would have."""
+"""Runs a stream's pipeline over samples, as a worker would have, and scores its predictions."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from datetime import timedelta
+from functools import lru_cache
 from itertools import islice
+from random import Random
 from typing import Any
 
-from icsl_stream.engine.event_state import EventId, EventState
 from icsl_stream.engine.pipeline import StreamPipeline
-from icsl_stream.engine.store import StateTransaction, MemoryStore
+from icsl_stream.engine.state.event_state import EventId, EventState
+from icsl_stream.engine.state.transaction import MemoryStore, StateTransaction
 from icsl_stream.errors import IcslError
-from icsl_stream.evaluation.feed import SampleFeed
 from icsl_stream.evaluation.result import Evaluation, Result
-from icsl_stream.evaluation.samples import Assumed, Correction, Sample, schedule
-from icsl_stream.evaluation.timed_schedule import Default, timed_schedule
+from icsl_stream.evaluation.samples import (
+    Assumed,
+    Correction,
+    Default,
+    Sample,
+    schedule,
+    timed_schedule,
+)
+from icsl_stream.features.classes import Classes, class_name
 from icsl_stream.messages.inputs import Event, Label
-from icsl_stream.messages.labels import class_name
 from icsl_stream.messages.outputs import Prediction
 from icsl_stream.models.factory import local_models
-from icsl_stream.models.large.model import LONGEST_INTERVAL
+from icsl_stream.models.networks.model import LONGEST_INTERVAL
 from icsl_stream.models.protocol import Model
 from icsl_stream.scores.counts import WARM_UP
 from icsl_stream.scores.scorer import Scorer
 from icsl_stream.settings import Settings
+
+
+class SampleFeed:
+    """Yields samples without their ids, and a seeded share of them without their labels."""
+
+    def __init__(
+        self,
+        samples: Iterable[Sample],
+        max_classes: int,
+        missing_labels: float,
+        seed: int,
+        default_label: str | None = None,
+    ) -> None:
+        """A row without a label is of the class `default_label`, and so is one that loses it."""
+        self._default = default_label
+        self._samples, self._missing_labels, self._seed = samples, missing_labels, seed
+        # As on a worker, the default label is the first class, and gives that its spelling.
+        self._classes = Classes([] if default_label is None else [default_label], max_classes)
+        self._truths: list[str | None] = []
+        self._ids: list[str | None] = []
+
+    def __iter__(self) -> Iterator[Sample]:
+        name_of = lru_cache(4096, typed=True)(self._name_of)
+        missing, draw = self._missing_labels, Random(self._seed).random
+        for sample in self._samples:
+            label = truth = name_of(sample.label)
+            self._truths.append(truth)
+            self._ids.append(sample.id)
+            if missing and draw() < missing:
+                label = self._default
+            if label != sample.label or sample.id is not None:
+                sample = Sample(sample.features, label, None, sample.time_s, sample.label_time_s)
+            yield sample
+
+    def take(self, rows: int) -> tuple[list[str | None], list[str | None]]:
+        """The true labels and the ids of the oldest rows that were not taken before."""
+        taken = self._truths[:rows], self._ids[:rows]
+        del self._truths[:rows], self._ids[:rows]
+        return taken
+
+    def _name_of(self, label: str | None) -> str | None:
+        label = self._default if self._classes.is_missing(label) else label
+        return None if label is None else self._classes.names[self._classes.number(label)]
+
 
 STEP_RECORDS = 4096  # about half a second of the built-in model's work
 
@@ -60,7 +111,9 @@ def backtest(
     waiting: dict[EventId, EventState] = {}
     scorer = Scorer(positive and class_name(positive), score_from)
     result, started = Evaluation(scorer=scorer, score_from=score_from), time.process_time()
-    feed = SampleFeed(samples, own.max_classes, missing_labels, seed, default.label if default else None)
+    feed = SampleFeed(
+        samples, own.max_classes, missing_labels, seed, default.label if default else None
+    )
     records = (
         schedule(feed, stream, delay)
         if isinstance(delay, int)

@@ -6,11 +6,11 @@ from typing import Any, BinaryIO
 
 import msgspec
 
+from icsl_stream.constants import LabelValue
 from icsl_stream.errors import BadRecordError, IcslError, StoredFormatError
 from icsl_stream.evaluation.files.lines import open_lines
+from icsl_stream.features.reader import FeatureReader, verbatim_names
 from icsl_stream.messages.commands import PastRow
-from icsl_stream.messages.features import FeatureReader, verbatim_names
-from icsl_stream.messages.labels import LabelValue
 from icsl_stream.messages.parsing import parse_object
 
 FORMAT_VERSION = 1

@@ -4,9 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from icsl_stream.messages.alerts import Alert
-from icsl_stream.scores.metrics import Scores
-from icsl_stream.scores.scorer import Scorer
+from icsl_stream.messages.outputs import Alert
+from icsl_stream.scores.scorer import Scorer, Scores
 
 
 @dataclass

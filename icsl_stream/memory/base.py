@@ -5,8 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from icsl_stream.memory.growing import Growing
-from icsl_stream.memory.rows import Rows, widened
+from icsl_stream.memory.rows import Growing, Rows, widened
 
 
 class Memory(ABC):
@@ -39,7 +38,7 @@ class Memory(ABC):
             self._x = Growing(widened(self._x.all, width))
         self.rows = Rows(
             self._index.append(new.index),
-            self._born.append(new.born),
+            self._born.append(new.labels_before),
             self._y.append(new.y),
             self._x.append(widened(new.x, width)),
         )

@@ -2,16 +2,14 @@
 
 from typing import NamedTuple
 
+from icsl_stream.constants import MemoryName
+from icsl_stream.features.columns import Columns
 from icsl_stream.memory.base import Memory
-from icsl_stream.memory.dual import DualMemory
-from icsl_stream.memory.prototypes import PrototypeMemory
-from icsl_stream.memory.reservoir import ReservoirMemory
+from icsl_stream.memory.by_age import DualMemory, ReservoirMemory, WindowMemory
+from icsl_stream.memory.distances import Space
 from icsl_stream.memory.retrieval import RetrievalMemory
-from icsl_stream.memory.space import Space
-from icsl_stream.memory.uncertainty import UncertaintyMemory
-from icsl_stream.memory.window import WindowMemory
-from icsl_stream.messages.columns import Columns
-from icsl_stream.settings.stream import MemoryName, StreamSettings
+from icsl_stream.memory.thinning import PrototypeMemory, UncertaintyMemory
+from icsl_stream.settings.stream import StreamSettings
 
 # The short-term and long-term sizes in Lourenço et al., "In-context Learning of Evolving Data
 # Streams with Tabular Foundational Models".

@@ -3,10 +3,9 @@
 import numpy as np
 from msgspec import Struct
 
-from icsl_stream.memory.dual import DualMemory
-from icsl_stream.memory.neighbours import nearest
+from icsl_stream.memory.by_age import DualMemory
+from icsl_stream.memory.distances import Space, nearest
 from icsl_stream.memory.rows import Rows, stacked
-from icsl_stream.memory.space import Space
 from icsl_stream.messages.binary import pack, unpack
 
 POOL_FACTOR = 8

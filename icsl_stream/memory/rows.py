@@ -1,17 +1,45 @@
 """Labelled rows: one at a time as they are learned, and in bulk as models read them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from msgspec import Struct
 
-from icsl_stream.messages.columns import GAP
+from icsl_stream.features.columns import GAP
+
+
+class Growing:
+    """
+    >>> numbers = Growing(np.arange(4))
+    >>> numbers.append(np.array([7]))
+    array([0, 1, 2, 3, 7])
+    >>> numbers.remove([1, 2])
+    >>> numbers.all
+    array([0, 3, 7])
+    """
+
+    def __init__(self, first: np.ndarray) -> None:
+        self.all = self._room = first
+
+    def append(self, rows: np.ndarray) -> np.ndarray:
+        size, end = len(self.all), len(self.all) + len(rows)
+        if end > len(self._room):
+            self._room = np.empty((end + end // 4 + 8, *self.all.shape[1:]), self.all.dtype)
+            self._room[:size] = self.all
+        self._room[size:end] = rows
+        self.all = self._room[:end]
+        return self.all
+
+    def remove(self, places: list[int]) -> None:
+        """Moves only the rows before the last of `places`, and so spoils earlier views."""
+        count, end = len(places), max(places) + 1
+        self.all[count:end] = np.delete(self.all[:end], places, axis=0)
+        self.all, self._room = self.all[count:], self._room[count:]
 
 
 class Row(Struct, array_like=True, gc=False):
     index: int  # labels learned before this row's
-    born: int  # labels learned before this row's event came
+    labels_before: int  # labels learned before this row's event came
     label: int
     vector: bytes
     note: bytes = b""  # what the model asked to have back along with the label
@@ -19,12 +47,11 @@ class Row(Struct, array_like=True, gc=False):
     texts: tuple[str, ...] = ()
 
 
-@dataclass(slots=True)
-class Rows:
+class Rows(Struct, eq=False, rename={"labels_before": "born"}):  # as it is stored
     """Rows in the order they were learned: `x` is [rows, columns], with NaN for gaps."""
 
     index: np.ndarray
-    born: np.ndarray
+    labels_before: np.ndarray
     y: np.ndarray
     x: np.ndarray
 
@@ -32,7 +59,7 @@ class Rows:
     def of(cls, rows: Sequence[Row]) -> "Rows":
         return cls(
             np.array([row.index for row in rows], np.int64),
-            np.array([row.born for row in rows], np.int64),
+            np.array([row.labels_before for row in rows], np.int64),
             np.array([row.label for row in rows], np.int64),
             as_matrix([row.vector for row in rows]),
         )
@@ -41,7 +68,7 @@ class Rows:
     def joined(cls, parts: Sequence["Rows"]) -> "Rows":
         return cls(
             np.concatenate([part.index for part in parts]),
-            np.concatenate([part.born for part in parts]),
+            np.concatenate([part.labels_before for part in parts]),
             np.concatenate([part.y for part in parts]),
             stacked(*(part.x for part in parts)),
         )
@@ -50,7 +77,7 @@ class Rows:
         return len(self.y)
 
     def __getitem__(self, chosen: slice | np.ndarray) -> "Rows":
-        return Rows(self.index[chosen], self.born[chosen], self.y[chosen], self.x[chosen])
+        return Rows(self.index[chosen], self.labels_before[chosen], self.y[chosen], self.x[chosen])
 
     def __add__(self, later: "Rows") -> "Rows":
         return Rows.joined([self, later])

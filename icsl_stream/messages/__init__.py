@@ -1,1 +1,1 @@
-"""Wire formats, and the encoding of features and labels."""
+"""The formats of the records that come from Kafka and go to it."""

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.json import encode
 
+from icsl_stream.constants import DEFAULT_STREAM
 from icsl_stream.errors import BadRecordError
+from icsl_stream.features.reader import feature_reader
 from icsl_stream.messages.commands import Command, decode_command
 from icsl_stream.messages.headers import header_filter, last_header
 from icsl_stream.messages.inputs import (
-    DEFAULT_STREAM,
     Event,
     Label,
     Source,
@@ -24,11 +25,9 @@ from icsl_stream.messages.inputs import (
     decode_translated,
     translate_own,
 )
-from icsl_stream.messages.letters import ORIGIN
 from icsl_stream.messages.mapping import Mapping, read_object
-from icsl_stream.messages.outputs import DeadLetter, Prediction
+from icsl_stream.messages.outputs import ORIGIN, DeadLetter, Prediction
 from icsl_stream.messages.parsing import FRAMED
-from icsl_stream.messages.selection import feature_reader
 from icsl_stream.settings.topics import TopicSettings
 
 if TYPE_CHECKING:

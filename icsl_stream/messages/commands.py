@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from icsl_stream.errors import BadRecordError
-from icsl_stream.messages.features import DEFAULT_READER, FeatureReader
+from icsl_stream.features.reader import DEFAULT_READER, FeatureReader
 from icsl_stream.messages.inputs import Source, id_of, is_stream_name, label_of
 from icsl_stream.messages.parsing import parse_object
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from re import IGNORECASE
 from typing import Any
 
-from icsl_stream.messages.names import name_matcher
+from icsl_stream.features.names import name_matcher
 
 Headers = list[tuple[str, bytes | None]]
 

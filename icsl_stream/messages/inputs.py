@@ -5,13 +5,12 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from icsl_stream.constants import DEFAULT_STREAM, LabelValue
 from icsl_stream.errors import BadRecordError
-from icsl_stream.messages.features import DEFAULT_READER, FeatureReader, Features
+from icsl_stream.features.reader import DEFAULT_READER, FeatureReader, Features
 from icsl_stream.messages.headers import Headers, asks_for_reasons, size_of_headers
-from icsl_stream.messages.labels import LabelValue
 from icsl_stream.messages.parsing import parse_object, write_object
 
-DEFAULT_STREAM = "default"
 MAX_TEXT_CHARS = 256  # of a stream's name, an id or a label
 
 _SHORT_TEXT = f"text of 1 to {MAX_TEXT_CHARS} characters"

@@ -13,8 +13,8 @@ from operator import index
 from typing import Any
 
 from icsl_stream.errors import BadRecordError
-from icsl_stream.messages.event_time import EPOCH, TICKS_PER_SECOND
-from icsl_stream.messages.parsing import decimal_as_json
+from icsl_stream.features.event_time import EPOCH, TICKS_PER_SECOND
+from icsl_stream.features.python_values import decimal_as_json
 
 MAX_DECIMAL_BYTES = 64  # reading one takes time by the square of its length
 _DAY_S = 86_400

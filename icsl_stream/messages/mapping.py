@@ -6,15 +6,14 @@ from typing import Any, NamedTuple
 import orjson
 
 from icsl_stream.errors import BadRecordError
+from icsl_stream.features.event_time import A_TIME, as_time_ms
+from icsl_stream.features.names import find, remover
+from icsl_stream.features.reader import ignored_fields
 from icsl_stream.messages import connect, inputs
-from icsl_stream.messages.event_time import A_TIME, as_time_ms
 from icsl_stream.messages.headers import last_header
 from icsl_stream.messages.inputs import Source, Translation
-from icsl_stream.messages.names import find, remover
 from icsl_stream.messages.parsing import FRAMED, parse_object, write_object
-from icsl_stream.messages.selection import ignored_fields
-from icsl_stream.settings.places import Place, place_of
-from icsl_stream.settings.topics import TopicSettings
+from icsl_stream.settings.topics import Place, TopicSettings, place_of
 
 Unframe = Callable[[bytes], Any]  # reads the Schema Registry's wire format
 _BINARY_NUMBER_BYTES = (4, 8)  # as Kafka's IntegerSerializer and LongSerializer write one

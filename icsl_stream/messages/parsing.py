@@ -1,7 +1,6 @@
 """JSON as producers write it."""
 
 import json
-from decimal import Decimal
 from typing import Any
 
 import orjson
@@ -11,8 +10,6 @@ from icsl_stream.errors import BadRecordError
 MAX_RECORD_BYTES = 256 * 1024
 TOO_LARGE = f"the value is too large: the size limit is {MAX_RECORD_BYTES} bytes"
 FRAMED = b"\0"  # starts a value in the Schema Registry's wire format, and never JSON
-JSON_INTEGERS = range(-(2**63), 2**64)  # those that orjson holds
-_LARGEST_WHOLE = 1e100  # past any id or code, and its digits are still quick to write
 
 
 def parse_object(value: bytes | None) -> dict[str, Any]:
@@ -41,20 +38,6 @@ def write_object(body: dict[str, Any]) -> bytes:
     if len(value) > MAX_RECORD_BYTES:
         raise BadRecordError(f"as JSON, {TOO_LARGE}")
     return value
-
-
-def decimal_as_json(value: Decimal) -> int | float | str | None:
-    """A whole one can be an id or a code, whose digits must all stay: if need be, as text.
-
-    >>> [decimal_as_json(Decimal(text)) for text in ("1.50", "2.00", "1e20")]
-    [1.5, 2, '100000000000000000000']
-    """
-    if not value.is_finite():
-        return None
-    number = float(value)
-    if abs(number) < _LARGEST_WHOLE and value == (whole := int(value)):
-        return whole if whole in JSON_INTEGERS else str(whole)
-    return number
 
 
 def _parse_python_json(value: bytes) -> Any:

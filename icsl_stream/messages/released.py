@@ -7,11 +7,10 @@ can only be recognised by reading it the same way, so this module must not follo
 from collections.abc import Iterator
 from typing import Any
 
-from icsl_stream.messages.features import Features
+from icsl_stream.features.names import find, name_matcher
+from icsl_stream.features.reader import Features, ignored_fields
 from icsl_stream.messages.inputs import Event, Source
-from icsl_stream.messages.names import find, name_matcher
 from icsl_stream.messages.parsing import FRAMED, parse_object
-from icsl_stream.messages.selection import ignored_fields
 from icsl_stream.settings.topics import TopicSettings
 
 _LARGEST_NUMBER = 1e30

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from icsl_stream.models.builtin.gate import load_gate
 from icsl_stream.models.builtin.model import BuiltinModel
-from icsl_stream.models.large.backend import Backend
-from icsl_stream.models.large.blend import BlendModel
-from icsl_stream.models.large.model import LargeModel
-from icsl_stream.models.large.registry import load_runner
 from icsl_stream.models.majority import MajorityModel
+from icsl_stream.models.networks.backend import Backend
+from icsl_stream.models.networks.blend import BlendModel
+from icsl_stream.models.networks.model import LargeModel
+from icsl_stream.models.networks.registry import load_runner
 from icsl_stream.models.protocol import Model
 from icsl_stream.settings import Settings, StreamSettings
 

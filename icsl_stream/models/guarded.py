@@ -1,13 +1,24 @@
 """Keeps a model's unexpected errors within its own stream."""
 
+import logging
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from icsl_stream.errors import ModelUnavailableError
 from icsl_stream.memory.rows import Row
-from icsl_stream.models.faults import reported
 from icsl_stream.models.protocol import Answers, Context, Model, Queries
+
+log = logging.getLogger("icsl")
+
+
+def reported(culprit: str, error: Exception, *, is_new: bool) -> str:
+    """The error as one line, for an alert. Only a new fault's traceback is logged, since a lasting
+    one would flood the log."""
+    if is_new:
+        log.error("%s failed", culprit, exc_info=error)
+    return f"{type(error).__name__}: {error}".strip().partition("\n")[0][:300]
+
 
 RETRY_LABELS = 100
 

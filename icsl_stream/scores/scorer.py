@@ -1,17 +1,91 @@
-"""Scores any classifier's predictions along a stream."""
+"""Scores any classifier's predictions along a stream, beside two baselines."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import repeat
 
 import numpy as np
 from numpy.typing import NDArray
 
-from icsl_stream.messages.labels import class_key
-from icsl_stream.scores.baselines import Baselines
+from icsl_stream.features.classes import class_key
 from icsl_stream.scores.counts import WARM_UP
-from icsl_stream.scores.metrics import Positive, Scores, scores_of
 from icsl_stream.scores.tally import Codes, Tally
+
+
+class Baselines:
+    """`last_label` is sure of the label that came last. `majority` gives each class its share
+    of the labels so far."""
+
+    def __init__(self) -> None:
+        self.last_label, self.majority = Tally(), Tally()
+        self._last, self._seen = 0, 0
+        self._totals = np.zeros(1, np.int64)
+
+    def add(
+        self, truth: Codes, labels_seen: NDArray[np.intp], arrived: Codes, ranked: list[int]
+    ) -> None:
+        """The next rows, how many labels had come before each, and the labels that are new."""
+        known = labels_seen - self._seen
+        history = np.concatenate([[self._last], arrived])
+        last = history[known]
+        self.last_label.add(truth, last, lambda codes: 1.0 * ((codes == last) & (last > 0)), ranked)
+
+        width = 1 + max(len(self._totals) - 1, history.max(), truth.max(initial=0), *ranked)
+        totals = np.zeros((len(history), width), np.int64)
+        totals[0, : len(self._totals)] = self._totals
+        totals[np.arange(1, len(history)), arrived] = 1
+        totals.cumsum(0, out=totals)
+        commonest, divisor = totals.argmax(1)[known], labels_seen.clip(1)
+        self.majority.add(truth, commonest, lambda codes: totals[known, codes] / divisor, ranked)
+        self._last, self._totals = history[-1], totals[-1].copy()
+        self._seen += len(arrived)
+
+
+@dataclass(frozen=True)
+class Positive:
+    """The class that PR-AUC is about."""
+
+    label: str
+    true_rate: float
+    predicted_rate: float  # its mean probability
+
+
+@dataclass
+class Scores:
+    """None where a score is undefined."""
+
+    accuracy: float | None = None
+    kappa: float | None = None
+    temporal_kappa: float | None = None
+    macro_f1: float | None = None
+    log_loss: float | None = None
+    ece: float | None = None
+    pr_auc: float | None = None
+    positive: Positive | None = None
+
+
+def scores_of(tally: Tally, last_label_accuracy: float | None) -> Scores:
+    """All but the scores of the positive class."""
+    if (accuracy := tally.accuracy) is None:
+        return Scores()
+    shares = tally.confusion / tally.scored
+    true, predicted = shares.sum(1)[1:], shares.sum(0)[1:]
+    present = true + predicted > 0
+    _, confidence, right = tally.calibration
+    return Scores(
+        accuracy=accuracy,
+        kappa=_gain(accuracy, float(true @ predicted)),
+        temporal_kappa=_gain(accuracy, last_label_accuracy),
+        macro_f1=float((2 * shares.diagonal()[1:][present] / (true + predicted)[present]).mean()),
+        log_loss=tally.loss / tally.scored,
+        ece=float(abs(confidence - right).sum() / tally.scored),
+    )
+
+
+def _gain(accuracy: float, reference: float | None) -> float | None:
+    """The share of the reference's errors that are avoided."""
+    return None if reference is None or reference == 1 else (accuracy - reference) / (1 - reference)
+
 
 Labels = Sequence[str | None]
 

@@ -1,12 +1,66 @@
-"""The running sums behind all scores. Their size does not grow with the stream."""
+"""The running sums behind a backtest's scores. Their size does not grow with the stream."""
 
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from icsl_stream.scores.curve import Curve
-from icsl_stream.scores.ranking import SMALLEST, Ranking
+MAX_POINTS = 160
+FIRST_WIDTH = 50
+
+
+class Curve:
+    """Windows of rows, which double in width whenever the stream outgrows them."""
+
+    def __init__(self) -> None:
+        self.width = FIRST_WIDTH
+        self.first_row: int | None = None  # that was scored
+        self._counts = np.zeros((MAX_POINTS, 2), np.int64)  # wrong, right
+
+    def add(self, rows: NDArray[np.intp], right: NDArray[np.bool_]) -> None:
+        if self.first_row is None:
+            self.first_row = int(rows[0])
+        while rows[-1] >= self.width * MAX_POINTS:
+            merged = self._counts.reshape(-1, 2, 2).sum(1)
+            self._counts = np.concatenate([merged, np.zeros_like(merged)])
+            self.width *= 2
+        np.add.at(self._counts.ravel(), 2 * (rows // self.width) + right, 1)
+
+    def points(self) -> list[tuple[int, float]]:
+        """The first row and the accuracy of each window that has a scored row."""
+        return [
+            (window * self.width, right / (wrong + right))
+            for window, (wrong, right) in enumerate(self._counts.tolist())
+            if wrong + right
+        ]
+
+
+SMALLEST = 1e-7  # probabilities are published to seven decimals
+BINS = 1 << 14
+_FURTHEST_LOGIT = np.log(2 / SMALLEST) + 0.01
+
+
+class Ranking:
+    """A histogram over logits, which keeps apart the small probabilities of a rare class."""
+
+    def __init__(self) -> None:
+        self._counts = np.zeros((BINS, 2), np.int64)  # other classes, this class
+        self.probability_sum = 0.0
+
+    def add(self, probabilities: NDArray[np.float64], is_positive: NDArray[np.bool_]) -> None:
+        clipped = probabilities.clip(SMALLEST / 2, 1 - SMALLEST / 2)
+        logits = np.log(clipped / (1 - clipped))
+        bins = ((logits + _FURTHEST_LOGIT) * (BINS / 2 / _FURTHEST_LOGIT)).astype(np.intp)
+        np.add.at(self._counts.ravel(), 2 * bins + is_positive, 1)
+        self.probability_sum += float(probabilities.sum())
+
+    def average_precision(self) -> float | None:
+        counts = self._counts[self._counts.any(1)][::-1]
+        positives = counts[:, 1]
+        if not positives.any():
+            return None
+        return float(positives @ (positives.cumsum() / counts.sum(1).cumsum()) / positives.sum())
+
 
 Codes = NDArray[np.intp]  # classes count from 1; 0 is no label, or a null prediction
 ProbabilityOf = Callable[[Codes], NDArray[np.float64]]  # each row's, of the class given for it

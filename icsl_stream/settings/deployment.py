@@ -1,18 +1,90 @@
-"""All of a deployment's settings."""
+"""All of a deployment's settings: Kafka and its security, the networks, and the web server."""
 
 import re
+from datetime import timedelta
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, SecretStr
+from pydantic_settings import NoDecode
 
-from icsl_stream.settings.networks import NetworkSettings
-from icsl_stream.settings.security import SecuritySettings
 from icsl_stream.settings.stream import StreamSettings
 from icsl_stream.settings.topics import TopicSettings
-from icsl_stream.settings.web import WebSettings
+from icsl_stream.settings.values import Duration, Port, listed
 from icsl_stream.settings.weights import SUFFIX as GATE_SUFFIX
 from icsl_stream.settings.weights import kind_of
+
+SecurityProtocol = Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]
+SaslMechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
+
+
+def _upper(value: object) -> object:
+    return value.upper() if isinstance(value, str) else value
+
+
+class SecuritySettings(BaseModel, frozen=True, hide_input_in_errors=True):
+    """`kafka/security.py` checks that these fit together."""
+
+    security_protocol: Annotated[SecurityProtocol, BeforeValidator(_upper)] = "PLAINTEXT"
+    sasl_mechanism: Annotated[SaslMechanism | None, BeforeValidator(_upper)] = None
+    sasl_username: str | None = Field(default=None, min_length=1)
+    sasl_password: SecretStr | None = Field(default=None, min_length=1)
+    ssl_ca_file: Path | None = None
+    ssl_cert_file: Path | None = None
+    ssl_key_file: Path | None = None
+    ssl_key_password: SecretStr | None = Field(default=None, min_length=1)
+    ssl_check_hostname: bool = True
+
+    @property
+    def uses_tls(self) -> bool:
+        return self.security_protocol.endswith("SSL")
+
+    @property
+    def uses_sasl(self) -> bool:
+        return self.security_protocol.startswith("SASL")
+
+    def without_security(self) -> Self:
+        return self.model_copy(update=dict(SecuritySettings()))
+
+
+def _check_token(token: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[!-~]{16,1000}", token.get_secret_value()):
+        raise ValueError("expected 16 or more printable ASCII characters, without spaces")
+    return token
+
+
+class NetworkSettings(BaseModel, frozen=True):
+    model_timeout: Duration = timedelta(seconds=120)
+    model_host: str = "127.0.0.1"
+    model_port: Port = 6070
+    model_token: Annotated[SecretStr, AfterValidator(_check_token)] | None = None
+    model_ca_file: Path | None = None
+    model_cert_file: Path | None = None
+    model_key_file: Path | None = None
+    model_cache_mb: int | None = Field(None, ge=1)
+    model_cache_idle: Duration = Field(timedelta(hours=1), ge=timedelta(seconds=1))
+    model_batch_wait: Duration = timedelta(milliseconds=2)
+    checkpoint: Path | None = None
+    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    precision: Literal["auto", "float32"] = "auto"
+
+
+HostName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]+$")]
+
+
+def _check_patience(value: timedelta) -> timedelta:
+    if value < timedelta(minutes=2):
+        raise ValueError("expected 2m or more, or a wait for a lost broker would count as stuck")
+    return value
+
+
+class WebSettings(BaseModel, frozen=True):
+    web_host: str = "127.0.0.1"
+    web_port: Port = 6066
+    web_names: Annotated[tuple[HostName, ...], NoDecode, BeforeValidator(listed)] = ()
+    log_format: Literal["text", "json"] = "text"
+    metrics_streams: int = Field(20, ge=0, le=1000)
+    stuck_after: Annotated[Duration, AfterValidator(_check_patience)] = timedelta(minutes=10)
 
 
 def _check_brokers(value: str) -> str:

@@ -2,16 +2,15 @@
 
 from datetime import timedelta
 from importlib.metadata import entry_points
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, HttpUrl, model_validator
 from pydantic_settings import NoDecode
 
+from icsl_stream.constants import NETWORKS, LabelValue, MemoryName
 from icsl_stream.settings.values import UNKNOWN_LABELS, Duration, listed
 
 ENTRY_POINTS = "icsl_stream.models"
-LabelValue = str | int | float | bool
-_NETWORKS = ("tabpfn", "tabicl", "sequence")
 
 
 def _one_of(*ours: str) -> AfterValidator:
@@ -47,16 +46,13 @@ Thresholds = Annotated[
     dict[str, Annotated[float, Field(gt=0, le=1)]], NoDecode, BeforeValidator(_pairs)
 ]
 Urls = Annotated[tuple[HttpUrl, ...], NoDecode, BeforeValidator(listed), Field(min_length=1)]
-MemoryName = Literal[
-    "dual", "paper", "window", "reservoir", "prototypes", "uncertainty", "retrieval", "shrinking"
-]
 
 
 class StreamSettings(BaseModel, extra="forbid", frozen=True):
     """What a `[streams.NAME]` table can override. None leaves the choice to the model."""
 
-    model: Annotated[str, _one_of("builtin", "blend", *_NETWORKS, "majority")] = "builtin"
-    blend_with: Annotated[str, _one_of(*_NETWORKS)] = "tabpfn"
+    model: Annotated[str, _one_of("builtin", "blend", *NETWORKS, "majority")] = "builtin"
+    blend_with: Annotated[str, _one_of(*NETWORKS)] = "tabpfn"
     model_url: Urls = (HttpUrl("http://127.0.0.1:6070"),)
     memory: MemoryName = "reservoir"
     short_term_rows: int | None = Field(None, ge=1, le=100_000)

@@ -1,12 +1,126 @@
-"""Which topics a deployment has."""
+"""The settings that describe a deployment's topics, the user's records and their registry."""
 
-from typing import Self
+import re
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    HttpUrl,
+    SecretStr,
+    model_validator,
+)
+from pydantic_settings import NoDecode
 
-from icsl_stream.settings.places import Place, place_of
-from icsl_stream.settings.records import EventSettings, LabelSettings, PredictionSettings
-from icsl_stream.settings.registry import RegistrySettings
+from icsl_stream.settings.values import DecimalMark, listed
+
+Kind = Literal["field", "key", "header", "constant"]
+
+
+class Place(NamedTuple):
+    kind: Kind
+    name: str  # empty for the whole key
+
+    def __str__(self) -> str:
+        if self.kind == "key":
+            return f"the key's field {self.name!r}" if self.name else "the key"
+        return f"the {self.kind} {self.name!r}"
+
+
+def place_of(text: str) -> Place:
+    """
+    >>> [tuple(place_of(text)) for text in ("card.id", "key", "header:x-tenant", "field:key")]
+    [('field', 'card.id'), ('key', ''), ('header', 'x-tenant'), ('field', 'key')]
+    """
+    if text == "key":
+        return Place("key", "")
+    match = re.fullmatch(r"(field|key|header|constant):(\S.*)|([^:\s][^:]*)", text)
+    if not match or not text.isprintable() or len(match[2] or match[3]) > 256:
+        raise ValueError("expected FIELD, key, key:FIELD, header:NAME or constant:VALUE")
+    return Place(match[1] or "field", match[2] or match[3])  # type: ignore[arg-type]
+
+
+def _any_place(text: str) -> str:
+    place_of(text)
+    return text
+
+
+def _varying_place(text: str) -> str:
+    if place_of(text).kind == "constant":
+        raise ValueError("only a stream or a label can be a constant")
+    return text
+
+
+AnyPlace = Annotated[str, AfterValidator(_any_place)]
+VaryingPlace = Annotated[str, AfterValidator(_varying_place)]
+
+
+TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
+Name = Annotated[str, Field(min_length=1, max_length=256)]
+Names = Annotated[tuple[Name, ...], NoDecode, BeforeValidator(listed)]
+
+_PLACES = {"stream", "id", "time", "label", "features"}
+
+
+class InputSettings(BaseModel, extra="forbid", frozen=True):
+    topic: Annotated[tuple[TopicName, ...], NoDecode, BeforeValidator(listed)] = ()
+    stream: AnyPlace | None = None
+    id: VaryingPlace = "id"
+    time: VaryingPlace | None = None
+
+    @model_validator(mode="after")
+    def _places_need_a_topic(self) -> Self:
+        if not self.topic and (given := self.model_dump(include=_PLACES, exclude_defaults=True)):
+            raise ValueError(f"{next(iter(given))} describes a topic of yours: name it in topic")
+        return self
+
+
+class EventSettings(InputSettings, frozen=True):
+    features: Name | None = None  # the field that holds them, if they are not the whole value
+    ignore: Names = ()
+    categories: Names = ()
+    decimal: DecimalMark = "."  # of numbers that come as text
+    # What an id that comes again with other features is: a mistake, or a new version of its event.
+    repeats: Literal["refuse", "replace"] = "refuse"
+
+
+class LabelSettings(InputSettings, frozen=True):
+    label: AnyPlace = "label"
+
+
+class PredictionSettings(BaseModel, extra="forbid", frozen=True):
+    topic: TopicName | None = None
+    format: Literal["json", "avro", "json-schema"] = "json"
+    headers: Names = ()  # to pass on from the event, besides those of tracing
+
+
+_TLS = ("ca_file", "cert_file", "key_file", "key_password")
+_COMPANIONS = {"password": "username", "key_file": "cert_file", "key_password": "key_file"}
+
+
+class RegistrySettings(BaseModel, extra="forbid", frozen=True, hide_input_in_errors=True):
+    url: Annotated[tuple[HttpUrl, ...], NoDecode, BeforeValidator(listed)] = ()
+    username: str | None = Field(default=None, pattern=r"^[^:]+$")
+    password: SecretStr | None = Field(default=None, min_length=1)
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+    key_password: SecretStr | None = Field(default=None, min_length=1)
+
+    @model_validator(mode="after")
+    def _fit_together(self) -> Self:
+        if any(url.username or url.password for url in self.url):
+            raise ValueError("a URL is logged, so give the login as username and password")
+        for name in (name for name, value in self if value):
+            if not getattr(self, needed := _COMPANIONS.get(name, "url")):
+                raise ValueError(f"{name} needs {needed}")
+            if name in _TLS and any(url.scheme != "https" for url in self.url):
+                raise ValueError(f"{name} needs a url that starts with https")
+        return self
+
 
 TABLES: dict[str, type[BaseModel]] = {
     "events": EventSettings,

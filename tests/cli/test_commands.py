@@ -3,9 +3,9 @@ import socket
 
 import pytest
 
-from tests.support.checkpoint import save_random_sequence_checkpoint
-from tests.support.driver import real_stream
-from tests.support.processes import error_of, icsl
+from harness.checkpoint import save_random_sequence_checkpoint
+from harness.driver import real_stream
+from harness.processes import error_of, icsl
 
 COMMANDS = ["demo", "evaluate", "topics", "worker", "model-worker", "replay", "tail", "status"]
 

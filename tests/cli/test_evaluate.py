@@ -5,9 +5,7 @@ import sys
 import pandas as pd
 import pytest
 
-from icsl_stream.cli import options
-from icsl_stream.messages.inputs import DEFAULT_STREAM
-from tests.support.processes import error_of, icsl
+from harness.processes import error_of, icsl
 
 
 @pytest.fixture
@@ -78,10 +76,6 @@ def test_help_imports_nothing_slow():
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "typer" in imported
     assert not imported & {"confluent_kafka", "msgspec", "numpy", "pydantic", "rich", "torch"}
-
-
-def test_the_default_stream_is_the_one_that_messages_have():
-    assert options.DEFAULT_STREAM == DEFAULT_STREAM
 
 
 def test_the_scores_say_which_rows_they_cover(rows):

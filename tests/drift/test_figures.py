@@ -12,10 +12,10 @@ from benchmarks.alerts.detection import FEATURE_CHANGES, changed_features
 from benchmarks.alerts.rig import Rig
 from benchmarks.alerts.streams import categories, in_order_met
 from examples.payments import START, Random, payment
+from harness.driver import Driver, event, label, threshold_task
 from icsl_stream.evaluation.backtest import backtest
 from icsl_stream.evaluation.samples import Sample
 from icsl_stream.settings import Settings
-from tests.support.driver import Driver, event, label, threshold_task
 
 MINUTE_MS = 60_000
 START_MS = 1_800_000_000_000

@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.alerts.rig import Rig
 from benchmarks.alerts.streams import categories, features, names, steps
-from tests.service.test_main_job import assert_valid
+from tests.worker.test_main_job import assert_valid
 
 
 def outcomes(alerts):

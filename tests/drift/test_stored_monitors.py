@@ -9,7 +9,7 @@ from benchmarks.alerts.rig import Rig
 from icsl_stream.drift.label_block import LabelBlock
 from icsl_stream.drift.label_flow import LabelFlow
 from icsl_stream.drift.new_classes import NewClasses
-from icsl_stream.engine.head import StreamState
+from icsl_stream.engine.state.stream_state import StreamState
 from icsl_stream.messages.binary import unpack
 from tests.drift.stored_stream import CLASSES, FEATURES, STORED, stream
 

@@ -11,13 +11,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from icsl_stream.engine.store import Section
+from harness.driver import Driver, command, event, history, label, prequential, threshold_task
+from icsl_stream.engine.state.transaction import Section
 from icsl_stream.evaluation.backtest import backtest
 from icsl_stream.evaluation.generator import FAULTY_ROWS, demo_payments
-from icsl_stream.messages.alerts import AlertKind
+from icsl_stream.messages.outputs import AlertKind
 from icsl_stream.settings import Settings
-from tests.service.test_main_job import assert_valid
-from tests.support.driver import Driver, command, event, history, label, prequential, threshold_task
+from tests.worker.test_main_job import assert_valid
 
 KINDS = get_args(AlertKind)[:6]  # the others are operational
 

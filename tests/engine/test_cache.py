@@ -4,7 +4,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from tests.support.driver import Driver, event, prequential
+from harness.driver import Driver, event, prequential
 
 
 @pytest.mark.parametrize(("labels", "features"), [(3, 8), (100, 8), (100, 200), (1500, 30)])

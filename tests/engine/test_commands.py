@@ -5,10 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from icsl_stream.engine import engine, memory_commands
-from icsl_stream.messages.inputs import Tick
-from icsl_stream.settings.stream import MemoryName
-from tests.support.driver import (
+from harness.driver import (
     Driver,
     accuracy,
     assert_same_answers,
@@ -19,6 +16,9 @@ from tests.support.driver import (
     prequential,
     threshold_task,
 )
+from icsl_stream.constants import MemoryName
+from icsl_stream.engine import engine, memory_commands
+from icsl_stream.messages.inputs import Tick
 
 ROWS, LABELS = threshold_task(700)
 SECRET = {"a": 0.123456789, "b": 2.5, "c": 1.0, "email": "ada@example.org"}

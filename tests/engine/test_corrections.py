@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score
 
+from harness.driver import Driver, assert_same_answers, event, label, prequential
 from icsl_stream.messages.inputs import Tick
-from tests.support.driver import Driver, assert_same_answers, event, label, prequential
 
 SMALL = {"short_term_rows": 60, "long_term_rows": 20}
 

@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harness.driver import Driver, assert_same_answers, event, label
 from icsl_stream.engine import engine
 from icsl_stream.errors import IcslError
 from icsl_stream.evaluation.backtest import backtest
 from icsl_stream.evaluation.samples import Sample
 from icsl_stream.messages.inputs import Tick
 from icsl_stream.settings import Settings, checked_settings, load_settings
-from tests.support.driver import Driver, assert_same_answers, event, label
 
 CARDS = {"default_label": "genuine", "default_after": "1s"}
 

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harness import driver as steps
 from icsl_stream.engine import engine
 from icsl_stream.messages.inputs import Arrival, Tick
 from icsl_stream.testing import Driver
-from tests.support import driver as steps
 
 TOPICS = {"events": {"topic": "payments", "time": "at"}, "labels": {"topic": "cases", "time": "at"}}
 CARDS = {"default_label": "genuine", "default_after": "30d"}

@@ -1,8 +1,6 @@
 import pytest
 
-from icsl_stream.engine import cache, engine
-from icsl_stream.messages.inputs import Tick
-from tests.support.driver import (
+from harness.driver import (
     Driver,
     assert_same_answers,
     event,
@@ -10,6 +8,8 @@ from tests.support.driver import (
     prequential,
     threshold_task,
 )
+from icsl_stream.engine import cache, engine
+from icsl_stream.messages.inputs import Tick
 
 X = {"x": 1}
 DAY = 86_400_000

@@ -6,9 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from icsl_stream.engine.scoreboard import stored_scores
-from icsl_stream.messages.inputs import Tick
-from tests.support.driver import (
+from harness.driver import (
     Driver,
     accuracy,
     assert_same_answers,
@@ -19,6 +17,8 @@ from tests.support.driver import (
     prequential,
     threshold_task,
 )
+from icsl_stream.engine.monitoring.scores import stored_scores
+from icsl_stream.messages.inputs import Tick
 
 ROWS, LABELS = threshold_task(1500)
 SMALL = {"short_term_rows": 40, "long_term_rows": 20}

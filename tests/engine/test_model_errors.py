@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from harness.driver import Driver, assert_same_answers, prequential, threshold_task
 from icsl_stream.models.builtin.model import BuiltinModel
 from icsl_stream.models.builtin.readouts import Readouts
 from icsl_stream.models.protocol import Answers
-from tests.support.driver import Driver, assert_same_answers, prequential, threshold_task
 from tests.support.stored import memories
 
 ROWS, LABELS = threshold_task(400)

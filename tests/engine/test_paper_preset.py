@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harness.driver import prequential
 from tests.support.algorithm_1 import NaiveMemory
-from tests.support.driver import prequential
 from tests.support.networks import Shares, driver_of
 
 

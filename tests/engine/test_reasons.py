@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.support.driver import Driver, assert_same_answers, event, prequential, threshold_task
+from harness.driver import Driver, assert_same_answers, event, prequential, threshold_task
 
 ROWS, LABELS = threshold_task(600)
 

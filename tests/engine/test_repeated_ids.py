@@ -2,9 +2,9 @@
 
 import pytest
 
+from harness import driver as engine
+from harness.driver import event, label, threshold_task
 from icsl_stream.testing import Driver
-from tests.support import driver as engine
-from tests.support.driver import event, label, threshold_task
 
 CARDS = {"default_label": "genuine", "default_after": "30d"}
 REPLACE = {"events": {"repeats": "replace"}}

@@ -9,13 +9,13 @@ import pyarrow as pa
 import pytest
 from river import checks, datasets, evaluate, feature_extraction, metrics, preprocessing
 
+from harness.driver import threshold_task
 from icsl_stream import StreamClassifier
 from icsl_stream.errors import IcslError
 from icsl_stream.estimator import saved
 from icsl_stream.evaluation.backtest import backtest
 from icsl_stream.evaluation.generator import drifting_payments
 from icsl_stream.settings import Settings
-from tests.support.driver import threshold_task
 
 PAYMENTS = list(islice(drifting_payments(), 900))
 

@@ -6,13 +6,13 @@ from math import inf
 
 import pytest
 
+from harness.driver import assert_same_answers, real_stream
 from icsl_stream.errors import IcslError
 from icsl_stream.evaluation.backtest import backtest
 from icsl_stream.evaluation.files.sample_file import SampleFile
 from icsl_stream.evaluation.generator import drifting_payments
 from icsl_stream.evaluation.samples import Sample
 from icsl_stream.settings import Settings
-from tests.support.driver import assert_same_answers, real_stream
 
 
 @pytest.mark.parametrize(("name", "target"), [("elec", 0.955), ("noaa", 0.815), ("rialto", 0.88)])

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from icsl_stream.errors import IcslError
 from icsl_stream.evaluation.files.sample_file import SampleFile
 from icsl_stream.evaluation.samples import Sample
-from icsl_stream.messages.values import read_text
+from icsl_stream.features.values import read_text
 from icsl_stream.settings import Settings
 
 CLEAN = "amount,city,label\n1234.5,Évora,fraud\n-2,Évora,fraud\n,Faro,ok\n"

@@ -4,9 +4,9 @@ import pytest
 
 from icsl_stream.errors import IcslError
 from icsl_stream.evaluation.files.sample_file import SampleFile
-from icsl_stream.evaluation.history import CHUNK_ROWS, ImportFile, in_chunks
+from icsl_stream.evaluation.import_file import CHUNK_ROWS, ImportFile, in_chunks
+from icsl_stream.features.classes import Classes
 from icsl_stream.messages.commands import PastRow
-from icsl_stream.messages.labels import Classes
 from icsl_stream.settings import Settings
 
 EXPORT = Path(__file__).parent / "formats/export-version-1.jsonl"  # never to be regenerated

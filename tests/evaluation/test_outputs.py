@@ -13,7 +13,7 @@ from icsl_stream.evaluation.backtest import backtest
 from icsl_stream.evaluation.predictions_file import predictions_file
 from icsl_stream.evaluation.report.page import render_report
 from icsl_stream.evaluation.samples import Sample
-from icsl_stream.messages.alerts import Alert
+from icsl_stream.messages.outputs import Alert
 from icsl_stream.output_file import output_file
 from icsl_stream.settings import Settings
 

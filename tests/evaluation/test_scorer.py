@@ -5,8 +5,8 @@ import pytest
 from river.metrics import CohenKappa
 from sklearn import metrics
 
-from icsl_stream.scores.curve import MAX_POINTS
 from icsl_stream.scores.scorer import Scorer
+from icsl_stream.scores.tally import MAX_POINTS
 
 
 def answers(shares, rows=3000):

@@ -4,8 +4,8 @@ import signal
 import time
 from contextlib import contextmanager
 
+from harness.processes import wait_for
 from tests.faults import disks, mishaps
-from tests.support.processes import wait_for
 
 SESSION_TIMEOUT_S = 10
 WRITTEN_TOPICS = ["ordered", "state-changelog", "predictions", "scores", "dead-letters"]

@@ -4,14 +4,14 @@ import time
 
 from confluent_kafka import KafkaException, Producer
 
-from icsl_stream.service.envelope import MAX_VALUE_BYTES
-from icsl_stream.service.summaries import read_summaries
-from icsl_stream.service.topics import Topics
+from harness.processes import icsl, wait_for
+from icsl_stream.kafka.internal.envelope import MAX_VALUE_BYTES
+from icsl_stream.kafka.internal.summaries import read_summaries
+from icsl_stream.kafka.topics import Topics
 from icsl_stream.settings import Settings
 from tests.faults.outcome import STRAY_KEY
 from tests.faults.progress import STALL_S
 from tests.faults.rig import PARTITIONS
-from tests.support.processes import icsl, wait_for
 
 STRAYS = [
     b"",

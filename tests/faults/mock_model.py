@@ -3,8 +3,8 @@
 import asyncio
 import sys
 
-from icsl_stream.models.large.runner import Runner
-from icsl_stream.serving.server import serve_model
+from icsl_stream.model_worker.server import serve_model
+from icsl_stream.models.networks.runner import Runner
 from icsl_stream.settings import Settings
 from tests.support.networks import Shares
 

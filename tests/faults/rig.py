@@ -9,14 +9,14 @@ from threading import Lock
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
+from harness.deployment import Deployment
+from harness.processes import wait_for
 from icsl_stream.errors import IcslError
-from icsl_stream.service.cluster import Cluster
+from icsl_stream.kafka.cluster import Cluster
 from icsl_stream.settings import Settings
 from tests.faults.fleet import Fleet
 from tests.faults.servers import Broker, ModelWorker
 from tests.faults.traffic import TABPFN_STREAMS
-from tests.support.deployment import Deployment
-from tests.support.processes import wait_for
 
 PARTITIONS = 6
 

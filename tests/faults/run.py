@@ -9,6 +9,7 @@ from math import ceil
 from random import Random
 from threading import Event
 
+from harness.processes import wait_for
 from tests.faults import checks, disks, kinds
 from tests.faults.feeder import Feeder
 from tests.faults.outcome import read_outcome
@@ -17,7 +18,6 @@ from tests.faults.report import Report
 from tests.faults.rig import Rig
 from tests.faults.traffic import Traffic
 from tests.faults.undisturbed import run_undisturbed
-from tests.support.processes import wait_for
 
 PURGE_S = 60
 SHARE_S = 12  # the time to send one burst's share of the input

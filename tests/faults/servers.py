@@ -7,7 +7,7 @@ from threading import Lock
 
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
-from tests.support.processes import ROOT, Process, free_port, wait_for
+from harness.processes import ROOT, Process, free_port, wait_for
 
 
 class Server:

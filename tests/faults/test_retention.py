@@ -2,8 +2,8 @@
 
 from confluent_kafka import TopicPartition
 
-from tests.support.driver import event
-from tests.support.processes import wait_for
+from harness.driver import event
+from harness.processes import wait_for
 
 
 def events(first, end):

@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from threading import Thread
 
-from tests.support.processes import ICSL
+from harness.processes import ICSL
 
 SIGTERM_LIMIT_S = 10
 FULL_DISK = re.compile(r"icsl: .*(File too large|disk is full|full disk)")

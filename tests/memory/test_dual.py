@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from icsl_stream.memory.dual import DualMemory
+from icsl_stream.memory.by_age import DualMemory
 from icsl_stream.memory.rows import Row, Rows
 from tests.support.algorithm_1 import NaiveMemory
 

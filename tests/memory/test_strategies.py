@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from icsl_stream.memory import neighbours
+from harness.driver import Driver, prequential, threshold_task
+from icsl_stream.features.columns import Columns
+from icsl_stream.memory import distances as neighbours
+from icsl_stream.memory.distances import Space
 from icsl_stream.memory.factory import make_memory
 from icsl_stream.memory.rows import Rows
-from icsl_stream.memory.space import Space
-from icsl_stream.messages.columns import Columns
-from tests.support.driver import Driver, prequential, threshold_task
 
 
 def columns(*is_text):

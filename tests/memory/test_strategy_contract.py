@@ -6,11 +6,11 @@ from typing import get_args
 import numpy as np
 import pytest
 
+from harness.driver import Driver, assert_same_answers, event, label, prequential
+from icsl_stream.constants import MemoryName
 from icsl_stream.errors import ModelUnavailableError
 from icsl_stream.memory.retrieval import POOL_FACTOR
 from icsl_stream.models.majority import MajorityModel
-from icsl_stream.settings.stream import MemoryName
-from tests.support.driver import Driver, assert_same_answers, event, label, prequential
 from tests.support.stored import memories
 
 SHORT, LONG = 130, 16

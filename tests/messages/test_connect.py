@@ -10,11 +10,11 @@ from fastavro import schemaless_writer
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.registry import framed, record
 from icsl_stream.messages.codecs import Codecs
 from icsl_stream.messages.inputs import Event, Source
 from icsl_stream.settings import checked_settings
 from tests.messages.test_mapping import JSON_VALUES, MS, codecs, read
-from tests.support.registry import framed, record
 
 CONNECT, DEBEZIUM = "org.apache.kafka.connect.data.", "io.debezium.time."
 DECIMAL, VARIABLE_DECIMAL = CONNECT + "Decimal", "io.debezium.data.VariableScaleDecimal"

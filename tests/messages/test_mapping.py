@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 from icsl_stream.errors import IcslError
 from icsl_stream.evaluation.files.sample_file import SampleFile
+from icsl_stream.features.event_time import as_time_ms
+from icsl_stream.kafka.topics import Topics
 from icsl_stream.messages.binary import pack, unpack
 from icsl_stream.messages.codecs import Codecs
-from icsl_stream.messages.event_time import as_time_ms
 from icsl_stream.messages.headers import MAX_HEADER_BYTES, bounded, size_of_headers
 from icsl_stream.messages.inputs import Event, Label, Source, stream_of
-from icsl_stream.service.topics import Topics
 from icsl_stream.settings import checked_settings, load_settings
 
 MS = 1_800_000_000_000

@@ -11,18 +11,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.json import encode
 
+from harness.processes import free_port
+from harness.registry import Registry, avro, framed, record
 from icsl_stream.errors import IcslError, RetriableError
+from icsl_stream.kafka.topics import Topics
 from icsl_stream.messages.codecs import Codecs
 from icsl_stream.messages.inputs import Event
 from icsl_stream.messages.outputs import Neighbour, Prediction, Reasons
 from icsl_stream.messages.registry import reader
-from icsl_stream.service.topics import Topics
 from icsl_stream.settings import checked_settings
 from tests.messages.test_mapping import read
 from tests.support import log
 from tests.support.certificates import KEY_PASSWORD, make_certificates
-from tests.support.processes import free_port
-from tests.support.registry import Registry, avro, framed, record
 
 HUGE = b"\xfe" + b"\xff" * 7 + b"\x7f"  # a count or a length near 2**62
 MONEY = {"type": "bytes", "logicalType": "decimal", "precision": 12, "scale": 2}

@@ -4,15 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from icsl_stream import StreamClassifier
-from icsl_stream.models.factory import model_factory
-from icsl_stream.models.large.registry import OURS, load_runner
-from icsl_stream.models.large.runner import Runner
-from icsl_stream.models.sequence.serving.reader import BatchedBackbone
-from icsl_stream.settings import Settings
-from icsl_stream.settings.stream import _NETWORKS
-from tests.support.checkpoint import save_random_sequence_checkpoint
-from tests.support.driver import (
+from harness.checkpoint import save_random_sequence_checkpoint
+from harness.driver import (
     Driver,
     assert_same_answers,
     event,
@@ -20,6 +13,14 @@ from tests.support.driver import (
     prequential,
     threshold_task,
 )
+from icsl_stream import StreamClassifier
+from icsl_stream.constants import NETWORKS
+from icsl_stream.models.factory import model_factory
+from icsl_stream.models.networks.registry import load_runner
+from icsl_stream.models.networks.runner import Runner
+from icsl_stream.models.networks.sequence.inference.backbone import BatchedBackbone
+from icsl_stream.settings import Settings
+from icsl_stream.settings.stream import _NETWORKS
 from tests.support.networks import AppendingNeighbours
 
 
@@ -34,7 +35,7 @@ def runner(tmp_path):
 
 
 def test_the_settings_name_the_networks_that_can_be_loaded():
-    assert set(_NETWORKS) == set(OURS)
+    assert set(_NETWORKS) == set(NETWORKS)
 
 
 def test_a_micro_batch_of_several_streams_is_one_pass_with_two_tokens_an_event(runner, monkeypatch):

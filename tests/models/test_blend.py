@@ -2,10 +2,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from icsl_stream.evaluation.backtest import backtest
-from icsl_stream.evaluation.files.sample_file import SampleFile
-from icsl_stream.settings import Settings
-from tests.support.driver import (
+from harness.driver import (
     Driver,
     accuracy,
     assert_same_answers,
@@ -13,6 +10,9 @@ from tests.support.driver import (
     real_stream,
     threshold_task,
 )
+from icsl_stream.evaluation.backtest import backtest
+from icsl_stream.evaluation.files.sample_file import SampleFile
+from icsl_stream.settings import Settings
 from tests.support.networks import Neighbours, Shares, driver_of
 from tests.support.stored import memories
 

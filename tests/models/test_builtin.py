@@ -7,8 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from icsl_stream.training.prior import draw_stream
-from tests.support.driver import (
+from harness.driver import (
     Driver,
     accuracy,
     assert_same_answers,
@@ -16,6 +15,7 @@ from tests.support.driver import (
     prequential,
     threshold_task,
 )
+from icsl_stream.training.priors.streams import draw_stream
 
 
 def late_accuracy(rows, labels, last=500):

@@ -44,7 +44,10 @@ def test_a_growing_process_equals_one_fitted_to_the_visible_rows(seed, steps):
 
     visible, asked = np.sort(random.integers(fresh + 1, size=5)), points[-5:]
     means, _ = process.predict(asked, Queries(np.empty((5, 0)), visible, np.full(5, -1)))
-    likeness, prior = kernel(points, points.keys, points.born).astype(float), targets[:base].mean(0)
+    likeness, prior = (
+        kernel(points, points.keys, points.labels_before).astype(float),
+        targets[:base].mean(0),
+    )
     for query, seen in enumerate(base + visible):
         weights = np.linalg.solve(
             likeness[:seen, :seen] + 0.03 * np.eye(seen), targets[:seen] - prior

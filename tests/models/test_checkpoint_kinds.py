@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
+from harness.checkpoint import save_random_sequence_checkpoint
+from harness.processes import error_of
 from icsl_stream.errors import IcslError
 from icsl_stream.models.builtin import gate
 from icsl_stream.models.factory import local_models
 from icsl_stream.settings import Settings
-from tests.support.checkpoint import save_random_sequence_checkpoint
-from tests.support.processes import error_of
 
 BLEND = {"model": "blend", "blend_with": "sequence"}
 

@@ -7,16 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from icsl_stream.messages.inputs import Tick
-from icsl_stream.models.factory import local_models, model_factory
-from icsl_stream.models.large.runner import Runner
-from icsl_stream.settings import Settings
-from tests.support.checkpoint import (
+from harness.checkpoint import (
     ARCHS,
     save_random_sequence_checkpoint,
     save_random_tabicl_checkpoint,
 )
-from tests.support.driver import (
+from harness.driver import (
     Driver,
     assert_same_answers,
     event,
@@ -24,6 +20,10 @@ from tests.support.driver import (
     prequential,
     threshold_task,
 )
+from icsl_stream.messages.inputs import Tick
+from icsl_stream.models.factory import local_models, model_factory
+from icsl_stream.models.networks.runner import Runner
+from icsl_stream.settings import Settings
 from tests.support.networks import Neighbours
 
 

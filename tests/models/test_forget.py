@@ -6,14 +6,14 @@ import struct
 import numpy as np
 import pytest
 
+from harness.checkpoint import save_random_sequence_checkpoint
+from harness.driver import Driver, event, prequential
 from icsl_stream.models.factory import model_factory
-from icsl_stream.models.large.backend import Sheet
-from icsl_stream.models.large.network import Table, Tail
-from icsl_stream.models.large.runner import Runner
+from icsl_stream.models.networks.backend import Sheet
+from icsl_stream.models.networks.protocol import Table, Tail
+from icsl_stream.models.networks.runner import Runner
 from icsl_stream.settings import Settings
-from tests.support.checkpoint import save_random_sequence_checkpoint
 from tests.support.contexts import context_of, refreshed_and_asked
-from tests.support.driver import Driver, event, prequential
 from tests.support.networks import Neighbours
 
 SECRET = 0.123456789

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support.driver import accuracy, event, label, prequential, threshold_task
+from harness.driver import accuracy, event, label, prequential, threshold_task
 from tests.support.networks import Neighbours, Shares, driver_of
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from benchmarks import paper, tabpfn_speed
 from benchmarks.sequence import speed, speed_plot
-from icsl_stream.models.tabpfn.network import TabPFNNetwork
-from tests.support.driver import threshold_task
+from harness.driver import threshold_task
+from icsl_stream.models.networks.tabpfn.network import TabPFNNetwork
 
 
 @pytest.fixture

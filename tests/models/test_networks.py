@@ -6,12 +6,12 @@ import pytest
 import torch
 from huggingface_hub import constants as hub
 
+from harness.checkpoint import save_random_tabicl_checkpoint
+from harness.tables import numbers_table
 from icsl_stream.errors import IcslError
-from icsl_stream.models import tabicl
-from icsl_stream.models.tabpfn.network import TabPFNNetwork
+from icsl_stream.models.networks import tabicl
+from icsl_stream.models.networks.tabpfn.network import TabPFNNetwork
 from icsl_stream.settings import Settings
-from tests.support.checkpoint import save_random_tabicl_checkpoint
-from tests.support.tables import numbers_table
 
 ON_THE_HUB = {
     TabPFNNetwork: (

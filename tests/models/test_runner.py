@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.driver import assert_same_answers, event, prequential, threshold_task
+from harness.driver import assert_same_answers, event, prequential, threshold_task
 from tests.support.networks import Neighbours, driver_of
 
 STREAMS = [f"s{number}" for number in range(12)]

@@ -8,15 +8,14 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from icsl_stream.models.large.network import Table, Tail
-from icsl_stream.models.sequence.checkpoint import load_network
-from icsl_stream.models.sequence.encoding import Encoding
-from icsl_stream.models.sequence.members import members
-from icsl_stream.models.sequence.serving.network import MEMBERS, CachedNetwork
-from icsl_stream.models.sequence.serving.rates import DOUBT
+from harness.checkpoint import ARCHS, save_random_sequence_checkpoint
+from harness.tables import awkward_table, numbers_table
+from icsl_stream.models.networks.protocol import Table, Tail
+from icsl_stream.models.networks.sequence.checkpoint import load_network
+from icsl_stream.models.networks.sequence.encoding import Encoding, members
+from icsl_stream.models.networks.sequence.inference.network import MEMBERS, CachedNetwork
+from icsl_stream.models.networks.sequence.inference.table import DOUBT
 from icsl_stream.settings import Settings
-from tests.support.checkpoint import ARCHS, save_random_sequence_checkpoint
-from tests.support.tables import awkward_table, numbers_table
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 

@@ -2,8 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from icsl_stream.models.sequence.encoding import Encoding
-from icsl_stream.models.sequence.members import members
+from icsl_stream.models.networks.sequence.encoding import Encoding, members
 
 quick = settings(max_examples=60, deadline=None, derandomize=True)
 tables = given(st.integers(0, 999), st.integers(1, 40), st.integers(1, 60), st.integers(1, 20))

@@ -7,10 +7,9 @@ from safetensors.torch import load, save_file
 
 from icsl_stream.errors import IcslError
 from icsl_stream.models.builtin import gate
-from icsl_stream.models.sequence.backbones import mixers
-from icsl_stream.models.sequence.checkpoint import METADATA_KEY, load_network, to_bytes
-from icsl_stream.models.sequence.config import PAPER_PRESETS, PRESETS
-from icsl_stream.models.sequence.network import SequenceNetwork
+from icsl_stream.models.networks.sequence.checkpoint import METADATA_KEY, load_network, to_bytes
+from icsl_stream.models.networks.sequence.config import PAPER_PRESETS, PRESETS
+from icsl_stream.models.networks.sequence.network import SequenceNetwork, mixers
 
 ARCHS = ["neox", "mamba", "jamba"]
 TABLE_1 = {  # millions of parameters, layers, width

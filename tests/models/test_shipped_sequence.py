@@ -10,11 +10,11 @@ from sklearn.datasets import load_iris
 
 from benchmarks.sequence import cc18, learning, probes
 from benchmarks.sequence.learners import in_context, mean_auc, part
+from harness.driver import Driver, accuracy, prequential, real_stream, threshold_task
 from icsl_stream.evaluation.backtest import backtest
 from icsl_stream.evaluation.files.sample_file import SampleFile
-from icsl_stream.models.sequence.checkpoint import SHIPPED, read_config
+from icsl_stream.models.networks.sequence.checkpoint import SHIPPED, read_config
 from icsl_stream.settings import Settings
-from tests.support.driver import Driver, accuracy, prequential, real_stream, threshold_task
 
 
 @pytest.fixture(scope="module")

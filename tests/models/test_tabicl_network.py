@@ -6,11 +6,11 @@ import pytest
 import torch
 from tabicl import TabICLClassifier
 
+from harness.checkpoint import save_random_tabicl_checkpoint
+from harness.tables import awkward_table, numbers_table
 from icsl_stream.errors import IcslError
-from icsl_stream.models.tabicl import TabICLNetwork
+from icsl_stream.models.networks.tabicl import TabICLNetwork
 from icsl_stream.settings import Settings
-from tests.support.checkpoint import save_random_tabicl_checkpoint
-from tests.support.tables import awkward_table, numbers_table
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 
@@ -47,6 +47,6 @@ def test_a_dropped_table_frees_what_its_size_counts(weights):
 
 def test_without_the_package_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "tabicl", None)
-    monkeypatch.delitem(sys.modules, "icsl_stream.models.tabicl")
+    monkeypatch.delitem(sys.modules, "icsl_stream.models.networks.tabicl")
     with pytest.raises(IcslError, match=r"icsl-stream\[tabicl\]"):
-        importlib.import_module("icsl_stream.models.tabicl")
+        importlib.import_module("icsl_stream.models.networks.tabicl")

@@ -3,12 +3,12 @@ import os
 import pytest
 import torch
 
+from harness.checkpoint import reference_probabilities
+from harness.driver import Driver, event, prequential, threshold_task
 from icsl_stream.errors import IcslError
-from icsl_stream.models.large.registry import load_runner
-from icsl_stream.models.tabpfn.weights import load_weights
+from icsl_stream.models.networks.registry import load_runner
+from icsl_stream.models.networks.tabpfn.network import load_weights
 from icsl_stream.settings import Settings
-from tests.support.checkpoint import reference_probabilities
-from tests.support.driver import Driver, event, prequential, threshold_task
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 

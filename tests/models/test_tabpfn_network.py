@@ -6,19 +6,19 @@ import pytest
 import torch
 from tabpfn.architectures import tabpfn_v2_5
 
-from icsl_stream.models.large.network import Table
-from icsl_stream.models.tabpfn.network import TabPFNNetwork
-from icsl_stream.models.tabpfn.v2 import batched, replay
-from icsl_stream.models.tabpfn.v2.ensemble import Ensemble
-from icsl_stream.models.tabpfn.v2.transformer import Transformer
-from icsl_stream.models.tabpfn.weights import load_weights
-from icsl_stream.settings import Settings
-from tests.support.checkpoint import (
+from harness.checkpoint import (
     reference_probabilities,
     save_random_checkpoint,
     save_with_random_weights,
 )
-from tests.support.tables import awkward_table, numbers_table
+from harness.tables import awkward_table, numbers_table
+from icsl_stream.models.networks.protocol import Table
+from icsl_stream.models.networks.tabpfn.network import TabPFNNetwork, load_weights
+from icsl_stream.models.networks.tabpfn.v2 import batched
+from icsl_stream.models.networks.tabpfn.v2 import cuda_graphs as replay
+from icsl_stream.models.networks.tabpfn.v2.ensemble import Ensemble
+from icsl_stream.models.networks.tabpfn.v2.transformer import Transformer
+from icsl_stream.settings import Settings
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])

@@ -5,10 +5,10 @@ They come from `icsl train --arch tabpfn --size tiny --recipe tiny`.
 
 import numpy as np
 
+from harness.driver import Driver, accuracy, assert_same_answers, prequential, threshold_task
+from harness.model_workers import remote_driver, urls
+from harness.processes import ROOT, free_port
 from icsl_stream.models.builtin import model as builtin
-from tests.support.driver import Driver, accuracy, assert_same_answers, prequential, threshold_task
-from tests.support.model_workers import remote_driver, urls
-from tests.support.processes import ROOT, free_port
 
 TRAINED = ROOT / "tests/support/tabpfn-tiny.ckpt"
 

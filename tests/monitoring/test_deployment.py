@@ -11,19 +11,19 @@ import pytest
 import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
+from harness.deployment import Deployment
+from harness.driver import event, prequential, threshold_task
+from harness.processes import ROOT, Processes, free_port, wait_for
 from icsl_stream.errors import RetriableError
+from icsl_stream.kafka.cluster import Cluster
+from icsl_stream.kafka.internal.envelope import FORMAT_VERSION, Envelope, StreamRecords
+from icsl_stream.kafka.publisher import Message, Publisher
+from icsl_stream.kafka.status.lag import read_lag
 from icsl_stream.messages.binary import pack
-from icsl_stream.service.cluster import Cluster
-from icsl_stream.service.duty import Assignment
-from icsl_stream.service.envelope import FORMAT_VERSION, Envelope, StreamRecords
-from icsl_stream.service.lag import read_lag
-from icsl_stream.service.learning import ProcessingLoop
-from icsl_stream.service.publisher import Message, Publisher
 from icsl_stream.settings import Settings
+from icsl_stream.worker.consumer_loop import Assignment
+from icsl_stream.worker.processing.loop import ProcessingLoop
 from tests.support.browser import browser, program
-from tests.support.deployment import Deployment
-from tests.support.driver import event, prequential, threshold_task
-from tests.support.processes import ROOT, Processes, free_port, wait_for
 
 MARKUP = '"><img src=x>\\{{7*7}}</title></svg>'
 SECRET = "4111-1111-1111-1111"

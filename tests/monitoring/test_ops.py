@@ -2,8 +2,8 @@ import json
 import re
 import subprocess
 
+from harness.processes import ROOT
 from tests.support.browser import program
-from tests.support.processes import ROOT
 
 FOLDER = ROOT / "ops/prometheus"
 

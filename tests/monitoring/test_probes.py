@@ -8,16 +8,15 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer, make_mocked_request
 
+from harness.processes import free_port, wait_for
 from icsl_stream.errors import IcslError, RetriableError
-from icsl_stream.service.duty import ConsumerLoop, Assignment
-from icsl_stream.service.monitor import pulse
-from icsl_stream.service.monitor.cached import Cached
-from icsl_stream.service.monitor.hosts import known_hosts_only
-from icsl_stream.service.monitor.probes import probe_routes
-from icsl_stream.service.publisher import Message
-from icsl_stream.service.topics import Topics
+from icsl_stream.kafka.publisher import Message
+from icsl_stream.kafka.topics import Topics
 from icsl_stream.settings import Settings, load_settings
-from tests.support.processes import free_port, wait_for
+from icsl_stream.worker import consumer_loop as pulse
+from icsl_stream.worker.consumer_loop import Assignment, ConsumerLoop
+from icsl_stream.worker.web.cached import Cached
+from icsl_stream.worker.web.server import known_hosts_only, probe_routes
 
 
 @pytest.fixture
@@ -76,7 +75,7 @@ def test_a_duty_that_hangs_is_not_live_and_the_log_says_where(clock, caplog):
 
 
 def test_a_duty_that_waits_for_a_lost_broker_stays_live(clock, monkeypatch):
-    monkeypatch.setattr("icsl_stream.service.duty.DRAIN_S", 0)
+    monkeypatch.setattr("icsl_stream.worker.consumer_loop.DRAIN_S", 0)
     with running(lambda _, publisher: publisher.send([Message("t", None, b"")])) as duty:
         for clock.passed in (1, 2):
             wait_for(lambda: live(duty)[0] == 200, timeout_s=20)

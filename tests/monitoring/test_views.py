@@ -12,20 +12,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from icsl_stream.cli.status_tables import print_status
-from icsl_stream.engine.event_state import EventState
+from icsl_stream.engine.state.event_state import EventState
+from icsl_stream.kafka.status.feeds import AlertFeed
+from icsl_stream.kafka.status.lag import Lag
 from icsl_stream.messages.binary import pack
 from icsl_stream.scores.counts import Counts
-from icsl_stream.scores.history import ScoreHistory, Point
+from icsl_stream.scores.history import Point, ScoreHistory
 from icsl_stream.scores.rolling import Rolling
-from icsl_stream.service.alert_feed import AlertFeed
-from icsl_stream.service.lag import Lag
-from icsl_stream.service.monitor.streams import MAX_CLASSES, StreamMetrics
-from icsl_stream.service.page.chart import LINES, lay_out, points_of
-from icsl_stream.service.page.routes import render
-from icsl_stream.service.page.survey import PageData
-from icsl_stream.service.page.view import ORDERS, PAGE_ROWS, PARAMETERS, RANGES_S
-from icsl_stream.service.reporter import Reporter
 from icsl_stream.settings import Settings
+from icsl_stream.worker.metrics import MAX_CLASSES, StreamMetrics
+from icsl_stream.worker.processing.processor import Reporter
+from icsl_stream.worker.web.page.chart import LINES, lay_out, points_of
+from icsl_stream.worker.web.page.data import PageData
+from icsl_stream.worker.web.page.routes import render
+from icsl_stream.worker.web.page.view import ORDERS, PAGE_ROWS, PARAMETERS, RANGES_S
 
 NOW_MS, HOUR_MS = int(1000 * time.time()), 3_600_000
 
@@ -67,7 +67,7 @@ def listed(text):
 
 
 def test_an_alert_fires_until_its_follow_up_a_reset_or_half_an_hour_without_a_repeat(monkeypatch):
-    monkeypatch.setattr("icsl_stream.service.alert_feed.time", lambda: NOW_MS / 1000)
+    monkeypatch.setattr("icsl_stream.kafka.status.feeds.time", lambda: NOW_MS / 1000)
     alerts = feed(
         ("a", "class_shift", "before-the-reset", "firing", 10),
         ("a", "error_rise", "1", "firing", 8),

@@ -7,16 +7,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from icsl_stream.engine.event_state import EventState
-from icsl_stream.engine.scoreboard import stored_scores
-from icsl_stream.engine.store import Section
+from harness.driver import Driver, event, history, label, prequential, threshold_task
+from harness.processes import ROOT
+from icsl_stream.engine.monitoring.scores import stored_scores
+from icsl_stream.engine.state.event_state import EventState
+from icsl_stream.engine.state.transaction import Section
 from icsl_stream.errors import StoredFormatError
 from icsl_stream.messages.binary import pack, unpack
-from icsl_stream.scores.history import MAX_POINTS, ScoreHistory, Point
-from icsl_stream.scores.rolling import Rolling
-from icsl_stream.scores.window import Window
-from tests.support.driver import Driver, event, history, label, prequential, threshold_task
-from tests.support.processes import ROOT
+from icsl_stream.scores.history import MAX_POINTS, Point, ScoreHistory
+from icsl_stream.scores.rolling import Rolling, Window
 
 
 def rolling(driver):

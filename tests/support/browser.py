@@ -10,7 +10,7 @@ from itertools import count
 import aiohttp
 import pytest
 
-from tests.support.processes import wait_for
+from harness.processes import wait_for
 
 FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "

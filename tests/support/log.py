@@ -5,16 +5,16 @@ from collections import defaultdict
 from uuid import uuid4
 
 from icsl_stream.engine.engine import Engine
+from icsl_stream.kafka.internal.envelope import fill_envelopes, read_envelope, tick
+from icsl_stream.kafka.internal.progress import TopicLayout
+from icsl_stream.kafka.topics import Topics
 from icsl_stream.messages.binary import pack
 from icsl_stream.messages.inputs import Source, stream_of
 from icsl_stream.models.builtin.model import BuiltinModel
-from icsl_stream.service.envelope import fill_envelopes, read_envelope, tick
-from icsl_stream.service.journal import Journal
-from icsl_stream.service.processor import Processor, run_round
-from icsl_stream.service.progress import TopicLayout
-from icsl_stream.service.table import StateTable
-from icsl_stream.service.topics import Topics
 from icsl_stream.settings import Settings
+from icsl_stream.worker.processing.processor import Processor, run_round
+from icsl_stream.worker.state.journal import Journal
+from icsl_stream.worker.state.table import StateTable
 
 TOPICS = Topics(Settings())
 LAYOUT = TopicLayout("layout", 1)

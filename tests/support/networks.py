@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from harness.driver import Driver
 from icsl_stream.models.factory import model_factory
-from icsl_stream.models.large.network import Table
-from icsl_stream.models.large.runner import Runner
-from tests.support.driver import Driver
+from icsl_stream.models.networks.protocol import Table
+from icsl_stream.models.networks.runner import Runner
 
 
 class Kept(NamedTuple):

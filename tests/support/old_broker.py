@@ -5,7 +5,7 @@ import os
 from confluent_kafka import Uuid
 from confluent_kafka.admin import TopicDescription
 
-from tests.support.processes import ROOT
+from harness.processes import ROOT
 
 _with_id = TopicDescription.__init__
 

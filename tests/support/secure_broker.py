@@ -10,7 +10,7 @@ from confluent_kafka.admin import (
     UserScramCredentialUpsertion,
 )
 
-from tests.support.broker import local_kafka
+from harness.broker import local_kafka
 
 PASSWORD = "sasl secret,=é-7f3a"
 # Each user exists for one mechanism only, so a client that picks another one is refused.

@@ -4,16 +4,16 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from icsl_stream.engine.archive import RowStore
-from icsl_stream.engine.migration import load_head, read_head
-from icsl_stream.engine.store import StateTransaction, Section, StateNamespace
+from icsl_stream.engine.state.migration import load_head, read_head
+from icsl_stream.engine.state.row_store import RowStore
+from icsl_stream.engine.state.transaction import Section, StateNamespace, StateTransaction
 from icsl_stream.engine.stream_memory import MEMORY, MemoryState
+from icsl_stream.features.columns import GAP
+from icsl_stream.kafka.cluster import Cluster
 from icsl_stream.memory.rows import Row
-from icsl_stream.messages.columns import GAP
-from icsl_stream.service.cluster import Cluster
-from icsl_stream.service.journal import Journal
-from icsl_stream.service.recovery import replay_changelogs
-from icsl_stream.service.table import StateTable
+from icsl_stream.worker.state.journal import Journal
+from icsl_stream.worker.state.recovery import replay_changelogs
+from icsl_stream.worker.state.table import StateTable
 
 
 def stored_memories(settings):
@@ -35,9 +35,11 @@ def _rows(draft, stream):
     load_head(draft, stream)  # migrates a stream that no worker has loaded yet
     state = StateNamespace(draft, Section.CONTEXT, stream).get(MemoryState, MEMORY) or MemoryState()
     old, fresh = RowStore(draft, stream, state.settled).load()
-    numbers = old.index.tolist(), old.born.tolist(), old.y.tolist()
+    numbers = old.index.tolist(), old.labels_before.tolist(), old.y.tolist()
     rows = [*map(Row, *numbers, (x.tobytes() for x in old.x)), *fresh]
-    return [Row(row.index, row.born, row.label, _without_last_gaps(row.vector)) for row in rows]
+    return [
+        Row(row.index, row.labels_before, row.label, _without_last_gaps(row.vector)) for row in rows
+    ]
 
 
 def _without_last_gaps(vector):

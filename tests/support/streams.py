@@ -1,6 +1,6 @@
 """Input for several streams of a deployment, and what must come of it."""
 
-from tests.support.driver import prequential, threshold_task
+from harness.driver import prequential, threshold_task
 
 STREAMS = [f"s{number}" for number in range(8)]
 

@@ -3,11 +3,11 @@
 import pytest
 import torch
 
-from icsl_stream.models.sequence.checkpoint import load_network
-from icsl_stream.models.sequence.scan import scan
+from icsl_stream.models.networks.sequence.checkpoint import load_network
+from icsl_stream.models.networks.sequence.mamba import scan
+from icsl_stream.training.networks.distributed import Team
 from icsl_stream.training.networks.job import Job
 from icsl_stream.training.networks.run import TrainingRun
-from icsl_stream.training.networks.team import Team
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 

@@ -8,12 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.neighbors import KNeighborsClassifier
 
-from icsl_stream.training.networks.feed import BatchFeed
+from icsl_stream.training.networks.architectures import make_student
+from icsl_stream.training.networks.batches import BatchFeed, draw_batch
+from icsl_stream.training.networks.distributed import Team
 from icsl_stream.training.networks.job import Job
 from icsl_stream.training.networks.recipes import RECIPES, TrainingStage
-from icsl_stream.training.networks.students import make_student
-from icsl_stream.training.networks.tables import draw_batch
-from icsl_stream.training.networks.team import Team
 
 EPOCH = 8192
 
@@ -42,7 +41,9 @@ def test_the_papers_loss_counts_rows_51_to_1152():
 @settings(max_examples=40)
 @given(st.integers(0, 10**6), st.integers(8, 200), st.integers(2, 100), st.integers(2, 10))
 def test_any_batch_is_finite_and_within_its_stage(seed, rows, features, classes):
-    batch = draw_batch(randoms(seed, 3), "drift", TrainingStage(1, rows, 3, features, classes), seed % 2)
+    batch = draw_batch(
+        randoms(seed, 3), "drift", TrainingStage(1, rows, 3, features, classes), seed % 2
+    )
     assert batch.x.isfinite().all()
     assert batch.classes.max() <= classes
     assert batch.widths.max() <= features
@@ -71,7 +72,9 @@ def test_both_priors_can_be_learned_but_only_one_has_an_order():
 
 
 def test_an_echo_is_the_same_task_in_other_orders(monkeypatch):
-    monkeypatch.setitem(RECIPES, "tiny", replace(RECIPES["tiny"], stages=(TrainingStage(1, 40, 8, 9, 5),)))
+    monkeypatch.setitem(
+        RECIPES, "tiny", replace(RECIPES["tiny"], stages=(TrainingStage(1, 40, 8, 9, 5),))
+    )
     feed = BatchFeed(Job("neox", "tiny", "drift", "tiny"), Team(torch.device("cpu")))
     _, first, echo = islice(feed.batches(0, workers=0), 3)
     assert not torch.equal(first.x, echo.x)

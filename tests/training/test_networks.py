@@ -9,17 +9,17 @@ import pytest
 import torch
 from safetensors.torch import load, load_file, save_file
 
+from harness.processes import error_of, free_port, wait_for
 from icsl_stream.errors import IcslError
-from icsl_stream.models.sequence.checkpoint import load_network
-from icsl_stream.models.tabpfn.v2.batched import is_v2
-from icsl_stream.models.tabpfn.weights import load_weights
+from icsl_stream.models.networks.sequence.checkpoint import load_network
+from icsl_stream.models.networks.tabpfn.network import load_weights
+from icsl_stream.models.networks.tabpfn.v2.batched import is_v2
+from icsl_stream.training.networks.architectures import SequenceStudent
+from icsl_stream.training.networks.distributed import Team
 from icsl_stream.training.networks.job import Job
 from icsl_stream.training.networks.recipes import RECIPES, TrainingStage
 from icsl_stream.training.networks.run import TrainingRun
 from icsl_stream.training.networks.state import METADATA_KEY
-from icsl_stream.training.networks.students import SequenceStudent
-from icsl_stream.training.networks.team import Team
-from tests.support.processes import error_of, free_port, wait_for
 
 JOB = Job("jamba", "tiny", "drift", "tiny", steps=12)
 WORDS = JOB.command.split()[1:]
@@ -116,7 +116,9 @@ def test_two_processes_under_torchrun_learn_what_one_does(unbroken, out):
 
 
 def test_mixed_precision_follows_full_precision_on_a_cpu(out):
-    runs = [TrainingRun(replace(JOB, arch="mamba", steps=2), out, each) for each in ("auto", "bfloat16")]
+    runs = [
+        TrainingRun(replace(JOB, arch="mamba", steps=2), out, each) for each in ("auto", "bfloat16")
+    ]
     full, mixed = (train(run) and losses(run) for run in runs)
     assert 0 < np.abs(full - mixed).max() < 0.02
 

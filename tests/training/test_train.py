@@ -7,6 +7,7 @@ import pytest
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
+from harness.processes import error_of, icsl
 from icsl_stream.cli.train import train
 from icsl_stream.errors import IcslError
 from icsl_stream.models.builtin.gate import (
@@ -16,10 +17,9 @@ from icsl_stream.models.builtin.gate import (
     ridge_blend,
     shipped_gate,
 )
-from icsl_stream.training.prior import draw_stream
-from icsl_stream.training.recipe import scores
-from icsl_stream.training.rehearsal import rehearse
-from tests.support.processes import error_of, icsl
+from icsl_stream.training.gate.dataset import rehearse
+from icsl_stream.training.gate.train import scores
+from icsl_stream.training.priors.streams import draw_stream
 
 
 def test_training_repeats_exactly_and_its_weights_can_be_used(tmp_path):

@@ -16,13 +16,13 @@ from pathlib import Path
 
 import pytest
 
+from harness.driver import Driver, command, event, label
 from icsl_stream import StreamClassifier
-from icsl_stream.engine.scoreboard import stored_scores
+from icsl_stream.engine.monitoring.scores import stored_scores
 from icsl_stream.estimator import saved
 from icsl_stream.evaluation.files.sample_file import SampleFile
-from icsl_stream.evaluation.history import ImportFile
+from icsl_stream.evaluation.import_file import ImportFile
 from icsl_stream.messages.binary import unpack
-from tests.support.driver import Driver, command, event, label
 from tests.support.log import TOPICS, Logs, new_table
 
 SAMPLES = Path(__file__).parent / "2e3b3a4"

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from icsl_stream.messages.values import formatted_number, read_text
+from icsl_stream.features.values import formatted_number, read_text
 from icsl_stream.settings.values import DecimalMark
 
 _REMEMBERED_CELLS = 1000

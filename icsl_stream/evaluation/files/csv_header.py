@@ -5,7 +5,7 @@ from collections import Counter
 
 from icsl_stream.evaluation.files.cells import has_content
 from icsl_stream.evaluation.files.roles import FileLayout, Roles, listed
-from icsl_stream.messages.values import read_text
+from icsl_stream.features.values import read_text
 
 SEPARATORS = ",;\t|"
 

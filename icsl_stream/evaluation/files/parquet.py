@@ -13,7 +13,7 @@ from pyarrow.parquet import ParquetFile  # type: ignore[import-untyped]
 from icsl_stream.evaluation.files.records import Record, read_records
 from icsl_stream.evaluation.files.roles import FileLayout
 from icsl_stream.evaluation.samples import Sample
-from icsl_stream.messages.python_values import as_json_values
+from icsl_stream.features.python_values import as_json_values
 
 BATCH_CELLS = 100_000
 BUFFER_BYTES = 1 << 16  # for each column; without it, a whole row group is read at once

@@ -1,5 +1,6 @@
-"""Records of typed values, as JSON Lines and Parquet have them."""
+"""Reads records of typed values, as JSON Lines and Parquet have them."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, islice
@@ -9,9 +10,10 @@ from icsl_stream.errors import BadRecordError
 from icsl_stream.evaluation.files.lines import PREVIEW_ROWS, RowError
 from icsl_stream.evaluation.files.roles import FileLayout, Roles
 from icsl_stream.evaluation.samples import Sample
-from icsl_stream.messages.features import MAX_DEPTH
+from icsl_stream.features.classes import class_name
+from icsl_stream.features.reader import MAX_DEPTH
 from icsl_stream.messages.inputs import verbatim_of
-from icsl_stream.messages.labels import class_name
+from icsl_stream.messages.parsing import parse_object
 
 Record = dict[str, Any]
 
@@ -95,3 +97,17 @@ def _cell(name: str, value: Any) -> str:
     if isinstance(value, dict | list):
         raise ValueError(f"{name!r} holds an object or a list, where one value is expected")
     return value if isinstance(value, str) else "" if value is None else class_name(value)
+
+
+def read_json_lines(lines: Iterator[str], layout: FileLayout) -> Iterator[Sample]:
+    return read_records(_records(lines), layout, "line")
+
+
+def _records(lines: Iterator[str]) -> Iterator[tuple[int, Record]]:
+    for number, line in enumerate(lines, 1):
+        if line := line.strip().removeprefix("\ufeff"):  # files joined end to end have several
+            try:
+                yield number, parse_object(line.encode())
+            except BadRecordError as error:
+                cause = re.sub(r": line 1 (column \d+) .*", r" at \1", str(error))
+                raise RowError(number, f"expected one JSON object a line, but {cause}") from None

@@ -9,10 +9,10 @@ from math import inf
 
 from icsl_stream.evaluation.files.cells import decimal_mark
 from icsl_stream.evaluation.samples import Sample
-from icsl_stream.messages.features import FeatureReader, Features
+from icsl_stream.features.classes import class_key, means_unknown
+from icsl_stream.features.reader import FeatureReader, Features
+from icsl_stream.features.values import read_text
 from icsl_stream.messages.inputs import MAX_TEXT_CHARS
-from icsl_stream.messages.labels import class_key, means_unknown
-from icsl_stream.messages.values import read_text
 from icsl_stream.settings.values import DecimalMark
 
 _MAX_SPELLINGS = 10_000  # of labels; past any stream's limit on classes

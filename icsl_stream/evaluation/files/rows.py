@@ -9,7 +9,7 @@ from msgspec import DecodeError, Meta, json
 from icsl_stream.evaluation.files.cells import ColumnReader, has_content, read_with_either_mark
 from icsl_stream.evaluation.files.roles import FileLayout, Roles
 from icsl_stream.evaluation.samples import Sample
-from icsl_stream.messages.values import LARGEST_NUMBER, read_code, read_text
+from icsl_stream.features.values import LARGEST_NUMBER, read_code, read_text
 from icsl_stream.settings.values import DecimalMark
 
 _Number = Annotated[float, Meta(gt=-LARGEST_NUMBER, lt=LARGEST_NUMBER)]

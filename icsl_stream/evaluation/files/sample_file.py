@@ -13,12 +13,12 @@ from pathlib import Path
 from icsl_stream.errors import IcslError
 from icsl_stream.evaluation.files.arff import read_arff
 from icsl_stream.evaluation.files.csv_file import read_csv
-from icsl_stream.evaluation.files.json_lines import read_json_lines
 from icsl_stream.evaluation.files.lines import RowError, count_lines, is_json_array, open_lines
+from icsl_stream.evaluation.files.records import read_json_lines
 from icsl_stream.evaluation.files.roles import FileLayout
 from icsl_stream.evaluation.files.times import TimeFormat, TimeReader, date_order
 from icsl_stream.evaluation.samples import Sample
-from icsl_stream.messages.selection import feature_reader
+from icsl_stream.features.reader import feature_reader
 from icsl_stream.settings.topics import TopicSettings
 from icsl_stream.settings.values import DecimalMark
 

@@ -10,7 +10,7 @@ from unicodedata import normalize
 
 from dateutil import parser  # type: ignore[import-untyped]
 
-from icsl_stream.messages.event_time import (
+from icsl_stream.features.event_time import (
     TICKS_PER_SECOND,
     iso_time,
     number_as_seconds,

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from icsl_stream.evaluation.result import Evaluation
-from icsl_stream.scores.curve import Curve
-from icsl_stream.scores.tally import Tally
+from icsl_stream.scores.tally import Curve, Tally
 from icsl_stream.templating import templates_of
 
 MAX_CLASSES = 50  # in the confusion matrix; the rarer ones share a row and a column

@@ -10,13 +10,13 @@ from confluent_kafka.schema_registry import Schema
 from fastavro import parse_schema, schemaless_reader
 from fastavro.read import LOGICAL_READERS
 
+from icsl_stream.features.python_values import as_json_values
 from icsl_stream.messages.logical_types import (
     AVRO_TYPES,
     CONNECT_TYPES,
     VARIABLE_DECIMAL,
     ReadLogical,
 )
-from icsl_stream.messages.python_values import as_json_values
 from icsl_stream.messages.registry.avro_limits import largest_value
 
 # fastavro's table of logical types serves the whole process, so ours have names of their own.

@@ -8,7 +8,7 @@ from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.error import SchemaRegistryError
 
 from icsl_stream.errors import BadRecordError, IcslError, RetriableError
-from icsl_stream.settings.registry import RegistrySettings
+from icsl_stream.settings.topics import RegistrySettings
 
 TIMEOUT_S = 4
 _NOT_FOUND = range(40400, 40500)  # the registry's own codes: a bare 404 is a wrong URL

@@ -12,7 +12,7 @@ from confluent_kafka.serialization import MessageField, SerializationContext, Se
 from msgspec import json, to_builtins
 
 from icsl_stream.errors import RetriableError
-from icsl_stream.messages.labels import class_name
+from icsl_stream.features.classes import class_name
 from icsl_stream.messages.outputs import Prediction
 from icsl_stream.messages.registry.client import Registry, UnknownSchemaError
 from icsl_stream.settings.topics import TopicSettings

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from icsl_stream.memory.growing import Growing
-from icsl_stream.memory.rows import Row
+from icsl_stream.memory.rows import Growing, Row
 from icsl_stream.models.builtin.gate import Evidence, Gate
 from icsl_stream.models.builtin.notes import BLEND, FIGURES, GATED, READOUTS, Notes
 from icsl_stream.models.builtin.record import Record

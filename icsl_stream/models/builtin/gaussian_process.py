@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg.lapack import spotrf, strtrs
 
-from icsl_stream.memory.growing import Growing
+from icsl_stream.memory.rows import Growing
 from icsl_stream.models.builtin.spaces import RADIUS, Points, distances
 from icsl_stream.models.protocol import Queries
 
@@ -23,10 +23,10 @@ class Kernel:
     noise: float
     memory: float  # in labels
 
-    def __call__(self, points: Points, keys: np.ndarray, born: np.ndarray) -> np.ndarray:
+    def __call__(self, points: Points, keys: np.ndarray, labels_before: np.ndarray) -> np.ndarray:
         likeness = distances(points.probes[:, self.space], keys, -self.falloff)
         np.exp(likeness, out=likeness)
-        in_time = np.subtract.outer(points.born, born)
+        in_time = np.subtract.outer(points.labels_before, labels_before)
         np.abs(in_time, out=in_time)
         in_time += self.memory
         np.divide(0.7 * self.memory, in_time, out=in_time)
@@ -44,20 +44,23 @@ class GaussianProcess:
     def __init__(self, kernel: Kernel, points: Points, targets: np.ndarray) -> None:
         self._kernel, self._base = kernel, len(points)
         self._prior = targets.mean(0)
-        self._keys, self._born = Growing(points.keys[:, kernel.space]), Growing(points.born)
-        self._factor = self._cholesky(kernel(points, self._keys.all, points.born))
+        self._keys, self._born = (
+            Growing(points.keys[:, kernel.space]),
+            Growing(points.labels_before),
+        )
+        self._factor = self._cholesky(kernel(points, self._keys.all, points.labels_before))
         self._white = Growing(_solve(self._factor, targets - self._prior))
         self._last: tuple[bytes, np.ndarray, np.ndarray] | None = None
 
     def extend(self, points: Points, targets: np.ndarray) -> None:
         old, new = len(self._born.all), len(self._born.all) + len(points)
         keys = self._keys.append(points.keys[:, self._kernel.space])
-        born = self._born.append(points.born)
+        labels_before = self._born.append(points.labels_before)
         if self._last and new == old + 1 and self._last[0] == points.identity():
             _, cross, unexplained = self._last  # the label of the one event just predicted
             corner = np.sqrt(unexplained + self._kernel.noise)[None]
         else:
-            likeness = self._kernel(points, keys, born)
+            likeness = self._kernel(points, keys, labels_before)
             cross = _solve(self._factor[:, :old], likeness[:, :old].T).T
             corner = self._cholesky(likeness[:, old:] - cross @ cross.T)
         if new > len(self._factor):
@@ -87,7 +90,7 @@ class GaussianProcess:
         """Per axis, the mean's squared gradient over the newest rows, before any fresh ones."""
         keys, newest = self._keys.all, base[-PROBE_ROWS:]
         apart = distances(newest.probes[:, self._kernel.space], keys, 1)
-        pull = self._kernel(newest, keys, base.born) / (apart + 2e-3) * (apart > 0)
+        pull = self._kernel(newest, keys, base.labels_before) / (apart + 2e-3) * (apart > 0)
         weights = strtrs(self._factor, self._white.all, lower=True, trans=1)[0]
         # The busiest classes stay apart, and the others are merged into them.
         ranks = np.argsort(np.argsort(-(weights**2).sum(0), kind="stable"))

@@ -1,14 +1,34 @@
-"""Which numbers the read-outs make of a stored row."""
+"""The numbers that the built-in model's read-outs make of a stored row."""
 
 import numpy as np
 from msgspec import Struct
 
 from icsl_stream.memory.rows import take_columns
-from icsl_stream.memory.samples import spaced
-from icsl_stream.models.builtin.matches import telling_pairs
-from icsl_stream.models.builtin.shapes import SHAPE_ROWS, log_scales
-from icsl_stream.models.categories import common_categories
+from icsl_stream.memory.sampling import common_categories, spaced
+from icsl_stream.models.builtin.geometry import relevance, strongest, whole_number_kinds
+from icsl_stream.models.builtin.scaling import SHAPE_ROWS, log_scales
 from icsl_stream.models.protocol import Context
+
+SAMPLE_ROWS = 128
+MAX_COLUMNS = 32
+MAX_CANDIDATES = 64
+MAX_PAIRS = 6
+LEAST_RELEVANCE = 0.015
+
+
+def telling_pairs(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """[2, pairs] of columns. No distance between rows could express that two of them are equal."""
+    sample = spaced(x, SAMPLE_ROWS)
+    columns = np.flatnonzero(whole_number_kinds(sample) > 2)[:MAX_COLUMNS]
+    values = np.where(sample == 0, np.nan, sample)[:, columns].T  # two zeros are just sparse data
+    shares = np.triu((values[:, None] == values).mean(2), 1)
+    pairs = columns[np.argwhere((shares > 0.02) & (shares < 0.995))[:MAX_CANDIDATES].T]
+    if not pairs.size:
+        return pairs
+    worth = relevance((x[:, pairs[0]] == x[:, pairs[1]]).astype(np.float32), y)
+    best = strongest(worth, MAX_PAIRS)
+    return pairs[:, best[worth[best] > LEAST_RELEVANCE]]
+
 
 RECENT_ROWS = 300
 OLDER_ROWS = 500

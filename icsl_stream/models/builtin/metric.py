@@ -3,10 +3,9 @@
 import numpy as np
 from msgspec import Struct
 
-from icsl_stream.memory.samples import spaced
-from icsl_stream.models.builtin.geometry import discriminant, relevance, strongest
+from icsl_stream.memory.sampling import spaced
+from icsl_stream.models.builtin.geometry import discriminant, relevance, strongest, topped_up
 from icsl_stream.models.builtin.inputs import Inputs
-from icsl_stream.models.builtin.sampling import topped_up
 from icsl_stream.models.builtin.scaling import Scaling
 from icsl_stream.models.builtin.spaces import Points, Spaces, unit_radius
 from icsl_stream.models.protocol import Context
@@ -51,11 +50,11 @@ class Metric(Struct):
             np.diag(np.sqrt(importance)),
         ]
         spaces = Spaces.of([unit_radius(one, covariance) for one in maps])
-        return cls(scaling, spaces, float(np.median(rows.index - rows.born)))
+        return cls(scaling, spaces, float(np.median(rows.index - rows.labels_before)))
 
-    def __call__(self, values: np.ndarray, born: np.ndarray) -> Points:
+    def __call__(self, values: np.ndarray, labels_before: np.ndarray) -> Points:
         # Float64 products round alike in a batch of any size.
-        return self.spaces(self.scaling(values).astype(np.float64), born)
+        return self.spaces(self.scaling(values).astype(np.float64), labels_before)
 
     def voting_keys(self, inputs: Inputs, x: np.ndarray) -> np.ndarray:
         """A cheaper way to SHARP and WHITENED, for rows that always come in the same batch."""

@@ -1,7 +1,9 @@
 """The built-in model behind the model protocol."""
 
 from collections.abc import Sequence
+from functools import cache
 
+import numpy as np
 from msgspec import Struct
 
 from icsl_stream.memory.rows import Row, Rows
@@ -9,12 +11,20 @@ from icsl_stream.messages.binary import pack, unpack
 from icsl_stream.models.builtin.blend import Blend
 from icsl_stream.models.builtin.fits import Fits, interval
 from icsl_stream.models.builtin.gate import Gate, shipped_gate
-from icsl_stream.models.builtin.heap import keep_temporaries
 from icsl_stream.models.builtin.metric import Sensitivity
 from icsl_stream.models.builtin.readouts import Readouts
 from icsl_stream.models.builtin.record import Record
 from icsl_stream.models.protocol import Answers, Context, Queries
 from icsl_stream.threads import one_thread
+
+KEPT_BYTES = 24 << 20
+
+
+@cache
+def keep_temporaries() -> None:
+    """glibc reuses blocks up to the size of the largest that it has had to unmap. Until then it
+    maps each anew, and the page faults take about 8% of the model's time."""
+    np.empty(KEPT_BYTES, np.uint8)
 
 
 class BuiltinState(Struct):
@@ -23,7 +33,9 @@ class BuiltinState(Struct):
     sensitivity: Sensitivity = {}  # what is kept of the fits meanwhile
 
     def without_fits(self) -> "BuiltinState":
-        return BuiltinState(None, self.record, self.fits.sensitivity if self.fits else self.sensitivity)
+        return BuiltinState(
+            None, self.record, self.fits.sensitivity if self.fits else self.sensitivity
+        )
 
 
 class ContextCache:
@@ -85,7 +97,9 @@ class BuiltinModel:
         self._state.record.calibration.amend(old_label, new_label)
 
     def restart(self, track_record: bytes, classes: list[int], has_same_columns: bool) -> None:
-        self._state = unpack(track_record, BuiltinState) if track_record else BuiltinState(None, Record())
+        self._state = (
+            unpack(track_record, BuiltinState) if track_record else BuiltinState(None, Record())
+        )
         self._state.record.keep_classes(classes)
         if not has_same_columns:
             self._state.sensitivity = {}

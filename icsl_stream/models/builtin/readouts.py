@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from icsl_stream.memory.growing import Growing
-from icsl_stream.memory.rows import Rows, stacked
+from icsl_stream.memory.rows import Growing, Rows, stacked
 from icsl_stream.models.builtin.fits import Fits
 from icsl_stream.models.builtin.gaussian_process import GaussianProcess, Kernel
+from icsl_stream.models.builtin.geometry import topped_up
 from icsl_stream.models.builtin.metric import MILD, SHARP
 from icsl_stream.models.builtin.notes import AVERAGES, RECENT, SLOW, TALLIES, VOTES, WIDE, Notes
-from icsl_stream.models.builtin.sampling import topped_up
 from icsl_stream.models.builtin.tallies import Tallies
 from icsl_stream.models.builtin.trails import Trails, averages
 from icsl_stream.models.builtin.votes import Votes
@@ -30,7 +29,7 @@ class Readouts:
         # Times count from the refresh, so that float32 holds them exactly.
         self._labels_seen = context.labels_seen
         wide, voters = context.rows[topped_up(context, WIDE_ROWS)], context.newest(VOTING_ROWS)
-        self._base = metric(inputs(wide.x), self._times(wide.born))
+        self._base = metric(inputs(wide.x), self._times(wide.labels_before))
         recent = slice(-min(RECENT_ROWS, len(voters)), None)
         targets, parts = self._one_hot[wide.y], metric.spaces.parts
         wait = 2 * metric.delay
@@ -56,8 +55,10 @@ class Readouts:
         """Take in the `new` fresh rows, and note each query's signs and read-outs."""
         x = stacked(new.x, queries.x)
         values, targets = self._survey.inputs(x), self._one_hot.take(new.y, 0)
-        born = np.concatenate([new.born - self._labels_seen, queries.visible], dtype=np.float32)
-        points = self._metric(self._survey.placing_values(values), born)
+        labels_before = np.concatenate(
+            [new.labels_before - self._labels_seen, queries.visible], dtype=np.float32
+        )
+        points = self._metric(self._survey.placing_values(values), labels_before)
         slow, as_previous = self._survey.slow.predict(values)
         if count := len(new):
             learned = points[:count]

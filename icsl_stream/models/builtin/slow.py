@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct, structs
 
-from icsl_stream.memory.samples import spaced
+from icsl_stream.memory.sampling import spaced
 from icsl_stream.models.builtin.geometry import discriminant, strongest
 from icsl_stream.models.builtin.inputs import Inputs
 from icsl_stream.models.builtin.scaling import Scaling
@@ -61,8 +61,8 @@ class SlowReadout(Struct):
         of_top, leading = np.eye(len(inputs), dtype=np.float32)[:, top], z[:, top]
         chosen = spaced(z, CENTRES)
         centres = Centres.of(chosen, of_top @ _kernel_map(leading, rows.y, importance[top]))
-        previous = np.searchsorted(rows.index, rows.born - 1).clip(max=len(rows) - 1)
-        before = leading[previous] * (rows.index[previous] == rows.born - 1)[:, None]
+        previous = np.searchsorted(rows.index, rows.labels_before - 1).clip(max=len(rows) - 1)
+        before = leading[previous] * (rows.index[previous] == rows.labels_before - 1)[:, None]
 
         design = np.hstack([centres.likeness(z), z, before])
         targets = np.eye(len(context.class_names), dtype=np.float32)[rows.y]

@@ -20,16 +20,16 @@ class Points:
 
     keys: np.ndarray  # per space: the coordinates, their squared length, 1
     probes: np.ndarray  # per space: -2 times the coordinates, 1, their squared length
-    born: np.ndarray  # labels that had been learned when the event came
+    labels_before: np.ndarray  # labels that had been learned when the event came
 
     def __len__(self) -> int:
-        return len(self.born)
+        return len(self.labels_before)
 
     def identity(self) -> bytes:
-        return self.keys.tobytes() + self.born.tobytes()
+        return self.keys.tobytes() + self.labels_before.tobytes()
 
     def __getitem__(self, chosen: slice | np.ndarray) -> "Points":
-        return Points(self.keys[chosen], self.probes[chosen], self.born[chosen])
+        return Points(self.keys[chosen], self.probes[chosen], self.labels_before[chosen])
 
 
 class Spaces(Struct, dict=True):
@@ -62,9 +62,9 @@ class Spaces(Struct, dict=True):
         keys += ones
         return keys
 
-    def __call__(self, z: np.ndarray, born: np.ndarray) -> Points:
+    def __call__(self, z: np.ndarray, labels_before: np.ndarray) -> Points:
         keys, (*_, swapped, factors) = self.keys(z), self._layout
-        return Points(keys, keys.take(swapped, axis=1) * factors, born)
+        return Points(keys, keys.take(swapped, axis=1) * factors, labels_before)
 
     @cached_property
     def _layout(self) -> tuple[np.ndarray, ...]:

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from icsl_stream.memory.growing import Growing
-from icsl_stream.memory.rows import take_columns
-from icsl_stream.memory.samples import spaced
-from icsl_stream.models.builtin.sampling import whole_number_kinds
+from icsl_stream.memory.rows import Growing, take_columns
+from icsl_stream.memory.sampling import spaced
+from icsl_stream.models.builtin.geometry import whole_number_kinds
 from icsl_stream.models.protocol import Context
 
 MAX_COLUMNS = 6

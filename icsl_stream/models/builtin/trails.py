@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from icsl_stream.memory.growing import Growing
+from icsl_stream.memory.rows import Growing
 
 CHUNK_ROWS = 64
 Decays = tuple[float, ...]

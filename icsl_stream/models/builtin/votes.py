@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from icsl_stream.memory.growing import Growing
+from icsl_stream.memory.rows import Growing
+from icsl_stream.models.builtin.geometry import by_class
 from icsl_stream.models.builtin.metric import SHARP, WHITENED, Metric
-from icsl_stream.models.builtin.sampling import by_class
 from icsl_stream.models.builtin.spaces import RADIUS, Points
 
 GROUP_ROWS = 16
@@ -46,8 +46,8 @@ class Votes:
             starts = range(0, len(points), CHUNK_QUERIES)
             return np.concatenate([self._vote(points[at : at + CHUNK_QUERIES]) for at in starts])
         count, groups, index = len(points), self._groups, self._index.all
-        size = groups + int(index[groups:].searchsorted(points.born[-1]))
-        ages = points.born - index[:size, None]
+        size = groups + int(index[groups:].searchsorted(points.labels_before[-1]))
+        ages = points.labels_before - index[:size, None]
         youth = np.reciprocal(np.abs(ages) + self._least_age)
         if count > 1:
             youth *= ages > 0

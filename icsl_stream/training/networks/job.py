@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 from icsl_stream.errors import IcslError
-from icsl_stream.models.sequence.config import PRESETS
+from icsl_stream.models.networks.sequence.config import PRESETS
 from icsl_stream.training.networks.recipes import RECIPES, Recipe
-from icsl_stream.training.networks.tables import Prior
 
+Prior = Literal["drift", "static"]
 TABPFN_PRESETS = {
     "tabpfn-small": {"emsize": 96, "nlayers": 4, "nhead": 3},
     "tabpfn-tiny": {"emsize": 32, "nlayers": 3, "nhead": 2},

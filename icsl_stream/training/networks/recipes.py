@@ -76,7 +76,11 @@ RECIPES = {
     # Minutes on a CPU, for narrow tables and short contexts.
     "tiny": Recipe(
         steps=3000,
-        stages=(TrainingStage(0.25, 48, 16, 3, 3), TrainingStage(0.6, 64, 16, 6, 4), TrainingStage(1, 128, 16, 16, 6)),
+        stages=(
+            TrainingStage(0.25, 48, 16, 3, 3),
+            TrainingStage(0.6, 64, 16, 6, 4),
+            TrainingStage(1, 128, 16, 16, 6),
+        ),
         peak_rate=6e-3,
         echoes=2,
     ),

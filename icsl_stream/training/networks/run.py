@@ -13,12 +13,11 @@ from torch import Tensor
 from icsl_stream.errors import IcslError
 from icsl_stream.output_file import output_file
 from icsl_stream.training.descent import descend
-from icsl_stream.training.networks.feed import BatchFeed
+from icsl_stream.training.gate.train import OnProgress
+from icsl_stream.training.networks.batches import BatchFeed
+from icsl_stream.training.networks.distributed import Team
 from icsl_stream.training.networks.job import Job
-from icsl_stream.training.networks.optimisers import set_rate
-from icsl_stream.training.networks.state import TrainingState
-from icsl_stream.training.networks.team import Team
-from icsl_stream.training.recipe import OnProgress
+from icsl_stream.training.networks.state import TrainingState, set_rate
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Joins a stream's events with their labels, by id."""

@@ -1,0 +1,1 @@
+"""Follows a stream's predictions and labels, for its scores and alerts."""

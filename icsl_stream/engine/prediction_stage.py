@@ -1,0 +1,147 @@
+"""Asks a stream's model for a micro-batch of events, and builds their predictions."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from icsl_stream.engine.monitoring.alerts import AlertCollector
+from icsl_stream.engine.reasons import Explainer
+from icsl_stream.engine.state.event_state import EventState, Seen
+from icsl_stream.engine.stream_memory import StreamMemory
+from icsl_stream.features.classes import Classes
+from icsl_stream.memory.rows import as_matrix
+from icsl_stream.messages.outputs import Prediction, Reasons, Status
+from icsl_stream.models.fallback import Fallback
+from icsl_stream.models.protocol import Model, Queries
+from icsl_stream.scores.counts import WARM_UP
+from icsl_stream.settings import StreamSettings
+
+
+class Thresholds:
+    """A class with a threshold wins if it reaches it, and only then. Of several that do, the one
+    that is the most times over wins; if none does, the likeliest class without a threshold.
+
+    >>> shares = np.array([[0.9, 0.1], [0.7, 0.3]])
+    >>> Thresholds({"fraud": 0.2}).choose(shares, ["genuine", "fraud"]).tolist()
+    [0, 1]
+    """
+
+    def __init__(self, by_class: Mapping[str, float]) -> None:
+        self._by_class = by_class
+        self._names: list[str] = []
+        self._least = np.empty(0)  # for each of `_names`; NaN without a threshold
+
+    def choose(self, shares: np.ndarray, names: list[str]) -> np.ndarray:
+        if not self._by_class:
+            return shares.argmax(1)
+        if names != self._names:
+            self._match(names)
+        least = self._least[: shares.shape[1]]
+        times = shares / least
+        ranks = np.where(times >= 1, times + 1, times - 1)  # above, or below, any probability
+        return np.where(np.isnan(least), shares, ranks).argmax(1)
+
+    def _match(self, names: list[str]) -> None:
+        """A threshold finds its class as a label does, in any spelling."""
+        classes = Classes(list(names), len(names))
+        self._names, self._least = list(names), np.full(len(names), np.nan)
+        for name, least in self._by_class.items():
+            if (number := classes.find(name)) is not None:
+                self._least[number] = least
+
+
+class PredictionStage:
+    """Asks a stream's model for a batch of events, and builds their predictions.
+
+    It writes what was published into each event's state, for the scores.
+    """
+
+    def __init__(
+        self,
+        stream: str,
+        memory: StreamMemory,
+        model: Model,
+        alerts: AlertCollector,
+        settings: StreamSettings,
+    ) -> None:
+        self._stream = stream
+        self._memory = memory
+        self._model_name = model.name
+        self._model = Fallback(model)
+        self._alerts = alerts
+        self._thresholds = Thresholds(settings.thresholds)
+        self._default = settings.default_label
+        self._explainer: Explainer | None = None
+
+    def answer(self, asked: list[Seen]) -> list[Prediction]:
+        memory = self._memory
+        if not memory.context_classes:
+            return [self._guess(seen) for seen in asked]
+        ids, events, times = zip(*asked, strict=True)
+        settled = memory.settled
+        queries = Queries(
+            as_matrix([event.vector for event in events]),
+            np.array([event.labels_before - settled for event in events]),
+            np.array([-1 if event.row < 0 else event.row - settled for event in events]),
+        )
+        model, answers = self._model.predict(memory.context(), memory.fresh, queries)
+        status: Status = "fallback" if answers.failure else "ok"
+        if answers.failure:
+            self._alerts.model_unavailable(ids[0], times[-1], self._model_name, answers.failure)
+
+        names, values = memory.classes.names, memory.classes.values
+        shares, predictions = answers.probabilities.round(7), []
+        best = self._thresholds.choose(answers.probabilities, names)
+        for event_id, event, predicted, row, note in zip(
+            ids, events, best.tolist(), shares.tolist(), answers.notes, strict=True
+        ):
+            event.predicted, event.confidence, event.note = predicted, row[predicted], note
+            event.is_scored = event.labels_before >= WARM_UP
+            predictions.append(
+                Prediction(
+                    self._stream,
+                    event_id,
+                    status if event.is_scored or answers.failure else "warming_up",
+                    values[predicted],
+                    dict(zip(names, row, strict=False)),
+                    model,
+                    event.labels_before,
+                )
+            )
+        return predictions
+
+    def explain(self, event: EventState) -> Reasons:
+        """For the event that was answered last."""
+        memory = self._memory
+        if not memory.context_classes:
+            return Reasons([], {})
+        context = memory.context()
+        if not self._explainer or self._explainer.context is not context:
+            self._explainer = Explainer(context)
+
+        def chance(x: np.ndarray) -> np.ndarray:
+            queries = Queries(x, np.full(len(x), len(memory.fresh)), np.full(len(x), -1))
+            _, answers = self._model.predict(context, memory.fresh, queries)
+            return answers.probabilities[:, event.predicted]
+
+        return self._explainer.reasons(memory, np.frombuffer(event.vector), chance)
+
+    def forget(self) -> None:
+        """Drop every copy of rows."""
+        self._explainer = None
+        self._model.forget()
+
+    def size_bytes(self) -> int:
+        return self._explainer.points.nbytes if self._explainer else 0
+
+    def _guess(self, seen: Seen) -> Prediction:
+        """With an empty memory, the default label is the only class to go by."""
+        (event_id, event, _), classes = seen, self._memory.classes
+        label, shares = None, {}
+        if (default := classes.find(self._default)) is not None:
+            event.predicted, event.confidence = default, 1.0
+            label, shares = classes.values[default], {classes.names[default]: 1.0}
+        model = self._model_name
+        return Prediction(
+            self._stream, event_id, "warming_up", label, shares, model, event.labels_before
+        )

@@ -1,0 +1,1 @@
+"""What the engine stores, and how it reads older formats."""

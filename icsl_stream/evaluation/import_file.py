@@ -1,0 +1,80 @@
+"""The rows that a memory imports, from an export or from any file of samples."""
+
+from collections.abc import Iterable, Iterator
+from hashlib import file_digest
+from itertools import islice
+
+from msgspec.json import encode
+
+from icsl_stream.constants import LabelValue
+from icsl_stream.errors import BadRecordError, IcslError
+from icsl_stream.evaluation.export_file import is_export, read_export
+from icsl_stream.evaluation.files.sample_file import SampleFile
+from icsl_stream.features.classes import Classes
+from icsl_stream.features.reader import feature_reader
+from icsl_stream.messages.commands import PastRow, checked_row
+from icsl_stream.messages.parsing import MAX_RECORD_BYTES
+from icsl_stream.settings.topics import TopicSettings
+
+CHUNK_ROWS = 1000
+CHUNK_BYTES = MAX_RECORD_BYTES - 2048  # leaves room for the rest of a command
+
+
+class ImportFile:
+    """Each iteration reads the file anew. A row without an id is named for the file's content
+    and its place there, so that importing the file again adds nothing."""
+
+    def __init__(self, table: SampleFile, default_label: LabelValue | None) -> None:
+        self._table, self._default = table, default_label
+        self.about_rows = table.count_rows()
+        self.unlabelled = 0  # rows that the last iteration left out
+        with table.path.open("rb") as file:
+            self._name = file_digest(file, "sha256").hexdigest()[:8]
+
+    def __iter__(self) -> Iterator[PastRow]:
+        self.unlabelled = 0
+        for number, row in enumerate(self._rows()):
+            row.id = f"{self._name}-{number}" if row.id is None else row.id
+            row.label = self._default if row.label is None else row.label
+            if row.label is None:
+                self.unlabelled += 1
+            else:
+                yield row
+
+    def check(self, rows: Iterable[PastRow], classes: Classes) -> int:
+        """Refuse what a stream with these classes would. Returns the count."""
+        count = 0
+        try:
+            for chunk in in_chunks(rows):
+                count += len(chunk)
+                for row in map(checked_row, chunk):
+                    classes.admit([row.label])
+                    classes.number(row.label)
+        except BadRecordError as error:
+            raise IcslError(f"{self._table.path}: {error}") from None
+        if not count:
+            raise IcslError(f"{self._table.path} has no row with a label")
+        return count
+
+    def _rows(self) -> Iterator[PastRow]:
+        table = self._table
+        if is_export(table.path):
+            reader = feature_reader(table.settings or TopicSettings())
+            return islice(read_export(table.path, reader), table.limit)
+        return (PastRow(sample.id, sample.label, sample.features) for sample in table)
+
+
+def in_chunks(rows: Iterable[PastRow]) -> Iterator[list[PastRow]]:
+    """Each fits in one command."""
+    chunk: list[PastRow] = []
+    room = CHUNK_BYTES
+    for row in rows:
+        if (size := len(encode(row)) + 1) > CHUNK_BYTES:
+            raise BadRecordError(f"the row {row.id!r} is over the limit of {CHUNK_BYTES} bytes")
+        if size > room or len(chunk) == CHUNK_ROWS:
+            yield chunk
+            chunk, room = [], CHUNK_BYTES
+        chunk.append(row)
+        room -= size
+    if chunk:
+        yield chunk

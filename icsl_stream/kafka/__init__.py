@@ -1,0 +1,1 @@
+"""Kafka's clients, security and topics, and what the commands read from Kafka or send to it."""

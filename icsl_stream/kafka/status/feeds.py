@@ -1,0 +1,169 @@
+"""Follows the topics of scores, alerts and dead letters, and keeps the latest of each."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict, deque
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import partial
+from math import inf
+from time import time
+from typing import Any
+
+from msgspec import DecodeError, Struct, field
+from msgspec.json import Decoder
+
+from icsl_stream.kafka.cluster import Cluster, Partition
+from icsl_stream.kafka.reader import TopicReader
+from icsl_stream.kafka.status.records import HISTORY_HEADER, Score, TimeMs, read_score, time_of
+from icsl_stream.messages.headers import headers_of, last_header
+
+
+class TopicFeed(ABC):
+    """Any program can write to these topics, so a record that is not ours is passed over."""
+
+    LATEST: float = inf  # how many records of a partition it reads at most
+
+    def __init__(self, topic: str) -> None:
+        self.topic, self.kept = topic, 0
+        self._next: dict[Partition, int] = {}
+
+    def catch_up(self, cluster: Cluster) -> None:
+        partitions = cluster.partitions(self.topic)
+        firsts, ends = cluster.first_offsets(partitions), cluster.end_offsets(partitions)
+        self.kept = sum(ends[at] - firsts[at] for at in partitions)
+        starts = {}
+        for at, end in ends.items():
+            known = self._next.get(at, 0)  # past the end if the topic has been made anew
+            start = int(max(firsts[at], end - self.LATEST, known if known <= end else 0))
+            if start < end:
+                starts[at] = start
+        if starts:
+            with closing(TopicReader(cluster.settings, starts)) as reader:
+                message: Any
+                for message in reader.until_end():
+                    self._next[self.topic, message.partition()] = message.offset() + 1
+                    self._add(message)
+
+    @abstractmethod
+    def _add(self, message: Any) -> None: ...
+
+
+class ScoreFeed(TopicFeed):
+    """Most messages are soon replaced, so none is opened before `by_stream`."""
+
+    KEPT_OF_A_KEY = 8  # so that a few stray records do not hide the score before them
+
+    def __init__(self, topic: str) -> None:
+        super().__init__(topic)
+        self._unopened: dict[bytes, deque[Any]] = defaultdict(
+            partial(deque, maxlen=self.KEPT_OF_A_KEY)
+        )
+        self._scores: dict[str, Score] = {}
+        self.histories: dict[str, bytes] = {}
+
+    def by_stream(self) -> dict[str, Score]:
+        for key, messages in self._unopened.items():
+            stream = key.decode(errors="replace")
+            for message in reversed(messages):
+                if message.value() is None:  # the stream has given up its place
+                    self._scores.pop(stream, None)
+                    self.histories.pop(stream, None)
+                    break
+                if score := read_score(stream, message.value()):
+                    self._scores[stream] = score
+                    self.histories[stream] = last_header(headers_of(message), HISTORY_HEADER) or b""
+                    break
+        self._unopened.clear()
+        return dict(self._scores)
+
+    def _add(self, message: Any) -> None:
+        self._unopened[message.key() or b""].append(message)
+
+
+@dataclass(frozen=True, slots=True)
+class DeadLetterSummary:
+    """A dead letter without its key and value."""
+
+    time_ms: int
+    source: str
+    reason: str
+
+
+class DeadLetterFeed(TopicFeed):
+    LATEST = 50  # each can have megabytes
+
+    def __init__(self, topic: str) -> None:
+        super().__init__(topic)
+        self.latest: deque[DeadLetterSummary] = deque(maxlen=int(self.LATEST))
+
+    def _add(self, message: Any) -> None:
+        headers = dict(headers_of(message) or ())
+        topic, partition, offset, reason = (
+            (headers.get(name) or b"?").decode(errors="replace")[:300]
+            for name in ("source_topic", "source_partition", "source_offset", "reason")
+        )
+        source = f"{topic}, partition {partition}, offset {offset}"
+        self.latest.append(DeadLetterSummary(time_of(message), source, reason))
+
+
+FIRING_MS = 30 * 60_000  # for those without a follow-up, which repeat while their cause lasts
+
+
+class Figures(Struct, frozen=True):
+    episode: str | int | None = None
+    since_ms: TimeMs | None = None
+
+
+class PublishedAlert(Struct, gc=False):
+    """What people are shown of an alert."""
+
+    stream: str | None
+    kind: str
+    message: str
+    figures: Figures = field(default_factory=Figures)
+    state: str = "firing"
+    time_ms: int = 0  # when it was published
+
+
+class AlertFeed(TopicFeed):
+    LATEST = 20_000
+
+    def __init__(self, topic: str) -> None:
+        super().__init__(topic)
+        self._decode = Decoder(PublishedAlert).decode
+        self._alerts: dict[tuple[Any, ...], PublishedAlert] = {}  # the oldest first
+
+    def latest(self) -> list[PublishedAlert]:
+        """The newest first."""
+        return list(reversed(self._alerts.values()))
+
+    def firing(self, scores: Mapping[str, Score]) -> list[PublishedAlert]:
+        """The newest first, and of each episode or lasting cause only that."""
+        newest: dict[tuple[Any, ...], PublishedAlert] = {}
+        for alert in self.latest():
+            newest.setdefault((alert.stream, alert.kind, alert.figures.episode), alert)
+        oldest_ms = 1000 * time() - FIRING_MS
+        return [
+            alert
+            for alert in newest.values()
+            if alert.state == "firing"
+            and (alert.figures.episode is not None or alert.time_ms > oldest_ms)
+            and not predates(alert, scores.get(alert.stream or "", {}))
+        ]
+
+    def _add(self, message: Any) -> None:
+        with suppress(DecodeError, UnicodeDecodeError, RecursionError):
+            alert = self._decode(message.value() or b"")
+            alert.time_ms = time_of(message)
+            identity = alert.stream, alert.kind, alert.state, alert.figures, alert.message
+            self._alerts.pop(identity, None)  # said again, or repeated after a fault
+            self._alerts[identity] = alert
+            if len(self._alerts) > self.LATEST:
+                del self._alerts[next(iter(self._alerts))]
+
+
+def predates(alert: PublishedAlert, score: Score) -> bool:
+    """Whether it is of an episode that a reset has cut short, or of a stream that is gone."""
+    is_before = not score.get("events") or alert.time_ms < (score.get("first_event_ms") or 0)
+    return is_before and alert.figures.episode is not None

@@ -1,0 +1,68 @@
+"""Checks what the page and the commands read from the output topics, which anyone may write to."""
+
+from typing import Annotated, Any
+
+import orjson
+from msgspec import Meta, Struct, ValidationError, convert, defstruct, field
+
+from icsl_stream.scores.counts import Counts
+
+HISTORY_HEADER = "history"  # of a score: the stream's packed `ScoreHistory`
+LAST_MS = 253_402_300_799_000  # the end of the year 9999, after which Python has no dates
+
+Score = dict[str, Any]
+TimeMs = Annotated[int, Meta(ge=0, le=LAST_MS)]
+_Share = Annotated[float, Meta(ge=-1e-6, le=1 + 1e-6)] | None  # sums of shares are rounded
+
+
+class _Class(Struct):
+    recall: _Share
+    precision: _Share
+    label_share: _Share
+    predicted_share: _Share
+    labels: int
+    predictions: int
+
+
+class _Rolling(Struct):
+    accuracy: _Share = None
+    baseline_accuracy: _Share = None
+    balanced_accuracy: _Share = None
+    estimated_accuracy: _Share = None
+    classes: dict[str, _Class] = {}
+
+
+class _Required(Struct):
+    """With the fields that an earlier release may not have published as optional."""
+
+    stream: str
+    events: int
+    labels_seen: int
+    pending: int
+    accuracy: _Share
+    first_event_ms: TimeMs | None = None
+    last_event_ms: TimeMs | None = None
+    last_label_ms: TimeMs | None = None
+    rolling: _Rolling = field(default_factory=_Rolling)
+
+
+_OTHER_COUNTS = sorted(set(Counts.__struct_fields__) - set(_Required.__struct_fields__))
+_Score = defstruct("_Score", [(name, int, 0) for name in _OTHER_COUNTS], bases=(_Required,))
+
+
+def read_score(stream: str, value: bytes) -> Score | None:
+    """Without its field `stream`. None unless it is a score of that stream.
+
+    >>> read_score("s", b'{"stream": "s", "events": "many"}') is None
+    True
+    """
+    try:
+        convert(score := orjson.loads(value), _Score)
+    except (orjson.JSONDecodeError, ValidationError):
+        return None
+    return score if score.pop("stream") == stream else None
+
+
+def time_of(message: Any) -> int:
+    """A producer chooses a record's timestamp, and can leave it out."""
+    return min(max(0, message.timestamp()[1]), LAST_MS)

@@ -1,0 +1,49 @@
+"""Messages as lines of JSON, which also keeps a record's control characters off the terminal."""
+
+from contextlib import suppress
+from typing import Any
+
+import orjson
+
+from icsl_stream.errors import BadRecordError
+from icsl_stream.kafka.topics import Topics
+from icsl_stream.messages.headers import bounded, headers_of
+from icsl_stream.messages.inputs import Event, Label, Source
+from icsl_stream.messages.outputs import DeadLetter
+from icsl_stream.messages.parsing import FRAMED, parse_json
+
+
+def line_of(message: Any, topics: Topics) -> str:
+    value = message.value() or b""
+    if message.topic() != topics.dead_letters:
+        with suppress(orjson.JSONEncodeError, BadRecordError):
+            unframe = value.startswith(FRAMED) and topics.codecs.unframe
+            return _line((unframe or parse_json)(value))
+    return _line(dict(headers_of(message) or ()) | {"value": message.value()})
+
+
+def line_as_read(message: Any, topics: Topics) -> str:
+    where = {"topic": message.topic(), "partition": message.partition(), "offset": message.offset()}
+    source = Source(
+        **where,
+        time_ms=message.timestamp()[1],
+        key=message.key(),
+        value=message.value(),
+        headers=bounded(headers_of(message) or []),
+    )
+    refused: list[DeadLetter] = []
+    sources = topics.codecs.translate(source.topic, [source])
+    match list(topics.codecs.decode(sources, topics.labels, refused)):
+        case [Event(stream, event_id, features, time_ms)]:
+            return _line(
+                {"stream": stream, "id": event_id, "time_ms": time_ms, "features": features}
+            )
+        case [Label(stream, event_id, label, time_ms)]:
+            return _line({"stream": stream, "id": event_id, "time_ms": time_ms, "label": label})
+    if refused:
+        return _line(where | {"refused": refused[0].reason})
+    return _line(where | {"skipped": "a tombstone" if source.value is None else "a delete"})
+
+
+def _line(body: Any) -> str:
+    return orjson.dumps(body, default=lambda raw: raw.decode(errors="backslashreplace")).decode()

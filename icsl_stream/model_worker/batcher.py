@@ -1,0 +1,64 @@
+"""Gathers the questions of many requests into one batch."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from typing import TypeVar
+
+from icsl_stream.models.networks.backend import Question, Reply
+from icsl_stream.models.networks.runner import LARGEST_BATCH
+
+T = TypeVar("T")
+Waiting = tuple[Sequence[Question], asyncio.Future[list[Reply]]]
+
+
+class Batcher:
+    """One batch runs at a time. It is due when full, or `wait_s` after its first request came."""
+
+    def __init__(self, answer: Callable[[list[Question]], list[Reply]], wait_s: float) -> None:
+        self._answer, self._wait_s = answer, wait_s
+        self._queue: asyncio.Queue[tuple[float, Waiting]] = asyncio.Queue()
+        self._running = asyncio.Lock()
+        self._thread = ThreadPoolExecutor(1)  # CUDA's libraries keep their plans by thread
+
+    async def ask(self, questions: Sequence[Question]) -> list[Reply]:
+        """If this is cancelled before its turn, the questions cost nothing."""
+        loop = asyncio.get_running_loop()
+        replies: asyncio.Future[list[Reply]] = loop.create_future()
+        self._queue.put_nowait((loop.time() + self._wait_s, (questions, replies)))
+        return await replies
+
+    async def between_batches(self, action: Callable[[], T]) -> T:
+        """After the questions that are already waiting."""
+        await self.ask([])
+        async with self._running:
+            return action()
+
+    async def run(self) -> None:
+        while True:
+            await self._run_batch()
+
+    async def _run_batch(self) -> None:
+        batch = [(own, future) for own, future in await self._gather() if not future.done()]
+        questions = [question for own, _ in batch for question in own]
+        async with self._running:
+            replies = iter(await self._replies(questions) if questions else [])
+        for own, future in batch:
+            share = list(islice(replies, len(own)))
+            if not future.done():
+                future.set_result(share)
+
+    def _replies(self, questions: list[Question]) -> asyncio.Future[list[Reply]]:
+        return asyncio.wrap_future(self._thread.submit(self._answer, questions))
+
+    async def _gather(self) -> list[Waiting]:
+        deadline, first = await self._queue.get()
+        batch = [first]
+        try:
+            async with asyncio.timeout_at(deadline):
+                while sum(len(questions) for questions, _ in batch) < LARGEST_BATCH:
+                    batch.append((await self._queue.get())[1])
+        except TimeoutError:
+            pass
+        return batch

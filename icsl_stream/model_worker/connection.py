@@ -1,0 +1,104 @@
+"""The connection to one model worker."""
+
+import time
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from http import HTTPStatus
+
+import urllib3
+from pydantic import HttpUrl
+from urllib3.exceptions import HTTPError, SSLError
+
+from icsl_stream.errors import ModelUnavailableError
+from icsl_stream.messages.binary import pack
+from icsl_stream.model_worker.access import client_tls
+from icsl_stream.model_worker.wire import (
+    CONTENT_TYPE,
+    FORGET_PATH,
+    HEALTH_PATH,
+    PREDICT_PATH,
+    Forget,
+)
+from icsl_stream.settings import Settings
+
+CONNECT_TIMEOUT_S = 3
+CHECK_EVERY_S = 1
+HEALTH_TIMEOUT_S = 4
+FORGET_TIMEOUT_S = 2
+SHORTEST_REST_S = 2
+
+
+class Link:
+    """All streams wait while it does, so it asks a slow model worker whether it is still alive.
+
+    After a failure it rests for as long as that took. One that hung is not asked again until a
+    health check in the background has been answered.
+    """
+
+    def __init__(self, url: HttpUrl, settings: Settings) -> None:
+        self.address = f"{url.host}:{url.port}"
+        self._url = str(url).rstrip("/")
+        token = settings.model_token
+        self._pool = urllib3.PoolManager(
+            headers={"Content-Type": CONTENT_TYPE}
+            | ({"Authorization": f"Bearer {token.get_secret_value()}"} if token else {}),
+            timeout=urllib3.Timeout(
+                connect=CONNECT_TIMEOUT_S, read=settings.model_timeout.total_seconds()
+            ),
+            retries=False,
+            maxsize=4,
+            ssl_context=client_tls(settings) if url.scheme == "https" else None,
+        )
+        self._threads = ThreadPoolExecutor(4)
+        self._resting_until, self._failure = 0.0, ""
+        self._check: Future[None] | None = None
+
+    def post(self, body: bytes) -> bytes:
+        started = time.monotonic()
+        if started < self._resting_until or self._still_hangs():
+            raise ModelUnavailableError(self._failure)
+        try:
+            response = self._watched_post(body)
+        except HTTPError as error:
+            self._failure = self._silence(error)
+            if time.monotonic() - started > CHECK_EVERY_S:
+                self._check = self._threads.submit(self._check_health)
+        else:
+            if response.status == HTTPStatus.OK:
+                return response.data
+            self._failure = self._refusal(response)
+        now = time.monotonic()
+        self._resting_until = now + max(SHORTEST_REST_S, now - started)
+        raise ModelUnavailableError(self._failure)
+
+    def forget(self, streams: list[str]) -> None:
+        """This is tried during a rest too, and its failure starts none."""
+        url, timeout = self._url + FORGET_PATH, urllib3.Timeout(FORGET_TIMEOUT_S)
+        try:
+            response = self._pool.request("POST", url, pack(Forget(streams)), timeout=timeout)
+        except HTTPError as error:
+            raise ModelUnavailableError(self._silence(error)) from None
+        if response.status != HTTPStatus.OK:
+            raise ModelUnavailableError(self._refusal(response))
+
+    def _silence(self, error: HTTPError) -> str:
+        cause = error if isinstance(error, SSLError) else type(error).__name__
+        return f"no model worker answers at {self.address} ({cause})"
+
+    def _refusal(self, response: urllib3.BaseHTTPResponse) -> str:
+        cause = response.data[:300].decode(errors="replace")
+        return f"the model worker at {self.address} answered {response.status}: {cause}"
+
+    def _watched_post(self, body: bytes) -> urllib3.BaseHTTPResponse:
+        answer = self._threads.submit(self._pool.request, "POST", self._url + PREDICT_PATH, body)
+        while not wait([answer], CHECK_EVERY_S).done:
+            self._check_health()
+        return answer.result()
+
+    def _still_hangs(self) -> bool:
+        if self._check and self._check.done():
+            failed = self._check.exception()
+            self._check = self._threads.submit(self._check_health) if failed else None
+        return self._check is not None
+
+    def _check_health(self) -> None:
+        self._pool.request("GET", self._url + HEALTH_PATH, timeout=HEALTH_TIMEOUT_S)

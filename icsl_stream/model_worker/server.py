@@ -1,0 +1,159 @@
+"""The model worker's HTTP server, as a process of its own or inside the demo."""
+
+import asyncio
+import logging
+import ssl
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from http import HTTPStatus
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import HttpUrl
+
+from icsl_stream.model_worker.access import is_allowed, require_token_beyond_loopback, server_tls
+from icsl_stream.model_worker.handler import RequestHandler
+from icsl_stream.model_worker.wire import (
+    CONTENT_TYPE,
+    FORGET_PATH,
+    HEALTH_PATH,
+    MAX_REQUEST_BYTES,
+    METRICS_PATH,
+    PREDICT_PATH,
+)
+from icsl_stream.models.networks.registry import load_runner
+from icsl_stream.models.networks.runner import Runner
+from icsl_stream.servers import exit_soon, listening, stop_signal
+from icsl_stream.settings import Settings, StreamSettings
+
+MAX_OPEN_REQUESTS = 256
+MAX_OPEN_BYTES = 4 * MAX_REQUEST_BYTES
+
+log = logging.getLogger("icsl")
+
+
+async def serve_model(settings: Settings, runner: Runner | None = None) -> None:
+    """A `runner` takes the place of the network that the settings name."""
+    require_token_beyond_loopback(settings)
+    tls = server_tls(settings)
+    runner = runner or load_runner(settings.network, settings)
+    stop = stop_signal()
+
+    def on_ready(at: str) -> None:
+        log.info("Model worker ready at %s, with %s on %s", at, runner.name, runner.network.device)
+
+    try:
+        await serve_until(stop, settings, runner, on_ready, tls)
+    finally:
+        exit_soon(0 if stop.is_set() else 1)
+
+
+async def serve_until(
+    stop: asyncio.Event,
+    settings: Settings,
+    runner: Runner,
+    on_ready: Callable[[str], None],
+    tls: ssl.SSLContext | None = None,
+) -> None:
+    desk = RequestHandler(runner, settings.model_batch_wait.total_seconds())
+    idle_s = settings.model_cache_idle.total_seconds()
+    jobs = desk.batcher.run(), desk.drop_idle(idle_s), stop.wait()
+    tasks = [asyncio.create_task(job) for job in jobs]
+    async with listening(_app(desk, settings), settings.model_host, settings.model_port, tls) as at:
+        on_ready(at)
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    done.pop().result()
+
+
+def _app(desk: RequestHandler, settings: Settings) -> web.Application:
+    open_sizes: list[int] = []
+
+    async def post(
+        respond: Callable[[bytes], Awaitable[bytes]], request: web.Request
+    ) -> web.Response:
+        size, is_compressed = request.content_length, "Content-Encoding" in request.headers
+        if request.content_type != CONTENT_TYPE or size is None or is_compressed:
+            return _refusal(HTTPStatus.BAD_REQUEST, f"expected plain {CONTENT_TYPE} with a length")
+        if size > MAX_REQUEST_BYTES:
+            limit = f"a request may take {MAX_REQUEST_BYTES >> 20} MB"
+            return _refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, limit)
+        if len(open_sizes) >= MAX_OPEN_REQUESTS or sum(open_sizes) + size > MAX_OPEN_BYTES:
+            return _refusal(HTTPStatus.SERVICE_UNAVAILABLE, "too many requests are waiting")
+        open_sizes.append(size)
+        try:
+            return web.Response(body=await respond(await request.read()))
+        except ValueError as error:
+            return _refusal(HTTPStatus.BAD_REQUEST, str(error))
+        finally:
+            open_sizes.remove(size)
+
+    async def health(_: web.Request) -> web.Response:
+        runner = desk.runner
+        return web.json_response(
+            {"status": "ok", "model": runner.name, "device": runner.network.device}
+        )
+
+    async def metrics(_: web.Request) -> web.Response:
+        body = generate_latest(desk.metrics.registry)
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    @web.middleware
+    async def guarded(
+        request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
+    ) -> web.StreamResponse:
+        authorization = request.headers.get("Authorization", "")
+        if request.path == HEALTH_PATH or is_allowed(authorization, settings):
+            response = await handler(request)
+        else:
+            response = _refusal(HTTPStatus.UNAUTHORIZED, "model_token is missing or wrong")
+        if request.path == PREDICT_PATH:
+            desk.metrics.requests.labels(int(response.status)).inc()
+        return response
+
+    app = web.Application(client_max_size=MAX_REQUEST_BYTES + 1, middlewares=[guarded])
+    app.router.add_post(PREDICT_PATH, partial(post, desk.respond))
+    app.router.add_post(FORGET_PATH, partial(post, desk.forget))
+    app.add_routes([web.get(HEALTH_PATH, health), web.get(METRICS_PATH, metrics)])
+    return app
+
+
+def _refusal(status: HTTPStatus, reason: str) -> web.Response:
+    return web.Response(status=status, text=reason)
+
+
+DEFAULT_URL = StreamSettings.model_fields["model_url"].default
+LOCAL = {"model_host": "127.0.0.1", "model_port": 0}
+
+
+@contextmanager
+def own_model_worker(settings: Settings, stream: str) -> Iterator[Settings]:
+    """Gives settings that lead to it. None is started for a stream that needs no network, or whose
+    `model_url` is set."""
+    own = settings.of_stream(stream)
+    if not own.uses_network or own.model_url != DEFAULT_URL:
+        yield settings
+        return
+    runner = load_runner(own.network, settings)
+    ready: Future[tuple[str, Callable[[], object]]] = Future()
+
+    async def run() -> None:
+        stop, loop = asyncio.Event(), asyncio.get_running_loop()
+
+        def on_ready(address: str) -> None:
+            ready.set_result((address, lambda: loop.call_soon_threadsafe(stop.set)))
+
+        try:
+            await serve_until(stop, settings.model_copy(update=LOCAL), runner, on_ready)
+        except Exception as error:
+            ready.set_exception(error)
+
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(asyncio.run, run())
+        address, stop = ready.result()
+        try:
+            own = own.model_copy(update={"model_url": (HttpUrl(address),)})
+            yield settings.model_copy(update={"streams": {stream: own}})
+        finally:
+            stop()

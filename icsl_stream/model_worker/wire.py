@@ -1,0 +1,56 @@
+"""The messages between a worker and a model worker: MessagePack over HTTP."""
+
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta, Struct
+
+from icsl_stream.errors import ModelUnavailableError
+from icsl_stream.model_worker.deltas import ContextDelta
+from icsl_stream.models.networks.backend import Reply
+
+PREDICT_PATH = "/v2/predict"
+FORGET_PATH = "/v2/forget"
+HEALTH_PATH = "/health"
+METRICS_PATH = "/metrics"
+CONTENT_TYPE = "application/msgpack"
+MAX_REQUEST_BYTES = 256 << 20
+MAX_STREAMS = 256  # in a request
+MAX_QUERIES = 4096  # for a stream
+
+StreamName = Annotated[str, Meta(max_length=1000)]
+
+
+class Item(Struct):
+    stream: StreamName
+    version: bytes  # of the context to answer from
+    x: np.ndarray
+    change: ContextDelta | None = None  # what makes that version, unless the model worker holds it
+    fresh: ContextDelta | None = None  # the rows learned since, for a network that appends them
+    visible: np.ndarray | None = None  # for each query, how many of those it may see
+
+
+class Request(Struct):
+    network: Annotated[str, Meta(max_length=200)]
+    items: Annotated[list[Item], Meta(max_length=MAX_STREAMS)]
+
+
+class Forget(Struct):
+    streams: Annotated[list[StreamName], Meta(max_length=MAX_STREAMS)]
+
+
+class Outcome(Struct):
+    """A response has one for each item."""
+
+    probabilities: np.ndarray | None = None
+    failure: str = ""
+    lacks_context: bool = False  # so send it whole
+
+    @classmethod
+    def of(cls, reply: Reply) -> "Outcome":
+        return cls(failure=str(reply)) if isinstance(reply, ModelUnavailableError) else cls(reply)
+
+    def reply(self) -> Reply:
+        if self.probabilities is None:
+            return ModelUnavailableError(self.failure)
+        return self.probabilities

@@ -1,1 +1,0 @@
-"""Large pretrained networks as models. Nothing here imports torch."""

@@ -1,0 +1,127 @@
+"""A pretrained network behind the model protocol."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from weakref import WeakSet
+
+import numpy as np
+
+from icsl_stream.batching import wait_for
+from icsl_stream.errors import ModelUnavailableError
+from icsl_stream.memory.rows import Row, Rows, take_columns
+from icsl_stream.models.guarded import reported
+from icsl_stream.models.networks.backend import Backend, Fresh, Question, Reply, Sheet
+from icsl_stream.models.networks.registry import APPENDING
+from icsl_stream.models.protocol import Answers, Context, Queries
+
+LONGEST_INTERVAL = 250
+LIFETIME_WEIGHT = 250  # rows' worth that a class's lifetime share counts for in its current rate
+
+
+_failed: WeakSet[Backend] = WeakSet()
+
+
+@dataclass(frozen=True)
+class GuardedBackend:
+    """Asks a backend for a batch of streams, and turns an unexpected error into their replies.
+
+    It runs outside the streams, whose own guards would not catch the error.
+    """
+
+    backend: Backend
+
+    def __call__(self, questions: list[Question]) -> list[Reply]:
+        try:
+            return self.backend.answer(questions)
+        except Exception as error:
+            cause = reported("A network", error, is_new=self.backend not in _failed)
+            _failed.add(self.backend)
+            return [ModelUnavailableError(cause) for _ in questions]
+
+
+class LargeModel:
+    """Fresh rows wait for the next refresh, unless the network appends them to its cache."""
+
+    short_term_rows = 750
+    long_term_rows = 250
+
+    def __init__(self, name: str, backend: Backend, stream: str, *, corrects_rates: bool) -> None:
+        self.name = self.state_format = name
+        self._backend, self._stream, self._corrects_rates = backend, stream, corrects_rates
+        self._appends = name in APPENDING
+        self._cached: tuple[Context, Sheet] | None = None
+        self._answered: Question | None = None
+
+    def refresh_interval(self, revision: int) -> int:
+        return min(LONGEST_INTERVAL, revision // 4 + 1)
+
+    def refresh(self, context: Context, learned: Sequence[Row]) -> None:
+        self._cached = None
+
+    def predict(self, context: Context, fresh: Sequence[Row], queries: Queries) -> Answers:
+        return self.predict_from(context, context, fresh, queries)
+
+    def predict_from(
+        self, older: Context, context: Context, fresh: Sequence[Row], queries: Queries
+    ) -> Answers:
+        """With the network fitted to `older`, which may lack the newest rows of `context`."""
+        if self._cached is None or self._cached[0] is not older:
+            scales_itself = self._appends and self._corrects_rates and older.long_rows
+            fair_rows = len(older.rows) - older.long_rows if scales_itself else 0
+            self._cached = older, Sheet.of(older, fair_rows)
+        sheet, last = self._cached[1], self._answered
+        question = Question(self._stream, sheet, queries.x, last.sheet if last else None)
+        if self._appends:
+            between = context.rows[context.rows.index.searchsorted(older.rows.index[-1] + 1) :]
+            later = between + Rows.of(fresh[: queries.visible[-1]])
+            visible = len(between) + queries.visible
+            question = replace(question, fresh=_fresh(sheet, later, visible, last))
+        (reply,) = wait_for([(GuardedBackend(self._backend), question)])
+        if isinstance(reply, ModelUnavailableError):
+            raise reply
+        self._answered = replace(question, earlier=None)
+        scores = _at_true_rates(reply, older, sheet) if self._corrects_rates else reply
+        return Answers(scores / scores.sum(1, keepdims=True), [b""] * len(scores))
+
+    def forget(self) -> None:
+        self._cached = self._answered = None
+        self._backend.forget(self._stream)
+
+    def track_record(self) -> bytes:
+        return b""
+
+    def amend(self, old_label: int, new_label: int) -> None:
+        """It has no track record."""
+
+    def restart(self, track_record: bytes, classes: list[int], has_same_columns: bool) -> None:
+        self._cached = self._answered = None
+
+    def state(self) -> bytes:
+        return b""
+
+    def restore(self, state: bytes) -> None:
+        """The context is all the state there is."""
+
+
+def class_rates(context: Context) -> np.ndarray:
+    """The classes' current shares of the stream."""
+    lifetime = context.class_totals / context.class_totals.sum()
+    recent = np.bincount(context.rows.y[context.long_rows :], minlength=len(lifetime))
+    counts = recent + LIFETIME_WEIGHT * lifetime
+    return counts / counts.sum()
+
+
+def _fresh(sheet: Sheet, rows: Rows, visible: np.ndarray, last: Question | None) -> Fresh | None:
+    if not len(rows):
+        return None
+    x = take_columns(rows.x, np.arange(sheet.x.shape[1]))
+    earlier = last.fresh.rows if last and last.fresh and last.sheet is sheet else None
+    return Fresh(replace(sheet, x=x, y=rows.y, fair_rows=0), visible, earlier)
+
+
+def _at_true_rates(scores: np.ndarray, context: Context, sheet: Sheet) -> np.ndarray:
+    """The long-term rows are no fair sample: a balanced store overstates rare classes."""
+    rates, counts = class_rates(context), np.bincount(context.rows.y, minlength=scores.shape[1])
+    if context.long_rows and not sheet.fair_rows:
+        scores = scores * rates * counts.sum() / counts.clip(1)
+    return np.where(counts, scores, rates / counts.sum())  # one that has left can still return

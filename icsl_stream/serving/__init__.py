@@ -1,1 +1,0 @@
-"""The model worker and its client."""

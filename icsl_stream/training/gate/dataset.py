@@ -1,0 +1,81 @@
+"""The gate's training set: what the built-in model showed its gate on synthetic streams."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from icsl_stream.engine.pipeline import StreamPipeline
+from icsl_stream.engine.state.transaction import MemoryStore, StateTransaction
+from icsl_stream.models.builtin.gate import Evidence, ridge_blend
+from icsl_stream.models.builtin.model import BuiltinModel
+from icsl_stream.settings import checked_settings
+from icsl_stream.training.priors.streams import SyntheticStream, draw_stream
+
+
+class Lesson(NamedTuple):
+    """Events that were asked among the same number of classes."""
+
+    evidence: Evidence
+    truth: np.ndarray  # -1 for a class not yet seen
+
+
+def rehearse(stream: SyntheticStream) -> list[Lesson]:
+    """The evidence does not depend on the gate, so one rehearsal serves all of training."""
+    shown: list[Evidence] = []
+
+    def watch(evidence: Evidence) -> np.ndarray:
+        shown.append(evidence)
+        return ridge_blend(evidence)
+
+    settings = checked_settings({"memory": "dual"})  # the shipped gate's, whatever the default
+    pipeline = StreamPipeline(StateTransaction(MemoryStore()), "", settings, BuiltinModel(watch))
+    labels, events = stream.y.astype(str).tolist(), []
+    arrivals = np.argsort(stream.label_after, kind="stable")
+    due = np.split(
+        arrivals, np.searchsorted(stream.label_after[arrivals], range(1, len(labels) + 1))
+    )
+    for row, features in enumerate(stream.features()):
+        events.append(pipeline.predict(row, features))
+        for labelled in due[row].tolist():
+            pipeline.learn(labelled, events[labelled], labels[labelled])
+    pipeline.take_predictions()
+
+    numbers = {name: number for number, name in enumerate(pipeline.classes.names)}
+    truths, lessons = np.array([numbers.get(label, -1) for label in labels]), []
+    for evidence in reversed(shown):  # the first events, before any label, had no evidence
+        count, classes = evidence.blend.shape
+        truths, truth = truths[:-count], truths[-count:]
+        lessons.append(Lesson(evidence, np.where(truth < classes, truth, -1)))
+    return lessons[::-1]
+
+
+EVENTS_PER_STREAM = 600
+YOUNG_EVENTS = 600  # these count double, as the track record says least about them
+
+
+def stream_lessons(seed: int, number: int) -> list[Lesson]:
+    """A sample of one stream's events. It costs memory by the class, so many classes give fewer."""
+    random = np.random.default_rng([seed, number])
+    stream = draw_stream(random)
+    share = EVENTS_PER_STREAM / len(stream.y) * min(1, (6 / (stream.y.max() + 1)) ** 0.5)
+    if ((counts := np.bincount(stream.y)) > 0.97 * len(stream.y)).any() and len(counts) > 1:
+        share *= 3  # enough to meet the rare classes
+    lessons, events = [], 0
+    for evidence, truth in rehearse(stream):
+        events += len(truth)
+        if evidence.blend.shape[1] > 1:
+            chance = share * (2 if events < YOUNG_EVENTS else 1)
+            kept = (random.random(len(truth)) < chance) & (truth >= 0)
+            halved = Evidence(*(part[kept].astype(np.float16) for part in evidence))
+            lessons.append(Lesson(halved, truth[kept]))
+    return lessons
+
+
+def grouped(lessons: Iterable[Lesson]) -> list[Lesson]:
+    groups = defaultdict(list)
+    for evidence, truth in lessons:
+        groups[evidence.blend.shape[1]].append((*evidence, truth))
+    joined = (map(np.concatenate, zip(*groups.pop(key), strict=True)) for key in sorted(groups))
+    return [Lesson(Evidence(*evidence), truth) for *evidence, truth in joined if len(truth)]

@@ -1,0 +1,1 @@
+"""The synthetic data that the gate and the networks are trained on."""

@@ -1,0 +1,1 @@
+"""The worker: a Faust app that routes the input and runs the engine on it."""

@@ -1,0 +1,1 @@
+"""Runs the engine on the ordered topic, and publishes its outputs."""

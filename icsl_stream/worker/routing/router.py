@@ -1,0 +1,195 @@
+"""The duty of moving events and labels to the internal topic: merged by time, split by stream."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from itertools import zip_longest
+from zlib import crc32
+
+from msgspec.structs import replace
+
+from icsl_stream.errors import RetriableError
+from icsl_stream.kafka.cluster import Cluster, Commit, Partition
+from icsl_stream.kafka.internal.envelope import Envelope, fill_envelopes, position_marker, tick
+from icsl_stream.kafka.internal.progress import TopicLayout
+from icsl_stream.kafka.internal.resuming import find_starts
+from icsl_stream.kafka.internal.summaries import read_layout, read_summaries
+from icsl_stream.kafka.outputs import report_losses
+from icsl_stream.kafka.publisher import Message, Publisher
+from icsl_stream.messages.binary import pack
+from icsl_stream.messages.inputs import Source, stream_of
+from icsl_stream.worker.consumer_loop import Assignment, Commits, ConsumerLoop
+from icsl_stream.worker.fetcher import Fetcher
+from icsl_stream.worker.routing.merge import Merger
+
+STALE_ENDS_MS = 100
+DISTRUST_MS = 10_000
+LONGEST_TICK_S = 30
+LONGEST_SLEEP_MS = 10
+# Records are passed on only if their topics were seen this recently to be the same. librdkafka
+# would read a recreated one from the old offsets.
+TRUSTED_IDS_S = 0.5
+# A position marker goes to every partition, so under light traffic they are rationed.
+MARKERS_PER_SECOND = 8
+LONGEST_UNMARKED_S = 5
+MOST_UNMARKED_RECORDS = 10_000
+
+
+@lru_cache(1 << 16)
+def partition_of(stream: str, partitions: int) -> int:
+    return crc32(stream.encode()) % partitions
+
+
+class Router(ConsumerLoop):
+    """One worker of a group runs this, on all input partitions.
+
+    The group hands it our own. It adds the user's itself, so that workers with different topics can
+    share a group.
+    After a fault it sends some records again; `Inbox` knows them by their offsets.
+
+    Before it commits a position, it tells every partition of it. So the stored state knows where
+    the router was, and that outlives both the group's offsets and the ordered topic.
+    """
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster, cluster.topics.own_inputs, name="router")
+        self._topics, settings = cluster.topics, cluster.settings
+        shortest_wait = min(
+            own.default_after or own.label_wait for own in settings.of_all_streams()
+        )
+        self._tick_s = min(LONGEST_TICK_S, max(0.25, shortest_wait.total_seconds() / 4))
+        self._merger = Merger({}, ())
+        self._users_partitions: list[Partition] = []
+        self._ids: dict[str, str] = {}
+        self._layout = TopicLayout("", 0)
+        self._ordered_ends: dict[int, int] = {}
+        self._marked: dict[Partition, int] = {}
+        self._ends: Mapping[Partition, int] = {}
+        self._asked_ms = self._distrust_until_ms = 0.0
+        self._tick_at = self._mark_at = self._check_ids_at = 0.0
+        self._is_stuck = True  # nothing can be passed on before more has been read
+
+    def _prepare(self, shift: Assignment, publisher: Publisher) -> dict[Partition, int]:
+        cluster, topics = self._cluster, self._topics
+        self._ids = self._topic_ids.of(topics.ordered, *topics.inputs)
+        self._users_partitions = users = cluster.present_partitions(*topics.users_inputs)
+        shift.partitions = [at for at in shift.partitions if at[0] in self.topics] + users
+        self._layout = read_layout(cluster, self._ids[topics.ordered])
+        summaries = read_summaries(cluster, range(self._layout.partitions))
+        ends = cluster.end_offsets((topics.ordered, n) for n in range(self._layout.partitions))
+        self._ordered_ends = {number: end for (_, number), end in ends.items()}
+        plan = find_starts(cluster, shift.partitions, self._ids, summaries, ends, self.pulse.beat)
+        report_losses(plan.losses, topics, publisher)
+        self._ends = self._marked = starts = plan.starts
+        if plan.must_commit:
+            shift.commit_now(self._commits())
+        has_state = any(summary.progress.start.routed for summary in summaries.values())
+        marker = position_marker({at: range(own, own) for at, own in starts.items()}, self._ids)
+        self._send_to_all(replace(marker, is_start=True, needs_state=has_state), publisher)
+        self._merger = Merger(starts, topics.all_labels, topics.codecs.translate)
+        self._tick_at = time.monotonic() + self._tick_s
+        return starts
+
+    def _work(self, fetcher: Fetcher, publisher: Publisher) -> None:
+        merger = self._merger
+        for fetched in fetcher.fetch(merger.loads(), waits=self._is_stuck):
+            merger.add(fetched.partition, fetched.sources, fetched.position, _now_ms())
+        due_ms, tick_is_due = merger.next_due_ms(), time.monotonic() > self._tick_at
+        self._is_stuck = due_ms is None
+        if due_ms is not None and (left_ms := due_ms - _now_ms()) > 0:
+            time.sleep(min(left_ms, LONGEST_SLEEP_MS) / 1000)
+        elif due_ms is not None or tick_is_due:
+            self._find_ends(fetcher)
+            if released := merger.release(self._ends, self._asked_ms):
+                self._forward(released, publisher)
+            self._is_stuck = not released and not merger.has_read(self._ends)
+            if tick_is_due:
+                self._tick(released, publisher)
+
+    def _check_topics(self) -> None:
+        self._check_ids()
+        if self._cluster.present_partitions(*self._topics.users_inputs) != self._users_partitions:
+            raise RetriableError("a topic has new partitions")
+
+    def _check_ids(self) -> None:
+        self._topic_ids.require_unchanged(self._ids)
+        self._check_ids_at = time.monotonic() + TRUSTED_IDS_S
+
+    def _checkpoint(self, publisher: Publisher, *, is_last: bool) -> Commits:
+        routed = self._merger.unreleased_offsets()
+        unmarked = {at: range(self._marked[at], offset) for at, offset in routed.items()}
+        count, now = sum(map(len, unmarked.values())), time.monotonic()
+        if count and (is_last or now > self._mark_at or count > MOST_UNMARKED_RECORDS):
+            moved = {at: offsets for at, offsets in unmarked.items() if offsets}
+            self._send_to_all(position_marker(moved, self._ids), publisher)
+            self._marked = routed
+            pause_s = min(LONGEST_UNMARKED_S, self._layout.partitions / MARKERS_PER_SECOND)
+            self._mark_at = now + pause_s
+        return self._commits()
+
+    def _commits(self) -> Commits:
+        """A commit's note is its topic's id, so that a recreated topic is read from its start."""
+        return {at: Commit(offset, self._ids[at[0]]) for at, offset in self._marked.items()}
+
+    def _find_ends(self, fetcher: Fetcher) -> None:
+        """Live records cannot wait for a question to the brokers, and go by the last fetch."""
+        now_ms = _now_ms()
+        if not self._merger.has_read(self._ends):
+            if now_ms - self._asked_ms < STALE_ENDS_MS:
+                return
+            self._distrust_until_ms = now_ms + DISTRUST_MS  # fetches count open transactions in
+        is_hurried = self._merger.is_live() and now_ms > self._distrust_until_ms
+        seen = fetcher.last_seen_ends() if is_hurried else None
+        self._ends, self._asked_ms = seen or self._cluster.end_offsets(self._ends), now_ms
+
+    def _tick(self, released: list[Source], publisher: Publisher) -> None:
+        """Move the clock of every partition, but never past a record that is still to come."""
+        self._tick_at = time.monotonic() + self._tick_s
+        if self._merger.next_due_ms() is None and self._merger.has_read(self._ends):
+            now_ms = int(self._asked_ms)
+        elif released:
+            now_ms = released[-1].time_ms
+        else:
+            return
+        self._send_to_all(tick(now_ms), publisher)
+
+    def _forward(self, sources: list[Source], publisher: Publisher) -> None:
+        if time.monotonic() > self._check_ids_at:
+            self._check_ids()
+        by_partition: dict[int, list[tuple[str, Source]]] = defaultdict(list)
+        for source in sources:
+            stream = source.translation.stream if source.translation else stream_of(source.value)
+            by_partition[partition_of(stream, self._layout.partitions)].append((stream, source))
+        # One envelope per partition at a time: if one landed after another had failed, the
+        # failed one's records would later be taken for repeats.
+        ids, labels = self._ids, self._topics.labels
+        for envelopes in zip_longest(
+            *(fill_envelopes(r, ids, labels) for r in by_partition.values())
+        ):
+            self._send(zip(by_partition, envelopes, strict=True), publisher)
+
+    def _send_to_all(self, envelope: Envelope, publisher: Publisher) -> None:
+        self._send(enumerate([envelope] * self._layout.partitions), publisher)
+
+    def _send(self, envelopes: Iterable[tuple[int, Envelope | None]], publisher: Publisher) -> None:
+        """At most one for each partition."""
+        ordered, layout, ends = self._topics.ordered, str(self._layout), self._ordered_ends
+        offsets = publisher.append(
+            Message(
+                ordered,
+                None,
+                pack(replace(envelope, layout=layout, least_offset=ends[number])),
+                partition=number,
+            )
+            for number, envelope in envelopes
+            if envelope
+        )
+        for number, (offset,) in offsets.items():
+            if 0 <= offset < ends[number]:  # after a retry, the broker may not tell the offset
+                raise RetriableError(f"{ordered} has been recreated")
+            ends[number] = max(ends[number], offset) + 1
+
+
+def _now_ms() -> float:
+    return 1000 * time.time()
