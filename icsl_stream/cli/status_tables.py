@@ -7,7 +7,7 @@ from rich.cells import cell_len
 from icsl_stream.kafka.status.deployment import ago, percent, spans
 
 MOST_ALERTS = 20
-COUNTS = ("events", "labels_seen", "pending", "warming_up")
+COUNTS = ("events", "labels_seen", "pending")
 ROLLING = {
     "rolling": "accuracy",
     "baseline": "baseline_accuracy",
@@ -29,7 +29,7 @@ def print_status(found: dict[str, Any]) -> None:
             print(f"  and {len(alerts) - MOST_ALERTS:,} more, which --json lists")
     if streams := found["streams"]:
         rows = [_stream(name, score) for name, score in streams.items()]
-        _print_table(["stream", *COUNTS, "accuracy", *ROLLING], rows)
+        _print_table(["stream", *COUNTS, "accuracy", *ROLLING, "warming_up"], rows)
     else:
         print("No streams yet.")
 
@@ -40,10 +40,11 @@ def _worker(member: dict[str, Any]) -> list[str]:
 
 
 def _stream(name: str, score: dict[str, Any]) -> list[str]:
-    rolling = score.get("rolling", {})  # an older release published none
+    rolling = score.get("rolling", {})
+    counts = (f"{score[count]:,}" for count in COUNTS)
     shares = score["accuracy"], *map(rolling.get, ROLLING.values())
-    counts = (f"{score[count]:,}" if count in score else "-" for count in COUNTS)
-    return [name, *counts, *map(percent, shares)]
+    warming_up = score.get("warming_up", 0)  # a score that 2e3b3a4 published has none
+    return [name, *counts, *map(percent, shares), f"{warming_up:,}"]
 
 
 def _print_table(titles: list[str], rows: list[list[str]]) -> None:

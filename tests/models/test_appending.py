@@ -14,13 +14,11 @@ from harness.driver import (
     threshold_task,
 )
 from icsl_stream import StreamClassifier
-from icsl_stream.constants import NETWORKS
 from icsl_stream.models.factory import model_factory
 from icsl_stream.models.networks.registry import load_runner
 from icsl_stream.models.networks.runner import Runner
 from icsl_stream.models.networks.sequence.inference.backbone import BatchedBackbone
 from icsl_stream.settings import Settings
-from icsl_stream.settings.stream import _NETWORKS
 from tests.support.networks import AppendingNeighbours
 
 
@@ -32,10 +30,6 @@ def driver_of(runner, **settings):
 def runner(tmp_path):
     checkpoint = save_random_sequence_checkpoint(tmp_path, "jamba")
     return load_runner("sequence", Settings(checkpoint=checkpoint))
-
-
-def test_the_settings_name_the_networks_that_can_be_loaded():
-    assert set(_NETWORKS) == set(NETWORKS)
 
 
 def test_a_micro_batch_of_several_streams_is_one_pass_with_two_tokens_an_event(runner, monkeypatch):

@@ -61,7 +61,8 @@ def test_a_memory_is_imported_exported_forgotten_and_reset_across_a_crash(deploy
     worker.stop()
     deployment.worker(disk="another")
     shown = json.loads(memory("show", "--json"))
-    assert (shown["rows"], shown["classes"]["7"], shown["categories"]) == (1500, 0, ["country"])
+    assert (shown["rows"], shown["categories"]) == (1500, ["country"])
+    assert "7" not in shown["classes"]
 
     reset = [
         *ICSL,
