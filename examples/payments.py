@@ -1,4 +1,4 @@
-"""Writes two files of made-up card payments, for docs/tutorial.md."""
+"""Writes two files of made-up card payments, for docs/start/tutorial.md."""
 
 import csv
 from datetime import datetime, timedelta

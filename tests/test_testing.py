@@ -17,9 +17,9 @@ def test_the_examples_in_the_docs_pass(tmp_path, monkeypatch):
         return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "icsl.toml").write_text(blocks("docs/own-topics.md", "toml")[0])
+    (tmp_path / "icsl.toml").write_text(blocks("docs/guides/own-topics.md", "toml")[0])
     names = {}
-    exec("\n".join(blocks("docs/testing.md", "python")), names)
+    exec("\n".join(blocks("docs/guides/testing.md", "python")), names)
     tests = [test for name, test in names.items() if name.startswith("test_")]
     assert len(tests) == 2
     for test in tests:

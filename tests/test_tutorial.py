@@ -12,7 +12,9 @@ from harness.processes import ROOT, free_port
 
 def test_the_tutorial_leads_from_a_backtest_to_a_drift_alert(deployment, tmp_path):
     """All its commands but the one that starts Kafka, which the fixture has run."""
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
+    blocks = re.findall(
+        r"```sh\n(.*?)```", (ROOT / "docs/start/tutorial.md").read_text(), re.DOTALL
+    )
     port = str(free_port())
     (tmp_path / ".venv").symlink_to(Path(sys.prefix))
     (tmp_path / "examples").symlink_to(ROOT / "examples")

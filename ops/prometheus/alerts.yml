@@ -1,4 +1,4 @@
-# docs/runbook.md has an entry for each alert. A job is a deployment.
+# docs/operations/runbook.md has an entry for each alert. A job is a deployment.
 groups:
   - name: icsl-workers
     rules:

@@ -23,7 +23,11 @@ def test_each_rule_is_seen_to_fire_and_has_an_entry_in_the_runbook():
         return set(re.findall(pattern + r"(Icsl\w+)", path.read_text()))
 
     rules = names("alert: ", FOLDER / "alerts.yml")
-    assert rules == names("", FOLDER / "alerts.test.yml") == names("## ", ROOT / "docs/runbook.md")
+    assert (
+        rules
+        == names("", FOLDER / "alerts.test.yml")
+        == names("## ", ROOT / "docs/operations/runbook.md")
+    )
     assert rules
 
 
