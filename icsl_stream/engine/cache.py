@@ -6,44 +6,49 @@ from typing import NamedTuple
 
 from icsl_stream.engine.stream import Stream
 
-IDLE_S = 600
+IDLE_S = 600  # long against the few milliseconds that it takes to load a stream again
 
 
-class _Held(NamedTuple):
+class _CachedStream(NamedTuple):
+    """A loaded stream, its size in bytes, and when it was last used."""
+
     stream: Stream
     size: int
     used_at: float
 
 
 class StreamCache:
-    """A stream leaves when it has been idle for `IDLE_S`, or sooner to make room."""
+    """A least-recently-used cache of loaded streams, within a limit of bytes.
+
+    A stream leaves when it has been idle for `IDLE_S`, or sooner to make room.
+    """
 
     def __init__(self, limit_bytes: int) -> None:
         self.limit_bytes = limit_bytes
-        self._held: OrderedDict[str, _Held] = OrderedDict()  # least recently used first
+        self._streams: OrderedDict[str, _CachedStream] = OrderedDict()  # least recently used first
         self._size = 0
 
     def lacks(self, name: str) -> bool:
-        return name not in self._held
+        return name not in self._streams
 
     def peek(self, name: str) -> Stream | None:
-        return held.stream if (held := self._held.get(name)) else None
+        return cached.stream if (cached := self._streams.get(name)) else None
 
     def take(self, name: str) -> Stream | None:
-        if not (held := self._held.pop(name, None)):
+        if not (cached := self._streams.pop(name, None)):
             return None
-        self._size -= held.size
-        return held.stream
+        self._size -= cached.size
+        return cached.stream
 
     def keep(self, name: str, stream: Stream) -> None:
         size = stream.size_bytes()
         self.make_room(size)
-        self._held[name] = _Held(stream, size, monotonic())
+        self._streams[name] = _CachedStream(stream, size, monotonic())
         self._size += size
 
     def make_room(self, size: int = 0) -> None:
-        while self._held:
-            name, oldest = next(iter(self._held.items()))
+        while self._streams:
+            name, oldest = next(iter(self._streams.items()))
             if self._size + size <= self.limit_bytes and monotonic() - oldest.used_at < IDLE_S:
                 return
             self.take(name)

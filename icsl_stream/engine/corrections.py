@@ -26,7 +26,9 @@ MAX_CHECKPOINTS = 24
 RECENT_LABELS = 4000  # about as many as a track record remembers
 LOOK_BACK = 8  # how far back a habit is looked for, in multiples of the correction's own delay
 # A repair is due once corrections touch this share of a class's rows, within these counts.
-REPAIR_SHARE, FEWEST_CORRECTIONS, MOST_CORRECTIONS = 0.1, 8, 128
+REPAIR_SHARE = 0.1
+FEWEST_CORRECTIONS = 8
+MOST_CORRECTIONS = 128
 STRAY_ROWS = 2  # so many of the oldest corrected rows may have nothing to do with the mishap
 QUIET_EVENTS = 8  # without a correction, after which a mishap's corrections count as ended
 MAX_MISHAPS = 8
@@ -64,17 +66,18 @@ class Mishaps(Struct, array_like=True):
 class CorrectionLog:
     """One stream's checkpoints, and its latest corrections."""
 
-    def __init__(self, shelf: StateNamespace) -> None:
-        self._shelf = shelf
-        self._checkpoints = shelf.get(list[Checkpoint], CHECKPOINTS) or [Checkpoint()]
-        self._mishaps = shelf.get(Mishaps, MISHAPS) or Mishaps()
+    def __init__(self, namespace: StateNamespace) -> None:
+        self._namespace = namespace
+        self._checkpoints = namespace.get(list[Checkpoint], CHECKPOINTS) or [Checkpoint()]
+        self._mishaps = namespace.get(Mishaps, MISHAPS) or Mishaps()
         self._unsaved: dict[str, object] = {}
 
     def wants_checkpoint(self, labels: int) -> bool:
         return labels >= self._checkpoints[-1].labels + CHECKPOINT_LABELS
 
     def add_checkpoint(self, checkpoint: Checkpoint) -> None:
-        kept, now = self._checkpoints, checkpoint.labels
+        kept = self._checkpoints
+        now = checkpoint.labels
         kept.append(checkpoint)
         if len(kept) > MAX_CHECKPOINTS:  # drop the one whose neighbours are closest, for their age
             neighbours = zip(kept[:-2], kept[2:], strict=True)
@@ -160,7 +163,7 @@ class CorrectionLog:
         return sum(len(each.track_record) for each in self._checkpoints)
 
     def save(self) -> None:
-        self._shelf.update(self._unsaved)
+        self._namespace.update(self._unsaved)
         self._unsaved = {}
 
     def _are_many(self, rows_per_class: np.ndarray) -> bool:

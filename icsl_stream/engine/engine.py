@@ -80,23 +80,23 @@ class Engine:
         self.cache = cache or StreamCache(settings.cache_mb << 20)
         self._settings = settings
         self._make_model = make_model
-        self._draft = StateTransaction(store)
-        self._preambles = StateNamespace(self._draft, Section.ENGINE, "")
+        self._transaction = StateTransaction(store)
+        self._preambles = StateNamespace(self._transaction, Section.ENGINE, "")
         stored = self._preambles.get(Preamble) or Preamble()
         if stored.version not in (FORMAT_VERSION, MIGRATED_VERSION):
             raise StoredFormatError("the state table", stored.version, FORMAT_VERSION)
         self._tick_ms = stored.tick_ms
-        self._agenda = StreamTimers()
-        self._backlog = Backlog(self._draft)
-        self._streams = self._agenda.expiry.until_ms
+        self._timers = StreamTimers()
+        self._backlog = Backlog(self._transaction)
+        self._streams = self._timers.expiry.until_ms
         self._empty: set[str] = set()
-        for head in self._heads():
-            self._plan(head)
+        for state in self._states():
+            self._plan(state)
 
     @property
     def is_expiring(self) -> bool:
         """Whether more has come due than the last step could do."""
-        return bool(self._agenda.expiry.passed or self._agenda.ripening.passed or self.held_up)
+        return bool(self._timers.expiry.passed or self._timers.ripening.passed or self.held_up)
 
     @property
     def held_up(self) -> Collection[str]:
@@ -104,12 +104,14 @@ class Engine:
         return self._backlog.streams.keys()
 
     def counts(self) -> dict[str, Counts]:
-        return {head.stream: head.counts for head in self._heads()}
+        return {state.stream: state.counts for state in self._states()}
 
     def step(self, records: Iterable[Record | Tick]) -> Step:
-        step, groups = Step(), self._by_stream(records)
+        step = Step()
+        groups = self._by_stream(records)
         newcomers = {name: groups.pop(name) for name in list(groups) if name not in self._streams}
-        held_up, ripening = list(self.held_up), self._agenda.ripening.passed
+        held_up = list(self.held_up)
+        ripening = self._timers.ripening.passed
 
         # Streams that are held up have a budget of their own, so that neither kind starves.
         budget = WorkBudget(EXPIRIES_PER_STEP, EXTRA_WORK_PER_STEP)
@@ -126,13 +128,13 @@ class Engine:
         if admitted := [name for name, own in newcomers.items() if self._admit(name, own, step)]:
             self._run_all(admitted, newcomers, budget, step)
 
-        for name in self._agenda.expiry.passed.difference(ripening, self.held_up):
+        for name in self._timers.expiry.passed.difference(ripening, self.held_up):
             if budget.ids <= 0:
                 break
             self._note(self._clear_expired(name, budget, step.outputs), step)
         self.cache.make_room()
         self._preambles.put(Preamble(FORMAT_VERSION, self._tick_ms))
-        step.changes = self._draft.take_changes()
+        step.changes = self._transaction.take_changes()
         return step
 
     def unload(self) -> None:
@@ -160,12 +162,13 @@ class Engine:
                 groups.setdefault(record.stream, []).extend((arrival, record))
         if tick_ms > self._tick_ms:
             self._tick_ms = tick_ms
-            self._agenda.advance(tick_ms)
+            self._timers.advance(tick_ms)
         return groups
 
     def _admit(self, name: str, records: list[Record], step: Step) -> bool:
         """Start a stream, and refuse those of its records that cannot start one."""
-        limit, outputs = self._settings.max_streams, step.outputs
+        limit = self._settings.max_streams
+        outputs = step.outputs
         for at, record in enumerate(records):
             if isinstance(record, Arrival):
                 continue
@@ -175,7 +178,7 @@ class Engine:
                 reason = f"a new stream would pass the limit of {limit} streams (max_streams)"
             else:
                 records[:at] = [each for each in records[:at] if isinstance(each, Arrival)]
-                self._agenda.plan(StreamState(name), self._settings.of_stream(name), self._tick_ms)
+                self._timers.plan(StreamState(name), self._settings.of_stream(name), self._tick_ms)
                 return True
             if isinstance(record, Command):
                 outputs.replies.append(Reply(record.request, {"error": reason}))
@@ -189,7 +192,7 @@ class Engine:
             return False
         self.cache.take(name)
         self._delete(name)
-        self._agenda.remove(name)
+        self._timers.remove(name)
         self._empty.remove(name)
         step.counts.pop(name, None)
         step.removed.append(name)
@@ -207,53 +210,54 @@ class Engine:
         self, name: str, new: list[Record], budget: WorkBudget, outputs: Outputs
     ) -> StreamState:
         stream = self.cache.take(name) or self._load(name)
-        head, left = stream.head, stream.handle(self._backlog.read(name) + new, budget, outputs)
+        state = stream.state
+        left = stream.handle(self._backlog.read(name) + new, budget, outputs)
         if not left and not stream.is_reset:
             stream.catch_up(self._tick_ms, budget, outputs)
         stream.finish(outputs)
         if stream.is_reset:
             self._delete(name)
-            head = StreamState(name, Counts(), head.clock_ms, head.tick_ms, head.arrived_ms)
-            StateNamespace(self._draft, Section.HEAD, name).put(head)
+            state = StreamState(name, Counts(), state.clock_ms, state.tick_ms, state.arrived_ms)
+            StateNamespace(self._transaction, Section.HEAD, name).put(state)
         else:
             self.cache.keep(name, stream)
         self._backlog.write(name, left, is_tail=not (new or stream.is_reset))
-        return head
+        return state
 
     def _load(self, name: str) -> Stream:
         own = self._settings.of_stream(name)
         model = Guarded(lambda: self._make_model(name, own))
-        return Stream(self._draft, name, self._settings, model)
+        return Stream(self._transaction, name, self._settings, model)
 
     def _delete(self, name: str) -> None:
         for section in set(Section) - {Section.ENGINE}:
-            StateNamespace(self._draft, section, name).clear()
+            StateNamespace(self._transaction, section, name).clear()
 
     def _clear_expired(self, name: str, budget: WorkBudget, outputs: Outputs) -> StreamState:
         """An idle stream's memory and model are not loaded for this, and one in RAM stays idle."""
         if stream := self.cache.peek(name):
             stream.catch_up(self._tick_ms, budget, outputs)
             stream.finish(outputs)
-            return stream.head
-        heads = StateNamespace(self._draft, Section.HEAD, name)
-        head = read_head(heads.get_packed() or b"")
-        store = JoinStore(self._draft, head, self._settings.of_stream(name))
-        store.clear_expired(max(self._tick_ms, head.clock_ms), budget)
+            return stream.state
+        states = StateNamespace(self._transaction, Section.HEAD, name)
+        state = read_head(states.get_packed() or b"")
+        store = JoinStore(self._transaction, state, self._settings.of_stream(name))
+        store.clear_expired(max(self._tick_ms, state.clock_ms), budget)
         store.save()
-        heads.put(head)
-        return head
+        states.put(state)
+        return state
 
-    def _note(self, head: StreamState, step: Step) -> None:
-        self._plan(head)
-        step.counts[head.stream] = head.counts
+    def _note(self, state: StreamState, step: Step) -> None:
+        self._plan(state)
+        step.counts[state.stream] = state.counts
 
-    def _plan(self, head: StreamState) -> None:
-        self._agenda.plan(head, self._settings.of_stream(head.stream), self._tick_ms)
+    def _plan(self, state: StreamState) -> None:
+        self._timers.plan(state, self._settings.of_stream(state.stream), self._tick_ms)
         # It may still have tombstones of ids, and one step must be able to delete them all.
-        if head.is_empty and head.queue.size <= EXPIRIES_PER_STEP:
-            self._empty.add(head.stream)
+        if state.is_empty and state.queue.size <= EXPIRIES_PER_STEP:
+            self._empty.add(state.stream)
         else:
-            self._empty.discard(head.stream)
+            self._empty.discard(state.stream)
 
-    def _heads(self) -> Iterator[StreamState]:
-        return (read_head(value) for _, value in self._draft.store.scan(Section.HEAD.value))
+    def _states(self) -> Iterator[StreamState]:
+        return (read_head(value) for _, value in self._transaction.store.scan(Section.HEAD.value))

@@ -65,12 +65,14 @@ class FeatureStage:
     and a feature that still finds no room is left out of its event.
     """
 
-    def __init__(self, draft: StateTransaction, head: StreamState, limit: int) -> None:
-        self._shelf = StateNamespace(draft, Section.COLUMNS, head.stream)
-        self._head = head
+    def __init__(
+        self, transaction: StateTransaction, stream_state: StreamState, limit: int
+    ) -> None:
+        self._namespace = StateNamespace(transaction, Section.COLUMNS, stream_state.stream)
+        self._stream_state = stream_state
         self._limit = limit
-        self._state = self._shelf.get(ColumnState, COLUMNS) or ColumnState()
-        self._usage = self._shelf.get(Usage, USAGE) or Usage()
+        self._state = self._namespace.get(ColumnState, COLUMNS) or ColumnState()
+        self._usage = self._namespace.get(Usage, USAGE) or Usage()
         self._uncounted: list[bytes] = []
         self._has_gaps = bool(self._usage.idle.any())  # whether events need counting at all
         self._unsaved: dict[str, object] = {}
@@ -82,7 +84,7 @@ class FeatureStage:
         """A new event's state, or None if one of its features has no column."""
         if (vector := self.columns.encode(features)) is None:
             return None
-        self._head.encoded += 1
+        self._stream_state.encoded += 1
         self._has_gaps = self._has_gaps or len(features) < len(self.columns.known)
         if self._has_gaps:
             self._uncounted.append(vector)
@@ -99,14 +101,15 @@ class FeatureStage:
         if new:
             self._count()
             self.columns.add(new)
-            self._usage.add_columns(len(new), self._head.encoded)
+            self._usage.add_columns(len(new), self._stream_state.encoded)
             self._note_change()
         place_of = self.columns.place_of
         return {name: v for name, v in features.items() if place_of(name, v) is not None}
 
     def giving_way(self, features: Features) -> list[int]:
         """The columns to remove, if these features would pass the limit. The event's own stay."""
-        events, usage = self._head.encoded, self._usage
+        events = self._stream_state.encoded
+        usage = self._usage
         excess = len(self.columns.known) + len(self.columns.lacking(features)) - self._limit
         if excess <= 0 or events < self._state.next_sweep:
             return []
@@ -172,12 +175,12 @@ class FeatureStage:
 
     def save(self) -> None:
         self._count()
-        self._shelf.update(self._unsaved)
+        self._namespace.update(self._unsaved)
         self._unsaved = {}
 
     def _uses(self) -> np.ndarray:
         self._count()
-        return self._head.encoded - self._usage.added_at - self._usage.missed
+        return self._stream_state.encoded - self._usage.added_at - self._usage.missed
 
     def _count(self) -> None:
         if self._uncounted:

@@ -31,7 +31,7 @@ class Learner:
 
     def __init__(
         self,
-        draft: StateTransaction,
+        transaction: StateTransaction,
         stream: str,
         memory: StreamMemory,
         model: Model,
@@ -43,12 +43,12 @@ class Learner:
         self.model = model
         self._counts = counts
         self._interval = interval
-        self._shelf = StateNamespace(draft, Section.CONTEXT, stream)
-        self._corrections = CorrectionLog(self._shelf)
+        self._namespace = StateNamespace(transaction, Section.CONTEXT, stream)
+        self._corrections = CorrectionLog(self._namespace)
         self._unreviewed: list[Row] = []
         self._has_changed = False
 
-        stored = self._shelf.get(ModelState, MODEL) or ModelState()
+        stored = self._namespace.get(ModelState, MODEL) or ModelState()
         self._state_bytes = len(stored.state)
         if stored.format == model.state_format:
             model.restore(stored.state)
@@ -80,10 +80,12 @@ class Learner:
         self._unreviewed += self.memory.settle(self._revision)
 
     def fit(self) -> None:
-        memory, corrections = self.memory, self._corrections
+        memory = self.memory
+        corrections = self._corrections
         if self.needs_repair:
             self._repair()
-        learned, self._unreviewed = self._unreviewed, []
+        learned = self._unreviewed
+        self._unreviewed = []
         if memory.context_classes:
             self.model.refresh(memory.context(), learned)
         if corrections.wants_checkpoint(memory.settled):
@@ -93,7 +95,8 @@ class Learner:
 
     def correct(self, row: Row, old_label: int) -> None:
         """`row` has its new label. The model has drawn nothing from it yet if it is still fresh."""
-        counts, corrections = self._counts, self._corrections
+        counts = self._counts
+        corrections = self._corrections
         self.memory.relabel(row, old_label)
         if row.index >= self.memory.settled:
             return
@@ -130,7 +133,7 @@ class Learner:
         self._corrections.save()
         if self._has_changed:
             state = self.model.state()
-            self._shelf.put(ModelState(self.model.state_format, state), MODEL)
+            self._namespace.put(ModelState(self.model.state_format, state), MODEL)
             self._state_bytes = len(state)
             self._has_changed = False
 
@@ -154,11 +157,13 @@ class Learner:
             self._unreviewed = relearn(self.model, self.memory.context(), sound.labels)
 
     def _checkpoint(self) -> Checkpoint:
-        record, version = self.model.track_record(), self.memory.class_numbers.version
+        record = self.model.track_record()
+        version = self.memory.class_numbers.version
         return Checkpoint(self.memory.settled, self._counts.corrections, record, version)
 
     def _restart(self, checkpoint: Checkpoint) -> None:
-        numbers, classes_version = self.memory.class_numbers, checkpoint.classes_version
+        numbers = self.memory.class_numbers
+        classes_version = checkpoint.classes_version
         if classes_version == numbers.version:
             kept = list(range(len(self.classes.names)))
         else:

@@ -42,7 +42,8 @@ class MemoryCommands:
                 case "import":
                     answer = self._import(command.rows)
                 case "forget":
-                    answer, outputs.has_erased = self._forget(command.ids), True
+                    answer = self._forget(command.ids)
+                    outputs.has_erased = True
                 case _:
                     answer = self._show()
         except BadRecordError as error:
@@ -59,7 +60,9 @@ class MemoryCommands:
         return True
 
     def _show(self) -> Answer:
-        memory, settings, rows = self._memory, self._settings, self._memory.rows()
+        memory = self._memory
+        settings = self._settings
+        rows = memory.rows()
         in_class = Counter(rows.y.tolist())
         return {
             "model": self._pipeline.model_name,
@@ -77,11 +80,14 @@ class MemoryCommands:
 
     def _export(self, start: int) -> Answer:
         """A page of the rows from the index `start` on, each with its index."""
-        memory, rows = self._memory, self._memory.rows()
+        memory = self._memory
+        rows = memory.rows()
         rows = rows[int(rows.index.searchsorted(start)) :]
-        indexes, page, size = rows.index.tolist(), [], 0
+        indexes = rows.index.tolist()
+        page = []
+        size = 0
         for index, y, x, (row_id, texts) in zip(
-            indexes, rows.y.tolist(), rows.x, memory.origins(indexes), strict=True
+            indexes, rows.y.tolist(), rows.x, memory.sources(indexes), strict=True
         ):
             row = PastRow(row_id, memory.classes.values[y], memory.columns.decode(x, texts))
             page.append((index, row))
@@ -92,21 +98,24 @@ class MemoryCommands:
     def _import(self, rows: list[PastRow]) -> Answer:
         """A row whose id the stream knows is skipped, so an import can be run again. A label that
         was waiting for a row's id takes the place of the row's own."""
-        store, head = self._store, self._pipeline.head
+        store = self._store
+        state = self._pipeline.state
         new: dict[str, tuple[PastRow, JoinEntry | None]] = {}
         for row in rows:
-            entry = store.find(key := str(row.id), head.clock_ms)
+            entry = store.find(key := str(row.id), state.clock_ms)
             if entry is None or entry.stage is JoinStage.LABEL_ONLY:
                 new.setdefault(key, (row, entry))
         history = [
             (row.id if isinstance(row.id, int) else key, row.features, _label(row, entry))
             for key, (row, entry) in new.items()
         ]
-        events = self._pipeline.learn_history(history, head.clock_ms)
+        events = self._pipeline.learn_history(history, state.clock_ms)
         for (key, (row, entry)), event in zip(new.items(), events, strict=True):
             self._counts.early_labels -= entry is not None
-            entry = entry or store.add(key, JoinEntry(JoinStage.LEARNED), head.arrived_ms)
-            entry.stage, entry.event, entry.held = JoinStage.LEARNED, event, None
+            entry = entry or store.add(key, JoinEntry(JoinStage.LEARNED), state.arrived_ms)
+            entry.stage = JoinStage.LEARNED
+            entry.event = event
+            entry.held = None
             entry.has_whole_id = isinstance(row.id, int)
             entry.features_digest = features_digest(row.features)
         return {"imported": len(new), "skipped": len(rows) - len(new)}

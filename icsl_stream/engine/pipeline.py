@@ -53,32 +53,36 @@ class StreamPipeline:
 
     def __init__(
         self,
-        draft: StateTransaction,
+        transaction: StateTransaction,
         stream: str,
         settings: StreamSettings,
         model: Model,
         *,
         keeps_scores: bool = False,
     ) -> None:
-        self._heads = StateNamespace(draft, Section.HEAD, stream)
-        self.head = head = load_head(draft, stream)
-        self.counts = head.counts
-        self.alerts = AlertCollector(head)
+        self._states = StateNamespace(transaction, Section.HEAD, stream)
+        self.state = state = load_head(transaction, stream)
+        self.counts = state.counts
+        self.alerts = AlertCollector(state)
         self.model_name = model.name
         # The work done beyond plain predictions and labels, by which streams take turns.
         self.extra_work = 0
         self._settings = settings
 
-        self._features = FeatureStage(draft, head, settings.max_features)
+        self._features = FeatureStage(transaction, state, settings.max_features)
         strategy = Strategy.of(settings, model.short_term_rows, model.long_term_rows)
         columns = self._features.columns
-        self.memory = memory = StreamMemory(draft, stream, strategy, columns, settings.max_classes)
-        self._learner = Learner(draft, stream, memory, model, self.counts, settings.refresh_labels)
-        self._answerer = PredictionStage(stream, memory, model, self.alerts, settings)
-        self._watch = DriftObserver(draft, head, self._learner, settings, self.alerts)
-        self._observers: list[Observer] = [self._watch]
+        self.memory = memory = StreamMemory(
+            transaction, stream, strategy, columns, settings.max_classes
+        )
+        self._learner = Learner(
+            transaction, stream, memory, model, self.counts, settings.refresh_labels
+        )
+        self._prediction_stage = PredictionStage(stream, memory, model, self.alerts, settings)
+        self._drift = DriftObserver(transaction, state, self._learner, settings, self.alerts)
+        self._observers: list[Observer] = [self._drift]
         if keeps_scores:
-            self._observers.append(ScoreObserver(draft, head, memory))
+            self._observers.append(ScoreObserver(transaction, state, memory))
         self._add_default_class()
 
         self._asked: list[Seen] = []
@@ -109,7 +113,7 @@ class StreamPipeline:
         self._asked.append((event_id, event, now_ms))
         if explain or self._settings.reasons:
             self._flush()
-            self._predictions[-1].reasons = self._answerer.explain(event)
+            self._predictions[-1].reasons = self._prediction_stage.explain(event)
             self.extra_work += EXPLANATION_WORK
         elif len(self._asked) >= MAX_QUERIES:
             self._flush()
@@ -125,7 +129,8 @@ class StreamPipeline:
         replaces: EventState | None = None,
     ) -> None:
         """Learn an event's label. Its row can replace that of an earlier version of the event."""
-        counts, learner = self.counts, self._learner
+        counts = self.counts
+        learner = self._learner
         number = self.classes.number(label)
         if number >= learner.context_classes:
             self._flush()  # the open events were asked among fewer classes
@@ -136,7 +141,7 @@ class StreamPipeline:
             self._update(replaces)
             self._features.uncount(replaces.vector)
             self.memory.replace(replaces.row, replaces.label)
-        event.label = self.head.last_label = number
+        event.label = self.state.last_label = number
         event.row = counts.labels_seen
         counts.labels_seen += 1
         counts.pending -= 1
@@ -157,7 +162,7 @@ class StreamPipeline:
     def learn_history(
         self, rows: list[tuple[EventId, Features, LabelValue]], now_ms: int
     ) -> list[EventState]:
-        """Learn rows from before the deployment. Nothing is published, scored or watched.
+        """Learn rows from before the deployment. Nothing is published, scored or monitored.
 
         The built-in model predicts them for its track record. It does so in runs, so that it
         does not come to count on labels that come at once. If a label cannot be learned, no row is.
@@ -190,7 +195,8 @@ class StreamPipeline:
     def correct(self, event_id: EventId, event: EventState, label: LabelValue) -> None:
         """Give a learned event another label. The same one again counts as a duplicate."""
         self._update(event)
-        old, number = event.label, self.classes.number(label)
+        old = event.label
+        number = self.classes.number(label)
         if number == old:
             self.counts.duplicates += 1
             return
@@ -222,8 +228,8 @@ class StreamPipeline:
         """
         self._flush()
         for key in keys:
-            self._watch.forget(key)
-        self._answerer.forget()
+            self._drift.forget(key)
+        self._prediction_stage.forget()
         for event in (events := list(events)):
             self._update(event)
         found = self.memory.find(keys)
@@ -242,15 +248,15 @@ class StreamPipeline:
         """Prepare for the deletion of the stream's state: drop caches, and close open alerts."""
         self._flush()
         self._learner.forget(set())
-        self._watch.close()
+        self._drift.close()
 
     def event_came(self, event_id: EventId, now_ms: int) -> None:
-        """Tell the watch for stalled labels of a new event."""
-        self._watch.event_came(event_id, now_ms)
+        """Tell the monitor of stalled labels of a new event."""
+        self._drift.event_came(event_id, now_ms)
 
     def label_came(self, event_id: EventId, now_ms: int) -> None:
         """Tell it of a producer's label, whether or not that is learned now."""
-        self._watch.label_came(event_id, now_ms)
+        self._drift.label_came(event_id, now_ms)
 
     def released_digest(self, features: Features) -> bytes:
         """The digest under which table format 2 stored an event with these features."""
@@ -259,7 +265,8 @@ class StreamPipeline:
     def take_predictions(self) -> list[Prediction]:
         """Answer what is still open. Predictions come in the order of their events."""
         self._flush()
-        predictions, self._predictions = self._predictions, []
+        predictions = self._predictions
+        self._predictions = []
         return predictions
 
     def take_alerts(self) -> list[Alert]:
@@ -272,12 +279,16 @@ class StreamPipeline:
             observer.save()
         self._features.save()
         self._learner.save()
-        self.head.has_rows = self.memory.rows_in_ram > 0
-        self._heads.put(self.head)
+        self.state.has_rows = self.memory.rows_in_ram > 0
+        self._states.put(self.state)
 
     def size_bytes(self) -> int:
         """A generous figure for RAM."""
-        return self._learner.size_bytes() + self._watch.size_bytes() + self._answerer.size_bytes()
+        return (
+            self._learner.size_bytes()
+            + self._drift.size_bytes()
+            + self._prediction_stage.size_bytes()
+        )
 
     def _encode(self, event_id: EventId, features: Features, now_ms: int) -> EventState:
         """The state of a new event, which is pending from now on."""
@@ -288,7 +299,7 @@ class StreamPipeline:
             event = self._features.encode(self._make_room(event_id, features, now_ms))
             assert event, "all features that are left have columns"
         event.labels_before = self.counts.labels_seen
-        event.last_label = self.head.last_label
+        event.last_label = self.state.last_label
         event.classes_version = self.memory.class_numbers.version
         self.counts.pending += 1
         return event
@@ -325,14 +336,15 @@ class StreamPipeline:
             event.label = _renumbered(event.label, kept)
             event.predicted = _renumbered(event.predicted, kept)
             event.last_label = _renumbered(event.last_label, kept)
-            event.note, event.classes_version = b"", numbers.version
+            event.note = b""
+            event.classes_version = numbers.version
 
     def _flush(self) -> None:
         """Work is put off until here, which must come before the context changes."""
         observers = [] if self._is_importing else self._observers
         if asked := self._asked:
             self._asked = []
-            self._predictions += self._answerer.answer(asked)
+            self._predictions += self._prediction_stage.answer(asked)
             for observer in observers:
                 observer.answered(asked)
         if labelled := self._labelled:
@@ -340,7 +352,8 @@ class StreamPipeline:
             for observer in observers:
                 observer.labelled(labelled)
             for (_, event, _), row in zip(labelled, self._new_rows, strict=True):
-                row.note, event.note = event.note, b""
+                row.note = event.note
+                event.note = b""
             self._new_rows.clear()
 
     def _refresh(self, removed_columns: Collection[int] = ()) -> None:
@@ -349,7 +362,7 @@ class StreamPipeline:
         self._learner.settle()
         if removed_columns:
             kept = sorted(set(range(len(self.memory.columns.known))).difference(removed_columns))
-            self._watch.keep_columns(kept)
+            self._drift.keep_columns(kept)
             self._features.keep(kept)
             self._learner.keep_columns(kept)
         classes = range(len(self.classes.names))
@@ -357,7 +370,7 @@ class StreamPipeline:
             for observer in self._observers:
                 observer.keep_classes(kept)
             self._learner.keep_classes(kept)
-            self.head.last_label = _renumbered(self.head.last_label, kept)
+            self.state.last_label = _renumbered(self.state.last_label, kept)
             self._add_default_class()
             self.extra_work += REFIT_WORK
         self._learner.fit()

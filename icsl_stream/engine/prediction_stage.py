@@ -18,7 +18,9 @@ from icsl_stream.settings import StreamSettings
 
 
 class Thresholds:
-    """A class with a threshold wins if it reaches it, and only then. Of several that do, the one
+    """Chooses the class to publish, by the probabilities and the setting `thresholds`.
+
+    A class with a threshold wins if it reaches it, and only then. Of several that do, the one
     that is the most times over wins; if none does, the likeliest class without a threshold.
 
     >>> shares = np.array([[0.9, 0.1], [0.7, 0.3]])
@@ -44,7 +46,8 @@ class Thresholds:
     def _match(self, names: list[str]) -> None:
         """A threshold finds its class as a label does, in any spelling."""
         classes = Classes(list(names), len(names))
-        self._names, self._least = list(names), np.full(len(names), np.nan)
+        self._names = list(names)
+        self._least = np.full(len(names), np.nan)
         for name, least in self._by_class.items():
             if (number := classes.find(name)) is not None:
                 self._least[number] = least
@@ -89,13 +92,17 @@ class PredictionStage:
         if answers.failure:
             self._alerts.model_unavailable(ids[0], times[-1], self._model_name, answers.failure)
 
-        names, values = memory.classes.names, memory.classes.values
-        shares, predictions = answers.probabilities.round(7), []
+        names = memory.classes.names
+        values = memory.classes.values
+        shares = answers.probabilities.round(7)
+        predictions = []
         best = self._thresholds.choose(answers.probabilities, names)
         for event_id, event, predicted, row, note in zip(
             ids, events, best.tolist(), shares.tolist(), answers.notes, strict=True
         ):
-            event.predicted, event.confidence, event.note = predicted, row[predicted], note
+            event.predicted = predicted
+            event.confidence = row[predicted]
+            event.note = note
             event.is_scored = event.labels_before >= WARM_UP
             predictions.append(
                 Prediction(
@@ -136,11 +143,15 @@ class PredictionStage:
 
     def _guess(self, seen: Seen) -> Prediction:
         """With an empty memory, the default label is the only class to go by."""
-        (event_id, event, _), classes = seen, self._memory.classes
-        label, shares = None, {}
+        (event_id, event, _) = seen
+        classes = self._memory.classes
+        label = None
+        shares = {}
         if (default := classes.find(self._default)) is not None:
-            event.predicted, event.confidence = default, 1.0
-            label, shares = classes.values[default], {classes.names[default]: 1.0}
+            event.predicted = default
+            event.confidence = 1.0
+            label = classes.values[default]
+            shares = {classes.names[default]: 1.0}
         model = self._model_name
         return Prediction(
             self._stream, event_id, "warming_up", label, shares, model, event.labels_before

@@ -22,17 +22,22 @@ MAX_TRIED = 32  # columns, as each costs the model a query
 
 
 class Explainer:
-    """For one context. Inputs count in a distance by how much they tell of the class."""
+    """Finds a prediction's reasons: the nearest remembered rows, and the features that matter most.
+
+    It serves one context. Inputs count in a distance by how much they tell of the class.
+    """
 
     @one_thread
     def __init__(self, context: Context) -> None:
-        self.context, inputs = context, Inputs.choose(context)
+        self.context = context
+        inputs = Inputs.choose(context)
         sample = context.rows[spaced(np.arange(len(context.rows)), SAMPLE_ROWS)]
         values = inputs(sample.x)
         scaling = Scaling.fit(values, values[:0])
         telling = relevance(scaling(values), sample.y)
         kept = strongest(telling, MAX_INPUTS)
-        self._inputs, self._scaling = inputs.only(kept), scaling.only(kept)
+        self._inputs = inputs.only(kept)
+        self._scaling = scaling.only(kept)
         self._weights = np.sqrt(telling[kept] / telling[kept].sum(), dtype=np.float32)
         self.points = self._place(context.rows.x)
         # Text first, since a column of many rare categories can tell much and have no input.
@@ -47,14 +52,17 @@ class Explainer:
         return Reasons(self._neighbours(memory, x), self._features(memory, x, chance))
 
     def _neighbours(self, memory: StreamMemory, x: np.ndarray) -> list[Neighbour]:
-        old, fresh, point = self.context.rows, Rows.of(memory.fresh), self._place(x[None])
+        old = self.context.rows
+        fresh = Rows.of(memory.fresh)
+        point = self._place(x[None])
         squares = [np.square(p - point).sum(1) for p in (self.points, self._place(fresh.x))]
-        apart, y = np.sqrt(np.concatenate(squares)), np.append(old.y, fresh.y)
+        apart = np.sqrt(np.concatenate(squares))
+        y = np.append(old.y, fresh.y)
         nearest = len(apart) - 1 - apart[::-1].argsort(kind="stable")[:LISTED]  # ties: the newest
-        origins = memory.origins(np.append(old.index, fresh.index)[nearest].tolist())
+        sources = memory.sources(np.append(old.index, fresh.index)[nearest].tolist())
         return [
             Neighbour(row_id, memory.classes.values[y[at]], round(float(apart[at]), 4))
-            for (row_id, _), at in zip(origins, nearest.tolist(), strict=True)
+            for (row_id, _), at in zip(sources, nearest.tolist(), strict=True)
         ]
 
     def _features(

@@ -41,7 +41,8 @@ def relearn(model: Model, context: Context, first_row: int) -> list[Row]:
         lowest, highest = seen[in_event_order].searchsorted([first, first + STEP_ROWS])
         for at in range(lowest, highest, MAX_QUERIES):
             asked = in_event_order[at:highest][:MAX_QUERIES]
-            visible, places = seen[asked] - first, asked - first
+            visible = seen[asked] - first
+            places = asked - first
             learned_as = np.where(places < visible[-1], places, -1)
             queries = Queries(rows.x[start + asked], visible, learned_as)
             with suppress(ModelUnavailableError):
@@ -53,7 +54,8 @@ def relearn(model: Model, context: Context, first_row: int) -> list[Row]:
 
 def _before(context: Context, place: int) -> Context:
     """The context as it was before the row at this place, but for the rows that have left since."""
-    rows, classes = context.rows, len(context.class_names)
+    rows = context.rows
+    classes = len(context.class_names)
     totals = context.class_totals - np.bincount(rows.y[place:], minlength=classes)
     return replace(
         context,

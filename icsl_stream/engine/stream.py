@@ -25,35 +25,37 @@ class Stream:
     """
 
     def __init__(
-        self, draft: StateTransaction, name: str, settings: Settings, model: Model
+        self, transaction: StateTransaction, name: str, settings: Settings, model: Model
     ) -> None:
         self._own = own = settings.of_stream(name)
-        self._pipeline = pipeline = StreamPipeline(draft, name, own, model, keeps_scores=True)
-        self.head = pipeline.head
-        self._store = JoinStore(draft, self.head, own)
+        self._pipeline = pipeline = StreamPipeline(transaction, name, own, model, keeps_scores=True)
+        self.state = pipeline.state
+        self._store = JoinStore(transaction, self.state, own)
         self._join = Join(pipeline, self._store, settings)
         self._commands = MemoryCommands(pipeline, self._store, own)
         self.is_reset = False  # then it takes no more records, and its state is to be deleted
 
     def handle(self, records: list[Record], budget: WorkBudget, outputs: Outputs) -> list[Record]:
         """Returns the records that must wait for the next step."""
-        head, pipeline, max_ids = self.head, self._pipeline, self._own.max_ids
+        state = self.state
+        pipeline = self._pipeline
+        max_ids = self._own.max_ids
         has_spent = False
         for at, record in enumerate(records):
             if isinstance(record, Arrival):
                 if not self.catch_up(record.tick_ms, budget, outputs):
                     return records[at:]
-                head.clock_ms = max(head.clock_ms, record.tick_ms)
-                head.arrived_ms = max(head.arrived_ms, record.arrived_ms, head.clock_ms)
+                state.clock_ms = max(state.clock_ms, record.tick_ms)
+                state.arrived_ms = max(state.arrived_ms, record.arrived_ms, state.clock_ms)
                 continue
             if budget.extra_work <= 0 and (has_spent or self._is_costly(record)):
                 return records[at:]
-            if not self._join.ripen(record.time_ms, head.tick_ms, budget, outputs):
+            if not self._join.ripen(record.time_ms, state.tick_ms, budget, outputs):
                 return records[at:]
-            if record.time_ms > head.clock_ms:
-                head.clock_ms = record.time_ms
-                head.arrived_ms = max(head.arrived_ms, record.time_ms)
-                self._store.clear_expired(head.clock_ms, budget)
+            if record.time_ms > state.clock_ms:
+                state.clock_ms = record.time_ms
+                state.arrived_ms = max(state.arrived_ms, record.time_ms)
+                self._store.clear_expired(state.clock_ms, budget)
             try:
                 if isinstance(record, Event):
                     self._join.on_event(record, outputs)
@@ -68,20 +70,21 @@ class Stream:
                 outputs.dead_letters.append(DeadLetter(record.source, str(error)))
             if pipeline.extra_work:
                 budget.extra_work -= pipeline.extra_work
-                pipeline.extra_work, has_spent = 0, True
-            while head.queue.size > max_ids:
+                pipeline.extra_work = 0
+                has_spent = True
+            while state.queue.size > max_ids:
                 if self._store.drop_oldest():
                     cause = record.request if isinstance(record, Command) else record.id
-                    pipeline.alerts.waiting_cap(cause, head.clock_ms, max_ids)
+                    pipeline.alerts.waiting_cap(cause, state.clock_ms, max_ids)
         return []
 
     def catch_up(self, tick_ms: int, budget: WorkBudget, outputs: Outputs) -> bool:
         """Do what is due at a tick. Returns whether all ripe events have been learned; until then
         nothing may expire."""
-        head = self.head
-        head.tick_ms = max(head.tick_ms, tick_ms)
-        if is_done := self._join.ripen(NO_RECORD_MS, head.tick_ms, budget, outputs):
-            self._store.clear_expired(max(head.tick_ms, head.clock_ms), budget)
+        state = self.state
+        state.tick_ms = max(state.tick_ms, tick_ms)
+        if is_done := self._join.ripen(NO_RECORD_MS, state.tick_ms, budget, outputs):
+            self._store.clear_expired(max(state.tick_ms, state.clock_ms), budget)
         return is_done
 
     def size_bytes(self) -> int:

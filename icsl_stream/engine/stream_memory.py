@@ -45,14 +45,14 @@ class StreamMemory:
 
     def __init__(
         self,
-        draft: StateTransaction,
+        transaction: StateTransaction,
         stream: str,
         strategy: Strategy,
         columns: Columns,
         max_classes: int,
     ) -> None:
-        self._shelf = StateNamespace(draft, Section.CONTEXT, stream)
-        self._state = state = self._shelf.get(MemoryState, MEMORY) or MemoryState()
+        self._namespace = StateNamespace(transaction, Section.CONTEXT, stream)
+        self._state = state = self._namespace.get(MemoryState, MEMORY) or MemoryState()
         self._strategy = strategy
         self._max_classes = max_classes
         self._context: Context | None = None
@@ -60,14 +60,15 @@ class StreamMemory:
         self.columns = columns
         self.classes = Classes(list(state.classes), max_classes)
 
-        self._archive = RowStore(draft, stream, state.settled)
-        self._origins = RowSources(draft, stream)
+        self._row_store = RowStore(transaction, stream, state.settled)
+        self._sources = RowSources(transaction, stream)
         self._reserve_size = RESERVE_FACTOR * strategy.selected_rows
-        self._reserve = Reserve(draft, stream, state.reserve, self._reserve_size)
+        self._reserve = Reserve(transaction, stream, state.reserve, self._reserve_size)
         self._left: list[Rows] = []
-        stored, self.fresh = self._archive.load()
+        stored, self.fresh = self._row_store.load()
         if state.strategy != str(strategy):
-            state.strategy, state.strategy_state = str(strategy), b""
+            state.strategy = str(strategy)
+            state.strategy_state = b""
             self._has_changed = bool(len(stored))
         self._rebuild(stored, state.strategy_state)
 
@@ -111,7 +112,8 @@ class StreamMemory:
 
     def context(self) -> Context:
         if self._context is None:
-            state, rows = self._state, self._memory.shown()
+            state = self._state
+            rows = self._memory.shown()
             self._context = Context(
                 rows=rows,
                 # A row that was once selected stays so, even if the window has grown since.
@@ -124,19 +126,21 @@ class StreamMemory:
             )
         return self._context
 
-    def origins(self, indexes: list[int]) -> list[RowSource]:
-        stored = iter(self._origins.of([index for index in indexes if index < self.settled]))
+    def sources(self, indexes: list[int]) -> list[RowSource]:
+        stored = iter(self._sources.of([index for index in indexes if index < self.settled]))
         fresh = {row.index: (row.id, row.texts) for row in self.fresh}
         return [fresh.get(index) or next(stored) for index in indexes]
 
     def settle(self, revision: int) -> list[Row]:
         """Move the fresh rows into the context, and return them."""
-        state, learned, self.fresh = self._state, self.fresh, []
+        state = self._state
+        learned = self.fresh
+        self.fresh = []
         state.settled += len(learned)
         state.revision = revision
         state.classes = list(self.classes.values)
         self._count([row.label for row in learned], 1)
-        self._origins.add(learned)
+        self._sources.add(learned)
         self._memory.add(Rows.of(learned))
         self._note_departures()
         if state.replaced:
@@ -144,7 +148,8 @@ class StreamMemory:
             self.uncount(list(state.replaced.values()))
         if state.returning:
             self._readmit(state.returning)
-        state.returning, state.replaced = [], {}
+        state.returning = []
+        state.replaced = {}
         return learned
 
     def relabel(self, row: Row, old_label: int) -> None:
@@ -152,17 +157,17 @@ class StreamMemory:
         self._context = None
         if (place := row.index - self.settled) >= 0:
             self.fresh[place].label = row.label
-            self._archive.touch([row.index])
+            self._row_store.touch([row.index])
             return
         self._count([old_label], -1)
         self._count([row.label], 1)
         if self._memory.relabel(row.index, row.label):
-            self._archive.touch([row.index])
+            self._row_store.touch([row.index])
         elif self._reserve.relabel(row.index, row.label):
             self._state.returning.append(row.index)
         elif row.vector and self._reserve_size:
             self._reserve.put(row)
-            self._origins.add([row])
+            self._sources.add([row])
             self._state.returning.append(row.index)
 
     def replace(self, index: int, label: int) -> None:
@@ -174,16 +179,16 @@ class StreamMemory:
         """The rows that have these ids, by index."""
         indexes = self._memory.rows.index.tolist() + self._reserve.indexes
         indexes += [row.index for row in self.fresh]
-        ids = zip(indexes, (row_id for row_id, _ in self.origins(indexes)), strict=True)
-        return {index: str(id) for index, id in ids if id is not None and str(id) in keys}
+        ids = zip(indexes, (row_id for row_id, _ in self.sources(indexes)), strict=True)
+        return {index: str(id) for index, id in ids if str(id) in keys}
 
     def remove(self, indexes: list[int]) -> Rows:
         """Remove and return those of these settled rows that are held. The totals stay."""
         self._memory.forget(indexes)
         removed = Rows.joined([*self._left, self._reserve.take(indexes)])
         self._left.clear()
-        self._archive.touch(indexes)
-        self._origins.remove(removed.index.tolist())
+        self._row_store.touch(indexes)
+        self._sources.remove(removed.index.tolist())
         self._context = None
         return removed
 
@@ -196,12 +201,15 @@ class StreamMemory:
 
     def keep_columns(self, kept: list[int]) -> None:
         """There must be no fresh rows, here and in `keep_classes`."""
-        rows, columns = self._memory.rows, np.array(kept, int)
+        rows = self._memory.rows
+        columns = np.array(kept, int)
         self._reserve.keep_columns(columns)
         self._rewrite(Rows(rows.index, rows.labels_before, rows.y, take_columns(rows.x, columns)))
 
     def keep_classes(self, kept: list[int]) -> None:
-        state, rows, classes = self._state, self._memory.rows, np.array(kept, int)
+        state = self._state
+        rows = self._memory.rows
+        classes = np.array(kept, int)
         state.classes = [state.classes[at] for at in kept]
         state.class_totals = [state.class_totals[at] for at in kept]
         state.class_numbers.keep(kept)
@@ -210,21 +218,21 @@ class StreamMemory:
         self._rewrite(Rows(rows.index, rows.labels_before, classes.searchsorted(rows.y), rows.x))
 
     def save(self) -> None:
-        self._archive.save(self._memory.rows, self.settled, self.fresh)
+        self._row_store.save(self._memory.rows, self.settled, self.fresh)
         if self._has_changed:
-            self._origins.save()
+            self._sources.save()
             self._state.strategy_state = self._memory.state()
-            self._shelf.put(self._state, MEMORY)
+            self._namespace.put(self._state, MEMORY)
             self._has_changed = False
 
     def _readmit(self, indexes: list[int]) -> None:
         if len(returning := self._reserve.take(indexes)):
             rows = returning + self._memory.rows
-            self._archive.touch(returning.index.tolist())
+            self._row_store.touch(returning.index.tolist())
             self._rebuild(rows[rows.index.argsort()], self._memory.state())
 
     def _rewrite(self, rows: Rows) -> None:
-        self._archive.touch(rows.index.tolist())
+        self._row_store.touch(rows.index.tolist())
         self._has_changed = True
         self._rebuild(rows, self._memory.state())
 
@@ -240,8 +248,8 @@ class StreamMemory:
         if self._left:
             left = Rows.joined(self._left)
             self._left.clear()
-            self._archive.touch(left.index.tolist())
-            self._origins.remove(self._reserve.offer(left))
+            self._row_store.touch(left.index.tolist())
+            self._sources.remove(self._reserve.offer(left))
             self._has_changed = True
         if long_rows := self._memory.long_rows:
             start = int(self._memory.rows.index[long_rows])

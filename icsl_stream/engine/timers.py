@@ -26,19 +26,20 @@ class StreamTimers:
     and events ripen after `default_after`."""
 
     def __init__(self) -> None:
-        self.expiry, self.ripening = Deadlines(), Deadlines()
+        self.expiry = Deadlines()
+        self.ripening = Deadlines()
 
-    def plan(self, head: StreamState, settings: StreamSettings, tick_ms: int) -> None:
-        oldest_ms = head.queue.oldest_ms
+    def plan(self, state: StreamState, settings: StreamSettings, tick_ms: int) -> None:
+        oldest_ms = state.queue.oldest_ms
         expires_ms = inf if oldest_ms is None else oldest_ms + settings.label_wait_ms
-        self.expiry.plan(head.stream, expires_ms, max(head.clock_ms, tick_ms))
-        if head.ripening and settings.default_after:
-            ripens_ms = head.ripening.idle_until_ms(settings.default_after_ms)
+        self.expiry.plan(state.stream, expires_ms, max(state.clock_ms, tick_ms))
+        if state.ripening and settings.default_after:
+            ripens_ms = state.ripening.idle_until_ms(settings.default_after_ms)
         else:  # there is work only if the setting has just come or gone
             ripens_ms = (
-                -inf if head.ripening or (settings.default_after and head.queue.size) else inf
+                -inf if state.ripening or (settings.default_after and state.queue.size) else inf
             )
-        self.ripening.plan(head.stream, ripens_ms, tick_ms)
+        self.ripening.plan(state.stream, ripens_ms, tick_ms)
 
     def advance(self, now_ms: int) -> None:
         self.expiry.advance(now_ms)

@@ -12,8 +12,10 @@ from icsl_stream.models.protocol import Answers, Context, Model, Queries
 
 
 class Fallback:
-    """Asks a stream's model, then a built-in one that is fitted to the context alone, and last
-    the trivial one."""
+    """A stream's model, with two others behind it for when it does not answer.
+
+    The first is a built-in model that is fitted to the context alone, the second the trivial one.
+    """
 
     def __init__(self, model: Model) -> None:
         self._model = model

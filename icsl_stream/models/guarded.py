@@ -31,11 +31,14 @@ class Guarded:
     """
 
     def __init__(self, make: Callable[[], Model]) -> None:
-        self._make, self._model = make, make()
-        self.name, self.state_format = self._model.name, self._model.state_format
+        self._make = make
+        self._model = make()
+        self.name = self._model.name
+        self.state_format = self._model.state_format
         self.short_term_rows = self._model.short_term_rows
         self.long_term_rows = self._model.long_term_rows
-        self._cause, self._is_unfit = "", False
+        self._cause = ""
+        self._is_unfit = False
 
     def refresh_interval(self, revision: int) -> int:
         try:
@@ -104,11 +107,14 @@ class Guarded:
 
     def _replace(self, error: Exception) -> None:
         cause = reported(f"The model {self.name}", error, is_new=not self._cause)
-        self._model, self._cause, self._is_unfit = self._make(), cause, True
+        self._model = self._make()
+        self._cause = cause
+        self._is_unfit = True
 
 
 def _checked(answers: Answers, context: Context, queries: Queries) -> Answers:
-    shape, due = answers.probabilities.shape, (len(queries.x), len(context.class_names))
+    shape = answers.probabilities.shape
+    due = (len(queries.x), len(context.class_names))
     if shape != due or len(answers.notes) != len(queries.x):
         raise ValueError(f"it gave {shape} probabilities, where {due} were due")
     if not np.isfinite(answers.probabilities).all():

@@ -16,7 +16,8 @@ class MajorityModel:
 
     name = state_format = "majority"
     # So that trying it costs a stream no rows.
-    short_term_rows, long_term_rows = BuiltinModel.short_term_rows, BuiltinModel.long_term_rows
+    short_term_rows = BuiltinModel.short_term_rows
+    long_term_rows = BuiltinModel.long_term_rows
 
     def refresh_interval(self, revision: int) -> int:
         return min(LONGEST_INTERVAL, revision + 1)
@@ -25,7 +26,8 @@ class MajorityModel:
         """The context has the totals."""
 
     def predict(self, context: Context, fresh: Sequence[Row], queries: Queries) -> Answers:
-        shares, count = context.class_totals / context.class_totals.sum(), len(queries.x)
+        shares = context.class_totals / context.class_totals.sum()
+        count = len(queries.x)
         return Answers(np.tile(shares, (count, 1)), [b""] * count)
 
     def forget(self) -> None:

@@ -48,6 +48,8 @@ class Queries:
 
 @dataclass(slots=True)
 class Answers:
+    """What a model says of some queries."""
+
     probabilities: np.ndarray  # [queries, classes]
     notes: Sequence[bytes]  # each comes back as `Row.note` once the event has its label
     failure: str = ""  # why only the built-in part of the model answered

@@ -80,7 +80,7 @@ class Window(Struct, array_like=True, gc=False):
         return list(map(sum, zip_longest([0] * outcomes, *rows, fillvalue=0)))
 
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 GONE_AFTER_LABELS = 100_000  # a class without a label among so many leaves the balanced accuracy
 MILLION = 1_000_000
 
@@ -118,7 +118,6 @@ class Rolling(Struct, array_like=True, gc=False):
     """A label's place is its row, and a prediction's is its event's position."""
 
     version: int = FORMAT_VERSION
-    first_row: int = 0  # labels before it were learned before these scores were kept
     first_event_ms: int | None = None
     last_event_ms: int | None = None
     last_label_ms: int | None = None

@@ -174,15 +174,10 @@ def test_a_step_writes_only_the_scores_that_it_changed():
     assert written(*prequential([{"x": 1}], "a", first=299)) == 2
 
 
-def test_a_stream_from_before_rolling_scores_starts_them_and_a_later_format_is_refused():
+def test_scores_of_a_later_format_are_refused():
     driver = Driver(model="majority")
     driver.run(*prequential([{"x": 1}] * 150, "a" * 150))
     keys = [key for key, _ in driver.store.scan(Section.SCORES.value)]
-    driver.store.apply(dict.fromkeys(keys))
-    driver.restart(model="majority")
-    driver.run(*prequential([{"x": 1}] * 10, "a" * 10, first=150), label(120, "b"))
-    assert (rolling(driver)["labels"], rolling(driver)["accuracy"]) == (10, 1)
-    assert driver.counts().accuracy.value == 59 / 60
     driver.store.apply({keys[0]: pack(Rolling(version=99))})
     with pytest.raises(StoredFormatError, match="version 99"):
         rolling(driver)

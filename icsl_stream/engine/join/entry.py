@@ -14,6 +14,8 @@ DIGEST_BYTES = 8
 
 
 class JoinStage(IntEnum):
+    """Which of its event and its label an id has had."""
+
     LABEL_ONLY = 0
     WAITING = 1
     LEARNED = 2
@@ -25,7 +27,7 @@ class JoinEntry(Struct, array_like=True, gc=False, tag="v3"):
 
     stage: JoinStage
     since_ms: int = 0  # when the id's first record was routed
-    page: int = 0  # of its ticket in the queue of expiry
+    page: int = 0  # of the expiry queue, where its id stands
     # Digests of the event's record and of its features. Either tells a duplicate: the first
     # whatever has become of the settings, the second however the same values are written.
     record_digest: bytes = b""
@@ -33,7 +35,7 @@ class JoinEntry(Struct, array_like=True, gc=False, tag="v3"):
     event: EventState | None = None
     has_whole_id: bool = False
     held: Label | None = None  # a label that came before its event, or before that was ripe
-    ripening_page: int = -1  # of its ticket there, if it has one
+    ripening_page: int = -1  # of the ripening queue, if its id stands there
     takes_default: bool = True  # false where the lack of a label says nothing
     is_reused: bool = False  # whether the id has come with other features, and was refused
     renewed_ms: int = 0  # when its wait began again, if it did
@@ -53,7 +55,8 @@ def digest(data: bytes) -> bytes:
 
 
 def features_digest(features: Features) -> bytes:
-    """
+    """A digest of an event's values, whatever their order and however a number is written.
+
     >>> features_digest({"a": 1, "b": "x"}) == features_digest({"b": "x", "a": 1.0})
     True
     """

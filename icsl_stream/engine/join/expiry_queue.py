@@ -16,13 +16,13 @@ class QueuedId(Struct, array_like=True, omit_defaults=True, gc=False):
 
 
 class QueuePosition(Struct, array_like=True):
-    """Where a queue's tickets are. Pages are numbered from `first` up to, not including, `end`."""
+    """Where a queue's ids are. Pages are numbered from `first` up to, not including, `end`."""
 
     first: int = 0
     end: int = 0
     taken: int = 0  # from the first page
     size: int = 0
-    oldest_ms: int | None = None  # the first ticket's times, so that it need not be read
+    oldest_ms: int | None = None  # the first id's times, so that it need not be read
     oldest_arrived_ms: int = 0
 
 
@@ -35,39 +35,41 @@ class ExpiryQueue:
         self._front: list[QueuedId] | None = None
         self._back: list[QueuedId] = []
 
-    def push(self, ticket: QueuedId) -> int:
-        """Returns the ticket's page."""
-        self._back.append(ticket)
+    def push(self, queued: QueuedId) -> int:
+        """Returns the page that holds the id."""
+        self._back.append(queued)
         self.queue.size += 1
         if self.queue.size == 1:
-            self._note_oldest(ticket)
+            self._note_oldest(queued)
         return self.queue.end
 
     def peek(self) -> QueuedId:
         return self._first_page()[self.queue.taken]
 
     def pop(self, *, deletes: bool = True) -> QueuedId:
-        """A copy of a `QueuePosition` can go through its tickets, if it `deletes` no pages."""
-        queue, ticket = self.queue, self.peek()
+        """A copy of a `QueuePosition` can go through its ids, if it `deletes` no pages."""
+        queue = self.queue
+        queued = self.peek()
         queue.size -= 1
         queue.taken += 1
         if queue.taken == len(self._first_page()):
             if deletes:
                 self._pages.delete(queue.first)
             self._front = None
-            queue.first, queue.taken = queue.first + 1, 0
+            queue.first = queue.first + 1
+            queue.taken = 0
         self._note_oldest(self.peek() if queue.size else None)
-        return ticket
+        return queued
 
     def blank(self, key: str, pages: Iterable[int]) -> None:
-        """Take an id off its tickets in these pages. The first page may still hold a used one."""
+        """Erase an id from these pages, and from the first, which keeps the ids already popped."""
         self.save()
         for number in {*pages, self.queue.first}:
-            tickets = self._pages.get(list[QueuedId], number) or []
-            if own := [ticket for ticket in tickets if ticket.key == key]:
-                for ticket in own:
-                    ticket.key = ""
-                self._pages.put(tickets, number)
+            page = self._pages.get(list[QueuedId], number) or []
+            if own := [queued for queued in page if queued.key == key]:
+                for queued in own:
+                    queued.key = ""
+                self._pages.put(page, number)
         self._front = None
 
     def save(self) -> None:
@@ -83,6 +85,6 @@ class ExpiryQueue:
             self._front = self._pages.get(list[QueuedId], self.queue.first) or []
         return self._front
 
-    def _note_oldest(self, ticket: QueuedId | None) -> None:
-        self.queue.oldest_ms = ticket.time_ms if ticket else None
-        self.queue.oldest_arrived_ms = ticket.arrived_ms if ticket else 0
+    def _note_oldest(self, queued: QueuedId | None) -> None:
+        self.queue.oldest_ms = queued.time_ms if queued else None
+        self.queue.oldest_arrived_ms = queued.arrived_ms if queued else 0

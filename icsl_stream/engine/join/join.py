@@ -25,25 +25,27 @@ class Join:
         self._pipeline = pipeline
         self._store = store
         self._settings = settings
-        self._head = pipeline.head
+        self._state = pipeline.state
         self._counts = pipeline.counts
-        own = settings.of_stream(self._head.stream)
+        own = settings.of_stream(self._state.stream)
         self._wait_ms = own.label_wait_ms
         self._default = own.default_label
         self._after_ms = own.default_after_ms
 
     def on_event(self, event: Event, outputs: Outputs) -> None:
-        key, head, pipeline = str(event.id), self._head, self._pipeline
+        key = str(event.id)
+        state = self._state
+        pipeline = self._pipeline
         record_digest = digest(event.source.value or b"") if event.source else b""
         own_digest = features_digest(event.features)
-        entry = self._store.find(key, head.clock_ms)
+        entry = self._store.find(key, state.clock_ms)
         unripe_since_ms = None
         if entry is None:
-            entry = self._store.add(key, JoinEntry(JoinStage.WAITING), head.arrived_ms)
+            entry = self._store.add(key, JoinEntry(JoinStage.WAITING), state.arrived_ms)
         elif entry.stage is JoinStage.LABEL_ONLY:
             self._counts.early_labels -= 1
             if self._after_ms:  # or the id could expire before its event is ripe
-                entry.renewed_ms = head.arrived_ms
+                entry.renewed_ms = state.arrived_ms
         elif self._is_duplicate(entry, event, record_digest, own_digest):
             self._counts.duplicates += 1
             return
@@ -51,20 +53,22 @@ class Join:
             unripe_since_ms = self._set_aside(entry)
         else:
             entry.is_reused = True
-            pipeline.alerts.ids_reused(event.id, head.clock_ms)
+            pipeline.alerts.ids_reused(event.id, state.clock_ms)
             raise BadRecordError(f"the id {key!r} was sent before with other features")
 
         if event.source and event.source.headers:
             outputs.traced[event.stream, event.id] = event.source
-        pipeline.event_came(event.id, head.clock_ms)
+        pipeline.event_came(event.id, state.clock_ms)
         time_ms = event.time_ms if unripe_since_ms is None else unripe_since_ms
         entry.event = pipeline.predict(
-            event.id, event.features, time_ms, head.clock_ms, explain=event.explain
+            event.id, event.features, time_ms, state.clock_ms, explain=event.explain
         )
-        entry.stage, entry.has_whole_id = JoinStage.WAITING, type(event.id) is int
-        entry.record_digest, entry.features_digest = record_digest, own_digest
+        entry.stage = JoinStage.WAITING
+        entry.has_whole_id = type(event.id) is int
+        entry.record_digest = record_digest
+        entry.features_digest = own_digest
         if self._after_ms and unripe_since_ms is None:
-            self._store.add_to_ripening(key, entry, head.arrived_ms)
+            self._store.add_to_ripening(key, entry, state.arrived_ms)
         if held := entry.held:
             entry.held = None
             try:
@@ -73,12 +77,14 @@ class Join:
                 outputs.dead_letters.append(DeadLetter(held.source, str(error)))
 
     def on_label(self, label: Label) -> None:
-        key, head, pipeline = str(label.id), self._head, self._pipeline
-        pipeline.label_came(label.id, head.clock_ms)
-        entry = self._store.find(key, head.clock_ms)
+        key = str(label.id)
+        state = self._state
+        pipeline = self._pipeline
+        pipeline.label_came(label.id, state.clock_ms)
+        entry = self._store.find(key, state.clock_ms)
         if entry is None or entry.stage is JoinStage.LABEL_ONLY:
             pipeline.classes.check(label.label)
-            entry = entry or self._store.add(key, JoinEntry(JoinStage.LABEL_ONLY), head.arrived_ms)
+            entry = entry or self._store.add(key, JoinEntry(JoinStage.LABEL_ONLY), state.arrived_ms)
             self._counts.early_labels += self._hold(label, entry)
         elif entry.is_reused:
             entry.takes_default = False  # this label may have been the first event's
@@ -92,17 +98,17 @@ class Join:
             pipeline.correct(entry.id(key), entry.event, label.label)
         else:
             self._counts.late_labels += 1
-            pipeline.alerts.labels_late(label.id, head.clock_ms, self._wait_ms)
+            pipeline.alerts.labels_late(label.id, state.clock_ms, self._wait_ms)
 
     def ripen(self, record_ms: int, tick_ms: int, budget: WorkBudget, outputs: Outputs) -> bool:
         """Learn the events that are ripe, given the time of the next record and of the last tick.
         Returns whether the budget sufficed."""
-        if not (self._after_ms or self._head.ripening):
+        if not (self._after_ms or self._state.ripening):
             return True
         if not self._store.start_ripening(budget):
             return False
         if not self._after_ms:  # the setting is gone, so the labels that it held are due now
-            record_ms = self._head.arrived_ms
+            record_ms = self._state.arrived_ms
         while (band := self._store.first_ripe(record_ms, tick_ms)) is not None:
             if budget.ids <= 0:
                 return False
@@ -111,7 +117,7 @@ class Join:
             if entry:
                 self._learn_ripe(key, entry, outputs)
         if not self._after_ms:
-            self._head.ripening = None
+            self._state.ripening = None
         return True
 
     def _is_duplicate(
@@ -126,7 +132,8 @@ class Join:
     def _set_aside(self, entry: JoinEntry) -> int | None:
         """Make way for a new version of an event. If the old one was waiting to ripen, the new one
         takes its turn, and this returns its time."""
-        old, unripe_since_ms = entry.event, None
+        old = entry.event
+        unripe_since_ms = None
         if old and entry.stage is JoinStage.WAITING:
             self._pipeline.withdraw(old)
             self._counts.held_labels -= entry.held is not None
@@ -137,7 +144,7 @@ class Join:
             # An update of a fraud is not genuine for lack of a second chargeback.
             entry.takes_default = self._pipeline.has_label(old, self._default)
         entry.is_reused = False  # so that labels which were refused can be sent again
-        entry.renewed_ms = self._head.arrived_ms
+        entry.renewed_ms = self._state.arrived_ms
         self._counts.replaced += 1
         return unripe_since_ms
 
@@ -146,7 +153,7 @@ class Join:
             self._pipeline.classes.check(label.label)
             self._counts.held_labels += self._hold(label, entry)
         else:
-            self._learn(key, entry, label.label, self._head.clock_ms)
+            self._learn(key, entry, label.label, self._state.clock_ms)
 
     def _hold(self, label: Label, entry: JoinEntry) -> bool:
         """Returns whether it is the id's first. Its class stays unknown until it is learned,
@@ -161,12 +168,14 @@ class Join:
 
     def _learn_ripe(self, key: str, entry: JoinEntry, outputs: Outputs) -> None:
         assert entry.event, "a waiting entry has its event"
-        held, entry.held, entry.ripening_page = entry.held, None, -1
+        held = entry.held
+        entry.held = None
+        entry.ripening_page = -1
         self._counts.held_labels -= held is not None
         label = held.label if held else self._default if entry.takes_default else None
         if label is None:
             return
-        ripe_ms = max(self._head.clock_ms, entry.event.time_ms + self._after_ms)
+        ripe_ms = max(self._state.clock_ms, entry.event.time_ms + self._after_ms)
         try:
             self._learn(key, entry, label, ripe_ms)
             self._counts.assumed_labels += held is None
@@ -176,4 +185,5 @@ class Join:
     def _learn(self, key: str, entry: JoinEntry, label: LabelValue, now_ms: int) -> None:
         assert entry.event, "a waiting entry has its event"
         self._pipeline.learn(entry.id(key), entry.event, label, now_ms, replaces=entry.earlier)
-        entry.stage, entry.earlier = JoinStage.LEARNED, None
+        entry.stage = JoinStage.LEARNED
+        entry.earlier = None

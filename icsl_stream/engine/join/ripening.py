@@ -17,6 +17,8 @@ PAGE_BITS = 48  # the bits of a page's number above these are its band
 
 
 class RipeningState(Struct, array_like=True):
+    """Where the ripening queues are stored: one for each band of ages."""
+
     bands: dict[int, QueuePosition] = {}
     # The ids that were waiting when `default_label` was set, as far as they are in no band yet.
     unsorted: QueuePosition | None = None
@@ -29,7 +31,9 @@ class RipeningState(Struct, array_like=True):
 
 
 class RipeningQueue:
-    """An event is ripe once a record of its stream is dated `after_ms` later than it.
+    """The queues in which a stream's events wait for their default label.
+
+    An event is ripe once a record of its stream is dated `after_ms` later than it.
 
     A tick says that the input was idle, and ripens the events that had arrived by then. It leaves
     later ones to their own records. So a load of history is learned in its own order and with its
@@ -42,14 +46,14 @@ class RipeningQueue:
         self._after_ms = after_ms
         self._bands = {band: ExpiryQueue(pages, queue) for band, queue in state.bands.items()}
 
-    def push(self, ticket: QueuedId) -> int:
-        """Returns the ticket's page."""
-        age_ms = ticket.arrived_ms - ticket.time_ms
+    def push(self, queued: QueuedId) -> int:
+        """Returns the page that holds the id."""
+        age_ms = queued.arrived_ms - queued.time_ms
         band = min(AGE_BANDS, AGE_BANDS * age_ms // max(1, self._after_ms))
         if band not in self._bands:
             queue = self._state.bands[band] = QueuePosition(band << PAGE_BITS, band << PAGE_BITS)
             self._bands[band] = ExpiryQueue(self._pages, queue)
-        return self._bands[band].push(ticket)
+        return self._bands[band].push(queued)
 
     def first_ripe(self, record_ms: int, tick_ms: int) -> int | None:
         """The band whose first event is the next to learn, at a record and after a tick."""
@@ -69,19 +73,19 @@ class RipeningQueue:
         return self._bands[band].peek() if band in self._bands else None
 
     def pop(self, band: int) -> QueuedId:
-        ticket = self._bands[band].pop()
+        queued = self._bands[band].pop()
         if not self._state.bands[band].size:
             del self._bands[band], self._state.bands[band]
-        return ticket
+        return queued
 
     def blank(self, key: str, page: int) -> None:
-        """Take an id off its ticket, used or not."""
-        for band, tickets in self._bands.items():
-            tickets.blank(key, [page] if page >> PAGE_BITS == band else [])
+        """Erase an id from its page, whether or not it has been popped."""
+        for band, queue in self._bands.items():
+            queue.blank(key, [page] if page >> PAGE_BITS == band else [])
 
     def save(self) -> None:
-        for tickets in self._bands.values():
-            tickets.save()
+        for queue in self._bands.values():
+            queue.save()
 
 
 def _ripe_at_tick(queue: QueuePosition, after_ms: int) -> int:

@@ -36,17 +36,17 @@ class JoinStore:
     """
 
     def __init__(
-        self, draft: StateTransaction, head: StreamState, settings: StreamSettings
+        self, transaction: StateTransaction, stream_state: StreamState, settings: StreamSettings
     ) -> None:
-        self._head = head
-        self._counts = head.counts
+        self._stream_state = stream_state
+        self._counts = stream_state.counts
         self._wait_ms = settings.label_wait_ms
         self._after_ms = settings.default_after_ms
-        self._entries = StateNamespace(draft, Section.ID, head.stream)
-        self._expiry_pages = StateNamespace(draft, Section.QUEUE, head.stream)
-        self._expiry = ExpiryQueue(self._expiry_pages, head.queue)
-        self._ripening_pages = StateNamespace(draft, Section.RIPENING, head.stream)
-        state = head.ripening or RipeningState()
+        self._entries = StateNamespace(transaction, Section.ID, stream_state.stream)
+        self._expiry_pages = StateNamespace(transaction, Section.QUEUE, stream_state.stream)
+        self._expiry = ExpiryQueue(self._expiry_pages, stream_state.queue)
+        self._ripening_pages = StateNamespace(transaction, Section.RIPENING, stream_state.stream)
+        state = stream_state.ripening or RipeningState()
         self._ripening = RipeningQueue(self._ripening_pages, state, self._after_ms)
         self._open: dict[str, JoinEntry | None] = {}
 
@@ -63,23 +63,24 @@ class JoinStore:
         return entry
 
     def clear_expired(self, now_ms: int, budget: WorkBudget) -> None:
-        queue, limit_ms = self._expiry.queue, now_ms - self._wait_ms
+        queue = self._expiry.queue
+        limit_ms = now_ms - self._wait_ms
         while queue.oldest_ms is not None and queue.oldest_ms < limit_ms and budget.ids > 0:
             budget.ids -= 1
-            ticket = self._expiry.pop()
-            if not (entry := self._entry_of(ticket)):
+            queued = self._expiry.pop()
+            if not (entry := self._entry_of(queued)):
                 continue
             if entry.renewed_ms > entry.since_ms:
-                self.add(ticket.key, entry, entry.renewed_ms)
+                self.add(queued.key, entry, entry.renewed_ms)
             else:
-                self._lapse(ticket.key, entry)
+                self._lapse(queued.key, entry)
 
     def drop_oldest(self) -> bool:
         """Returns whether it was still waiting for its partner."""
-        ticket = self._expiry.pop()
-        if not (entry := self._entry_of(ticket)):
+        queued = self._expiry.pop()
+        if not (entry := self._entry_of(queued)):
             return False
-        self._expire(ticket.key, entry)
+        self._expire(queued.key, entry)
         for band in self._ripening.bands():
             while (first := self._ripening.peek(band)) and not self._waiting_entry_of(first):
                 self._ripening.pop(band)
@@ -94,9 +95,11 @@ class JoinStore:
 
     def start_ripening(self, budget: WorkBudget) -> bool:
         """Queue the events that were waiting before. Returns whether the budget sufficed."""
-        if not (state := self._head.ripening):
+        if not (state := self._stream_state.ripening):
             self._expiry.save()
-            state = self._head.ripening = RipeningState({}, structs.replace(self._expiry.queue))
+            state = self._stream_state.ripening = RipeningState(
+                {}, structs.replace(self._expiry.queue)
+            )
             self._ripening = RipeningQueue(self._ripening_pages, state, self._after_ms)
         if state.unsorted:
             unsorted = ExpiryQueue(self._expiry_pages, state.unsorted)
@@ -104,9 +107,9 @@ class JoinStore:
                 if budget.ids <= 0:
                     return False
                 budget.ids -= 1
-                ticket = unsorted.pop(deletes=False)
-                if (entry := self._entry_of(ticket)) and entry.stage is JoinStage.WAITING:
-                    self.add_to_ripening(ticket.key, entry, entry.renewed_ms or entry.since_ms)
+                queued = unsorted.pop(deletes=False)
+                if (entry := self._entry_of(queued)) and entry.stage is JoinStage.WAITING:
+                    self.add_to_ripening(queued.key, entry, entry.renewed_ms or entry.since_ms)
             state.unsorted = None
         return True
 
@@ -120,8 +123,8 @@ class JoinStore:
 
     def pop_ripe(self, band: int) -> tuple[str, JoinEntry | None]:
         """The entry is None if the event waits no longer."""
-        ticket = self._ripening.pop(band)
-        return ticket.key, self._waiting_entry_of(ticket)
+        queued = self._ripening.pop(band)
+        return queued.key, self._waiting_entry_of(queued)
 
     def erase(self, key: str) -> JoinEntry | None:
         if entry := self._get(key):
@@ -144,15 +147,15 @@ class JoinStore:
         entry = self._open[key] = read_entry(stored)
         return entry
 
-    def _entry_of(self, ticket: QueuedId) -> JoinEntry | None:
-        """None if the id lapsed before its ticket came up."""
-        entry = self._get(ticket.key)
-        return entry if entry and entry.since_ms == ticket.time_ms else None
+    def _entry_of(self, queued: QueuedId) -> JoinEntry | None:
+        """None if the id lapsed before it reached the front of the queue."""
+        entry = self._get(queued.key)
+        return entry if entry and entry.since_ms == queued.time_ms else None
 
-    def _waiting_entry_of(self, ticket: QueuedId) -> JoinEntry | None:
-        entry = self._get(ticket.key)
+    def _waiting_entry_of(self, queued: QueuedId) -> JoinEntry | None:
+        entry = self._get(queued.key)
         if entry and entry.stage is JoinStage.WAITING and entry.event:
-            return entry if entry.event.time_ms == ticket.time_ms else None
+            return entry if entry.event.time_ms == queued.time_ms else None
         return None
 
     def _lapse(self, key: str, entry: JoinEntry) -> JoinEntry | None:
@@ -160,7 +163,8 @@ class JoinStore:
         if entry.stage is not JoinStage.WAITING:
             return None
         expired = JoinEntry(JoinStage.EXPIRED, is_reused=entry.is_reused)
-        expired.record_digest, expired.features_digest = entry.record_digest, entry.features_digest
+        expired.record_digest = entry.record_digest
+        expired.features_digest = entry.features_digest
         return self.add(key, expired, (entry.renewed_ms or entry.since_ms) + self._wait_ms)
 
     def _expire(self, key: str, entry: JoinEntry) -> None:

@@ -21,30 +21,36 @@ from icsl_stream.scores.counts import WARM_UP
 from icsl_stream.settings import StreamSettings
 
 # The names end in their format's version.
-FEATURES, OLD_FEATURES, BLOCK = "features.2", "features.1", "block.1"
-LABELS, OLD_LABELS = "labels.2", "labels.1"
+FEATURES = "features.2"
+OLD_FEATURES = "features.1"
+BLOCK = "block.1"
+LABELS = "labels.2"
+OLD_LABELS = "labels.1"
 
 
-def mark_of(event_id: str | int | None, entry: EventState) -> EventMark:
+def mark_of(event_id: str | int | None, event_state: EventState) -> EventMark:
     """An event is dated by its own time, never by its label's."""
-    return EventMark(event_id, entry.time_ms, entry.position)
+    return EventMark(event_id, event_state.time_ms, event_state.position)
 
 
 class FeatureObserver:
-    """Vectors wait in RAM until the block is full or must be stored: counting is cheaper in bulk.
+    """Gathers a stream's events into blocks for the monitor of feature drift.
 
+    Vectors wait in RAM until the block is full or must be stored: counting is cheaper in bulk.
     Columns count from the first vector that has them, since `columns` may be ahead.
     """
 
-    def __init__(self, shelf: StateNamespace, columns: Columns, alerts: AlertCollector) -> None:
-        self._shelf, self._columns, self._alerts = shelf, columns, alerts
-        if old := shelf.get(StoredMonitor, OLD_FEATURES):
-            shelf.update({FEATURES: upgraded_features(old, columns.known), OLD_FEATURES: None})
-        self.monitor = shelf.get(FeatureMonitor, FEATURES) or FeatureMonitor()
-        self._block = shelf.get(FeatureBlock, BLOCK) or FeatureBlock()
+    def __init__(self, namespace: StateNamespace, columns: Columns, alerts: AlertCollector) -> None:
+        self._namespace = namespace
+        self._columns = columns
+        self._alerts = alerts
+        if old := namespace.get(StoredMonitor, OLD_FEATURES):
+            namespace.update({FEATURES: upgraded_features(old, columns.known), OLD_FEATURES: None})
+        self.monitor = namespace.get(FeatureMonitor, FEATURES) or FeatureMonitor()
+        self._block = namespace.get(FeatureBlock, BLOCK) or FeatureBlock()
         self._vectors: list[bytes] = []
         self._unsaved: dict[str, object] = {}
-        self._plan: BinLayout | None = None
+        self._layout: BinLayout | None = None
         self._grow(len(self._block.last))  # the block is stored more often than the bins
 
     def add(self, events: list[Seen]) -> None:
@@ -52,11 +58,12 @@ class FeatureObserver:
         self._unsaved[BLOCK] = block
         while events:
             room = FeatureMonitor.BLOCK - block.events
-            taken, events = events[:room], events[room:]
+            taken = events[:room]
+            events = events[room:]
             if not block.events:
                 block.first = mark_of(*taken[0][:2])
             block.events += len(taken)
-            self._vectors += [entry.vector for _, entry, _ in taken]
+            self._vectors += [event_state.vector for _, event_state, _ in taken]
             if len(taken) == room:
                 self._close(*taken[-1])
 
@@ -68,7 +75,8 @@ class FeatureObserver:
 
     def keep(self, kept: list[int]) -> None:
         self._count()
-        block, monitor = self._block, self.monitor
+        block = self._block
+        monitor = self.monitor
         block.keep([column for column in kept if column < len(block.last)], monitor.bins.texts)
         for notice in monitor.keep(kept, self._columns.known):
             self._alerts.drift(None, notice)
@@ -76,32 +84,34 @@ class FeatureObserver:
 
     def save(self) -> None:
         self._count()
-        self._shelf.update(self._unsaved)
+        self._namespace.update(self._unsaved)
         self._unsaved = {}
 
     def _count(self) -> None:
         if not self._vectors:
             return
-        x, self._vectors = widened(as_matrix(self._vectors), len(self._block.last)), []
+        x = widened(as_matrix(self._vectors), len(self._block.last))
+        self._vectors = []
         self._grow(x.shape[1])
-        self._block.add(x, self._current_plan())
+        self._block.add(x, self._current_layout())
 
     def _grow(self, width: int) -> None:
         if width > len((bins := self.monitor.bins).round):
             self._block.grow(width)
             bins.grow([is_text for _, is_text in self._columns.known[:width]])
 
-    def _current_plan(self) -> BinLayout:
-        if not self._plan or self._plan.revision != self.monitor.bins.revision:
-            self._plan = BinLayout(self.monitor.bins)
-        return self._plan
+    def _current_layout(self) -> BinLayout:
+        if not self._layout or self._layout.revision != self.monitor.bins.revision:
+            self._layout = BinLayout(self.monitor.bins)
+        return self._layout
 
-    def _close(self, event_id: str | int, entry: EventState, now_ms: int) -> None:
+    def _close(self, event_id: str | int, event_state: EventState, now_ms: int) -> None:
         self._count()
-        block, monitor = self._block, self.monitor
-        time_ms = entry.time_ms or now_ms  # a backlog has its nights too
-        for notice in monitor.read(block, self._current_plan(), self._columns.known, time_ms):
-            self._alerts.drift(event_id, notice, (entry.labels_before, entry.position))
+        block = self._block
+        monitor = self.monitor
+        time_ms = event_state.time_ms or now_ms  # a backlog has its nights too
+        for notice in monitor.read(block, self._current_layout(), self._columns.known, time_ms):
+            self._alerts.drift(event_id, notice, (event_state.labels_before, event_state.position))
         self._unsaved[FEATURES] = monitor
 
 
@@ -109,77 +119,99 @@ NO_PREDICTION = -1  # other negative numbers stand for a class that has gone, wh
 
 
 class LabelObserver:
-    """A class is new if the model's context lacks it: each one brings a refresh straight after."""
+    """Gathers a stream's labels into blocks for the monitor of errors and class shares.
+
+    A class is new if the model's context lacks it: each one brings a refresh straight after.
+    """
 
     def __init__(
-        self, shelf: StateNamespace, head: StreamState, learner: Learner, alerts: AlertCollector
+        self,
+        namespace: StateNamespace,
+        state: StreamState,
+        learner: Learner,
+        alerts: AlertCollector,
     ) -> None:
-        self._shelf, self._head, self._learner, self._alerts = shelf, head, learner, alerts
+        self._namespace = namespace
+        self._state = state
+        self._learner = learner
+        self._alerts = alerts
         self._is_saved = True
 
     def add(self, labels: list[Seen]) -> None:
-        head, names, known = self._head, self._learner.classes.names, self._learner.context_classes
-        block, new_classes = head.label_block, head.new_classes
-        for event_id, entry, now_ms in labels:
-            label, event = entry.label, mark_of(event_id, entry)
+        state = self._state
+        names = self._learner.classes.names
+        known = self._learner.context_classes
+        block = state.label_block
+        new_classes = state.new_classes
+        for event_id, event_state, now_ms in labels:
+            label = event_state.label
+            event = mark_of(event_id, event_state)
             if label >= known:
-                new_classes.meet(label, entry.row, event)
+                new_classes.meet(label, event_state.row, event)
             if new_classes.waiting or new_classes.told:
-                for notice in new_classes.count(label, entry.row, names):
-                    self._alerts.drift(event_id, notice, (entry.row, inf))
-            is_scored = entry.labels_before >= WARM_UP and entry.predicted != NO_PREDICTION
-            block.add(event, label, entry if is_scored else None)
+                for notice in new_classes.count(label, event_state.row, names):
+                    self._alerts.drift(event_id, notice, (event_state.row, inf))
+            is_scored = (
+                event_state.labels_before >= WARM_UP and event_state.predicted != NO_PREDICTION
+            )
+            block.add(event, label, event_state if is_scored else None)
             if len(block.codes) == LabelMonitor.BLOCK:
                 for notice in self.monitor.read(block, names, now_ms):
-                    self._alerts.drift(event_id, notice, (entry.row, inf))
-                block = head.label_block = LabelBlock()
+                    self._alerts.drift(event_id, notice, (event_state.row, inf))
+                block = state.label_block = LabelBlock()
                 self._is_saved = False
 
-    def correct(self, entry: EventState) -> None:
+    def correct(self, event_state: EventState) -> None:
         """What the monitor has read stays. A class that is new is told with the next label."""
-        head = self._head
-        if entry.label >= self._learner.context_classes and (came := head.label_flow.last):
-            head.new_classes.meet(entry.label, head.counts.labels_seen, mark_of(came.id, entry))
+        state = self._state
+        if event_state.label >= self._learner.context_classes and (came := state.label_flow.last):
+            state.new_classes.meet(
+                event_state.label, state.counts.labels_seen, mark_of(came.id, event_state)
+            )
 
     def forget(self, event_id: str) -> None:
         self.monitor.forget(event_id)
-        self._head.label_block.forget(event_id)
-        for arrival in self._head.new_classes.arrivals:
+        self._state.label_block.forget(event_id)
+        for arrival in self._state.new_classes.arrivals:
             arrival.since.forget(event_id)
         self._is_saved = False
 
     def keep(self, kept: list[int]) -> None:
-        self._head.label_block.keep(kept)
-        for notice in self.monitor.keep(kept) + self._head.new_classes.keep(kept):
+        self._state.label_block.keep(kept)
+        for notice in self.monitor.keep(kept) + self._state.new_classes.keep(kept):
             self._alerts.drift(None, notice)
         self._is_saved = False
 
     def save(self) -> None:
         if not self._is_saved:
-            self._shelf.put(self.monitor, LABELS)
+            self._namespace.put(self.monitor, LABELS)
             self._is_saved = True
 
     @cached_property
     def monitor(self) -> LabelMonitor:
-        if old := self._shelf.get(StoredMonitor, OLD_LABELS):
-            self._shelf.update({LABELS: upgraded_labels(old), OLD_LABELS: None})
-        return self._shelf.get(LabelMonitor, LABELS) or LabelMonitor()
+        if old := self._namespace.get(StoredMonitor, OLD_LABELS):
+            self._namespace.update({LABELS: upgraded_labels(old), OLD_LABELS: None})
+        return self._namespace.get(LabelMonitor, LABELS) or LabelMonitor()
 
 
 class DriftObserver:
+    """Shows a stream's events and labels to all of its drift monitors, and raises their alerts."""
+
     def __init__(
         self,
-        draft: StateTransaction,
-        head: StreamState,
+        transaction: StateTransaction,
+        state: StreamState,
         learner: Learner,
         settings: StreamSettings,
         alerts: AlertCollector,
     ) -> None:
-        shelf = StateNamespace(draft, Section.WATCH, head.stream)
-        self._features = FeatureObserver(shelf, learner.columns, alerts)
-        self._labels = LabelObserver(shelf, head, learner, alerts)
-        self._flow, self._new_classes = head.label_flow, head.new_classes
-        self._learner, self._alerts = learner, alerts
+        namespace = StateNamespace(transaction, Section.WATCH, state.stream)
+        self._features = FeatureObserver(namespace, learner.columns, alerts)
+        self._labels = LabelObserver(namespace, state, learner, alerts)
+        self._flow = state.label_flow
+        self._new_classes = state.new_classes
+        self._learner = learner
+        self._alerts = alerts
         # With a default label, no real one need ever come.
         self._wait_ms = None if settings.default_after else settings.label_wait_ms
 
@@ -199,8 +231,8 @@ class DriftObserver:
     def labelled(self, labels: list[Seen]) -> None:
         self._labels.add(labels)
 
-    def corrected(self, entry: EventState, old_label: int) -> None:
-        self._labels.correct(entry)
+    def corrected(self, event_state: EventState, old_label: int) -> None:
+        self._labels.correct(event_state)
 
     def forget(self, event_id: str) -> None:
         """Drop every mention of the id. Open events and labels must have been flushed."""

@@ -6,7 +6,7 @@ from icsl_stream.engine.state.event_state import EventState, Seen
 from icsl_stream.engine.state.stream_state import StreamState
 from icsl_stream.engine.state.transaction import Section, StateNamespace, StateTransaction, Store
 from icsl_stream.engine.stream_memory import StreamMemory
-from icsl_stream.errors import StoredFormatError
+from icsl_stream.messages.binary import Versioned, pack, unpack, unpack_versioned
 from icsl_stream.scores.history import Point, ScoreHistory
 from icsl_stream.scores.rolling import FORMAT_VERSION, Rolling
 
@@ -19,16 +19,19 @@ class ScoreObserver:
     A prediction that was `warming_up` is counted, and is in no score.
     """
 
-    def __init__(self, draft: StateTransaction, head: StreamState, memory: StreamMemory) -> None:
-        self._counts = head.counts
+    def __init__(
+        self, transaction: StateTransaction, state: StreamState, memory: StreamMemory
+    ) -> None:
+        self._counts = state.counts
         self._memory = memory
-        self._shelf = StateNamespace(draft, Section.SCORES, head.stream)
-        self._rolling = _load(self._shelf, head.counts.labels_seen)
+        self._namespace = StateNamespace(transaction, Section.SCORES, state.stream)
+        self._rolling = _load(self._namespace)
         self._history: ScoreHistory | None = None  # held only while it has changes to save
         self._has_changed = False
 
     def answered(self, events: list[Seen]) -> None:
-        rolling, states = self._changing(), [event for _, event, _ in events]
+        rolling = self._changing()
+        states = [event for _, event, _ in events]
         rolling.add_predictions(states)
         self._counts.warming_up += [event.is_scored for event in states].count(False)
         if rolling.first_event_ms is None:
@@ -40,7 +43,8 @@ class ScoreObserver:
         rolling.add_to_mix([event for _, event, _ in labels])
         rolling.last_label_ms = labels[-1][2]
         scored = [seen for seen in labels if seen[1].is_scored]
-        events, start = [event for _, event, _ in scored], 0
+        events = [event for _, event, _ in scored]
+        start = 0
         self._counts.accuracy.extend([event.predicted == event.label for event in events])
         while part := events[start : start + (room := rolling.outcomes.room)]:
             rolling.add_labels(part)
@@ -52,8 +56,6 @@ class ScoreObserver:
         for label, weight in (old_label, -1), (event.label, 1):
             if event.is_scored:
                 self._counts.accuracy.add(event.predicted == label, weight)
-            if event.row < self._rolling.first_row:
-                continue
             self._changing().amend(event, label, weight)
             if event.is_scored:
                 errors = weight * (label != event.predicted), weight * (label != event.last_label)
@@ -64,10 +66,11 @@ class ScoreObserver:
 
     def save(self) -> None:
         if self._has_changed:
-            self._shelf.put(self._rolling)
+            self._namespace.put(self._rolling)
         if self._history:
-            self._shelf.put(self._history, _HISTORY)
-        self._history, self._has_changed = None, False
+            self._namespace.put(self._history, _HISTORY)
+        self._history = None
+        self._has_changed = False
 
     def _changing(self) -> Rolling:
         self._has_changed = True
@@ -75,7 +78,9 @@ class ScoreObserver:
         return self._rolling
 
     def _open_history(self) -> ScoreHistory:
-        self._history = self._history or self._shelf.get(ScoreHistory, _HISTORY) or ScoreHistory()
+        self._history = (
+            self._history or self._namespace.get(ScoreHistory, _HISTORY) or ScoreHistory()
+        )
         return self._history
 
     def _add_point(self, now_ms: int) -> None:
@@ -89,12 +94,13 @@ class ScoreObserver:
 
 def stored_scores(store: Store, stream: str) -> tuple[Rolling, bytes]:
     """Without loading the stream. Its `ScoreHistory` stays packed, and is empty if it has none."""
-    shelf = StateNamespace(StateTransaction(store), Section.SCORES, stream)
-    return _load(shelf, 0), bytes(shelf.get(Raw, _HISTORY) or b"")
+    namespace = StateNamespace(StateTransaction(store), Section.SCORES, stream)
+    return _load(namespace), bytes(namespace.get(Raw, _HISTORY) or b"")
 
 
-def _load(shelf: StateNamespace, first_row: int) -> Rolling:
-    rolling = shelf.get(Rolling) or Rolling(first_row=first_row)
-    if rolling.version != FORMAT_VERSION:
-        raise StoredFormatError("a stream's scores", rolling.version, FORMAT_VERSION)
-    return rolling
+def _load(namespace: StateNamespace) -> Rolling:
+    if not (stored := namespace.get_packed()):
+        return Rolling()
+    if unpack(stored, Versioned).version == 1:  # its second field was always 0
+        stored = pack([FORMAT_VERSION, *unpack(stored, list[Raw])[2:]])
+    return unpack_versioned(stored, Rolling, FORMAT_VERSION, "a stream's scores")

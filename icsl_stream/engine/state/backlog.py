@@ -13,7 +13,7 @@ Record = Event | Label | Command | Arrival
 PAGE_RECORDS = 64
 
 
-class _Kept(Struct, array_like=True):
+class _StoredRecord(Struct, array_like=True):
     """A record of any kind, as it is stored."""
 
     event: Event | None = None
@@ -28,17 +28,19 @@ class Backlog:
     Pages are counted from the last record, so a step that takes the first few rewrites only one.
     """
 
-    def __init__(self, draft: StateTransaction) -> None:
-        self._draft = draft
-        keys = (key for key, _ in draft.store.scan(Section.BACKLOG.value))
+    def __init__(self, transaction: StateTransaction) -> None:
+        self._transaction = transaction
+        keys = (key for key, _ in transaction.store.scan(Section.BACKLOG.value))
         # In the order of their turns.
         self.streams = dict.fromkeys(key[1:].partition(b"\0")[0].decode() for key in keys)
 
     def read(self, stream: str) -> list[Record]:
         if stream not in self.streams:
             return []
-        shelf = StateNamespace(self._draft, Section.BACKLOG, stream)
-        pages = list(takewhile(bool, (shelf.get(list[_Kept], _name(at)) for at in count())))
+        namespace = StateNamespace(self._transaction, Section.BACKLOG, stream)
+        pages = list(
+            takewhile(bool, (namespace.get(list[_StoredRecord], _name(at)) for at in count()))
+        )
         kept = (each for page in reversed(pages) for each in page or ())
         return [record for each in kept for record in structs.astuple(each) if record]
 
@@ -46,14 +48,16 @@ class Backlog:
         """Store what is left. `is_tail` says that this is the end of what was read."""
         if not records and stream not in self.streams:
             return
-        shelf = StateNamespace(self._draft, Section.BACKLOG, stream)
+        namespace = StateNamespace(self._transaction, Section.BACKLOG, stream)
         pages = -(-len(records) // PAGE_RECORDS)
-        for at in takewhile(lambda at: shelf.get_packed(_name(at)), count(pages)):
-            shelf.delete(_name(at))
+        for at in takewhile(lambda at: namespace.get_packed(_name(at)), count(pages)):
+            namespace.delete(_name(at))
         for at in range(pages):
-            if at == pages - 1 or not (is_tail and shelf.get_packed(_name(pages - 1))):
+            if at == pages - 1 or not (is_tail and namespace.get_packed(_name(pages - 1))):
                 end = len(records) - at * PAGE_RECORDS
-                shelf.put(list(map(_kept, records[max(0, end - PAGE_RECORDS) : end])), _name(at))
+                namespace.put(
+                    list(map(_stored_record, records[max(0, end - PAGE_RECORDS) : end])), _name(at)
+                )
         self.streams.pop(stream, None)
         if records:
             self.streams[stream] = None
@@ -64,14 +68,14 @@ def _name(page: int) -> str:
     return str(page or "")
 
 
-def _kept(record: Record) -> _Kept:
+def _stored_record(record: Record) -> _StoredRecord:
     match record:
         case Event():  # a boolean would not be read back as a number
             values = {k: v if isinstance(v, str) else float(v) for k, v in record.features.items()}
-            return _Kept(event=structs.replace(record, features=values))
+            return _StoredRecord(event=structs.replace(record, features=values))
         case Label():
-            return _Kept(label=record)
+            return _StoredRecord(label=record)
         case Command():
-            return _Kept(command=record)
+            return _StoredRecord(command=record)
         case Arrival():
-            return _Kept(arrival=record)
+            return _StoredRecord(arrival=record)

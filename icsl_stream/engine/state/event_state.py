@@ -1,4 +1,4 @@
-"""What a stream's pipeline keeps of one event, and the protocol of those who watch its events."""
+"""What a stream's pipeline keeps of one event, and the protocol of its observers."""
 
 from typing import Protocol
 

@@ -1,7 +1,7 @@
 """Reads the state of table format 2 as that of format 3.
 
-A table can hold 50 million ids a stream, so nothing is rewritten at the start. Heads and join
-entries are converted whenever they are read, and the rest of a stream when it is first loaded.
+A table can hold 50 million ids a stream, so nothing is rewritten at the start. A `StreamState`
+or a join entry is converted whenever it is read, and the rest of a stream when it is first loaded.
 """
 
 from array import array
@@ -37,6 +37,8 @@ ENOUGH_USES = 1000  # once every column has so many, further waiting events are 
 
 
 class _QueueV2(Struct, array_like=True):
+    """A `QueuePosition` of format 2."""
+
     first: int = 0
     end: int = 0
     taken: int = 0
@@ -48,7 +50,9 @@ class _QueueV2(Struct, array_like=True):
         return QueuePosition(self.first, self.end, self.taken, self.size, self.oldest_ms)
 
 
-class _HeadV2(Struct, array_like=True):
+class _StreamStateV2(Struct, array_like=True):
+    """A `StreamState` of format 2."""
+
     stream: str
     counts: Counts
     queue: _QueueV2
@@ -102,6 +106,8 @@ class EntryV2(Struct, array_like=True):
 
 
 class _SnapshotV2(Struct, array_like=True):
+    """The `MemoryState` and `ModelState` of format 2, which were one value."""
+
     labels_seen: int = 0
     revision: int = 0
     classes: list[LabelValue] = []
@@ -117,7 +123,7 @@ def read_head(stored: bytes) -> StreamState:
     try:
         return unpack(stored, StreamState)
     except ValidationError:
-        old = unpack(stored, _HeadV2)
+        old = unpack(stored, _StreamStateV2)
     unripe = old.queue.unripe
     return StreamState(
         stream=old.stream,
@@ -166,20 +172,18 @@ def vector_digest(features: Features, columns: Columns, sources: list[int]) -> b
 
 
 def load_head(
-    draft: StateTransaction, stream: str, waiting: Iterable[EventState] = ()
+    transaction: StateTransaction, stream: str, waiting: Iterable[EventState] = ()
 ) -> StreamState:
-    """A stream's head, once the rest of it is in the present format.
+    """A stream's state, once the rest of it is in the present format.
 
     `waiting` are the events of a caller that keeps them outside the table.
     """
-    heads = StateNamespace(draft, Section.HEAD, stream)
-    if not (stored := heads.get_packed()):
+    states = StateNamespace(transaction, Section.HEAD, stream)
+    if not (stored := states.get_packed()):
         return StreamState(stream)
-    head = read_head(stored)
-    contexts, columns = (
-        StateNamespace(draft, Section.CONTEXT, stream),
-        StateNamespace(draft, Section.COLUMNS, stream),
-    )
+    state = read_head(stored)
+    contexts = StateNamespace(transaction, Section.CONTEXT, stream)
+    columns = StateNamespace(transaction, Section.COLUMNS, stream)
     if old := contexts.get(_SnapshotV2):
         memory = MemoryState(
             settled=old.labels_seen,
@@ -193,32 +197,33 @@ def load_head(
         contexts.update({MEMORY: memory, MODEL: ModelState(old.state_format, old.model_state)})
         contexts.delete("")
     if known := columns.get(list[Column]):
-        settled, fresh = RowStore(draft, stream, old.labels_seen if old else 0).load()
+        settled, fresh = RowStore(transaction, stream, old.labels_seen if old else 0).load()
         x = stacked(settled.x, Rows.of(fresh).x, as_matrix([event.vector for event in waiting]))
         x = widened(x, len(known))
         texts = x[:, [is_text for _, is_text in known]]
         codes = np.unique(texts[~np.isnan(texts)]).astype(np.int64)
-        usage = _count_uses(head, x, _waiting_vectors(draft, head))
+        usage = _count_uses(state, x, _waiting_vectors(transaction, state))
         columns.update({COLUMNS: ColumnState(known, spelt_codes=codes), USAGE: usage})
         columns.delete("")
-        heads.put(head)
-    return head
+        states.put(state)
+    return state
 
 
-def _count_uses(head: StreamState, rows: np.ndarray, waiting: Iterator[bytes]) -> Usage:
-    usage, x = Usage(), rows
+def _count_uses(state: StreamState, rows: np.ndarray, waiting: Iterator[bytes]) -> Usage:
+    usage = Usage()
+    x = rows
     usage.add_columns(rows.shape[1], events=0)
     while True:
         if len(x):
             usage.count(x)
-            head.encoded += len(x)
-        if (head.encoded - usage.missed).min() >= ENOUGH_USES:
+            state.encoded += len(x)
+        if (state.encoded - usage.missed).min() >= ENOUGH_USES:
             return usage
         if not len(x := as_matrix(list(islice(waiting, ENOUGH_USES)))):
             return usage
 
 
-def _waiting_vectors(draft: StateTransaction, head: StreamState) -> Iterator[bytes]:
-    entries = map(read_entry, StateNamespace(draft, Section.ID, head.stream).stored_packed())
+def _waiting_vectors(transaction: StateTransaction, state: StreamState) -> Iterator[bytes]:
+    entries = map(read_entry, StateNamespace(transaction, Section.ID, state.stream).stored_packed())
     vectors = (e.event.vector for e in entries if e.event and e.stage is JoinStage.WAITING)
-    return islice(vectors, max(0, head.counts.pending))
+    return islice(vectors, max(0, state.counts.pending))

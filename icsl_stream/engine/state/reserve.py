@@ -28,9 +28,9 @@ class Reserve:
     """
 
     def __init__(
-        self, draft: StateTransaction, stream: str, state: ReserveState, size: int
+        self, transaction: StateTransaction, stream: str, state: ReserveState, size: int
     ) -> None:
-        self._shelf = StateNamespace(draft, Section.RESERVE, stream)
+        self._namespace = StateNamespace(transaction, Section.RESERVE, stream)
         self._state = state
         self._size = size
 
@@ -41,16 +41,18 @@ class Reserve:
     def offer(self, rows: Rows) -> list[int]:
         """Take in rows that have left the memory. Returns the indexes of those that are dropped."""
         held = len(self._state.index)
-        index, y = np.append(self._state.index, rows.index), np.append(self._state.y, rows.y)
+        index = np.append(self._state.index, rows.index)
+        y = np.append(self._state.y, rows.y)
         order = np.lexsort((index, y))
         gaps = np.full(len(index), np.inf)
         gaps[order[1:]] = np.where(np.diff(y[order]), np.inf, np.diff(index[order]))
         stays = np.zeros(len(index), bool)
         stays[np.argsort(-gaps, kind="stable")[: self._size]] = True
         for dropped in index[:held][~stays[:held]].tolist():
-            self._shelf.delete(dropped)
+            self._namespace.delete(dropped)
         self._write(rows[stays[held:]])
-        self._state.index, self._state.y = index[stays], y[stays]
+        self._state.index = index[stays]
+        self._state.y = y[stays]
         return index[~stays].tolist()
 
     def put(self, row: Row) -> None:
@@ -67,18 +69,21 @@ class Reserve:
 
     def take(self, indexes: list[int]) -> Rows:
         """Remove and return those of these rows that are here."""
-        state, rows = self._state, []
+        state = self._state
+        rows = []
         taken = np.isin(state.index, indexes)
         for index, label in zip(state.index[taken].tolist(), state.y[taken].tolist(), strict=True):
-            labels_before, vector = self._shelf.get(tuple[int, bytes], index) or (index, b"")
+            labels_before, vector = self._namespace.get(tuple[int, bytes], index) or (index, b"")
             rows.append(Row(index, labels_before, label, vector))
-            self._shelf.delete(index)
-        state.index, state.y = state.index[~taken], state.y[~taken]
+            self._namespace.delete(index)
+        state.index = state.index[~taken]
+        state.y = state.y[~taken]
         return Rows.of(rows)
 
     def keep_columns(self, kept: np.ndarray) -> None:
         rows = self.take(self.indexes)
-        self._state.index, self._state.y = rows.index, rows.y
+        self._state.index = rows.index
+        self._state.y = rows.y
         self._write(Rows(rows.index, rows.labels_before, rows.y, take_columns(rows.x, kept)))
 
     def keep_classes(self, kept: np.ndarray) -> None:
@@ -88,4 +93,4 @@ class Reserve:
         for index, labels_before, x in zip(
             rows.index.tolist(), rows.labels_before.tolist(), rows.x, strict=True
         ):
-            self._shelf.put((labels_before, x.tobytes()), index)
+            self._namespace.put((labels_before, x.tobytes()), index)

@@ -12,12 +12,15 @@ PAGE_ROWS = 64
 
 
 class RowStore:
-    """The memory is kept in pages, by row index. Fresh rows, which still have their notes, are
-    kept in the runs in which they were saved. `settled` counts the rows that are not fresh."""
+    """Reads and writes the values and labels of a stream's rows.
 
-    def __init__(self, draft: StateTransaction, stream: str, settled: int) -> None:
-        self._pages = StateNamespace(draft, Section.ROWS, stream)
-        self._runs = StateNamespace(draft, Section.FRESH, stream)
+    The memory is kept in pages, by row index. Fresh rows, which still have their notes, are
+    kept in the runs in which they were saved. `settled` counts the rows that are not fresh.
+    """
+
+    def __init__(self, transaction: StateTransaction, stream: str, settled: int) -> None:
+        self._pages = StateNamespace(transaction, Section.ROWS, stream)
+        self._runs = StateNamespace(transaction, Section.FRESH, stream)
         self._settled = self._end = settled
         self._run_starts: list[int] = []
         self._stale_pages: set[int] = set()
@@ -46,7 +49,8 @@ class RowStore:
         if settled > self._settled or self._runs_are_stale:
             for start in self._run_starts:
                 self._runs.delete(start)
-            self._run_starts, self._runs_are_stale = [], False
+            self._run_starts = []
+            self._runs_are_stale = False
             self._settled = self._end = settled
         if run := fresh[self._end - settled :]:
             self._runs.put(run, self._end)
@@ -66,14 +70,13 @@ class RowStore:
 
 
 RowSource = tuple[str | int | None, tuple[str, ...]]  # an id, and the row's texts
-UNKNOWN: RowSource = None, ()
 
 
 class RowSources:
-    """By row index. They stay on disk until they are asked for."""
+    """Each row's event id and category names, which stay on disk until they are asked for."""
 
-    def __init__(self, draft: StateTransaction, stream: str) -> None:
-        self._pages = StateNamespace(draft, Section.ORIGINS, stream)
+    def __init__(self, transaction: StateTransaction, stream: str) -> None:
+        self._pages = StateNamespace(transaction, Section.ORIGINS, stream)
         self._unsaved: dict[int, RowSource] = {}
         self._left: list[int] = []
 
@@ -87,12 +90,12 @@ class RowSources:
         found = dict(self._unsaved)
         for page in {index // PAGE_ROWS for index in indexes if index not in found}:
             found |= self._page(page)
-        return [found.get(index, UNKNOWN) for index in indexes]
+        return [found[index] for index in indexes]
 
     def save(self) -> None:
         changed: dict[int, dict[int, RowSource]] = defaultdict(dict)
-        for index, origin in self._unsaved.items():
-            changed[index // PAGE_ROWS][index] = origin
+        for index, source in self._unsaved.items():
+            changed[index // PAGE_ROWS][index] = source
         left = set(self._left)
         for page in changed.keys() | {index // PAGE_ROWS for index in left}:
             kept = {index: each for index, each in self._page(page).items() if index not in left}
@@ -100,7 +103,8 @@ class RowSources:
                 self._pages.put(kept, page)
             else:
                 self._pages.delete(page)
-        self._unsaved, self._left = {}, []
+        self._unsaved = {}
+        self._left = []
 
     def _page(self, page: int) -> dict[int, RowSource]:
         return self._pages.get(dict[int, RowSource], page) or {}

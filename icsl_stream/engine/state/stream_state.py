@@ -19,9 +19,7 @@ class StreamState(Struct, array_like=True, tag=3):
     clock_ms: int = 0  # the latest time of its records, and of the ticks before them
     tick_ms: int = 0  # the latest tick that it has caught up with
     arrived_ms: int = 0  # when its latest record was routed
-    queue: QueuePosition = field(
-        default_factory=QueuePosition
-    )  # of its ids, in the order that they expire
+    queue: QueuePosition = field(default_factory=QueuePosition)  # of its ids, by expiry
     ripening: RipeningState | None = None  # while it has a `default_label`
     alerted_ms: dict[str, int] = {}  # per kind of alert
     last_label: int = NO_CLASS

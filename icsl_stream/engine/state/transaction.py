@@ -11,6 +11,8 @@ Changes = dict[bytes, bytes | None]  # None deletes the key
 
 
 class Store(Protocol):
+    """A sorted key-value store that the engine reads: RocksDB in a worker, or `MemoryStore`."""
+
     def get(self, key: bytes) -> bytes | None: ...
 
     def scan(self, prefix: bytes) -> Iterator[tuple[bytes, bytes]]:
@@ -40,20 +42,20 @@ class MemoryStore:
 class Section(bytes, Enum):
     """The first byte of a key. Keys that start with "!" belong to whoever runs the engine."""
 
-    ENGINE = b"e"
-    HEAD = b"h"
-    COLUMNS = b"c"
-    CONTEXT = b"x"
-    ROWS = b"r"
-    FRESH = b"f"
-    ID = b"i"
-    QUEUE = b"q"
-    WATCH = b"w"
+    ENGINE = b"e"  # the table's format version and its latest tick
+    HEAD = b"h"  # `StreamState`
+    BACKLOG = b"b"  # records that wait behind a long job
+    ID = b"i"  # a `JoinEntry` for each id
+    QUEUE = b"q"  # the pages of the expiry queue
+    RIPENING = b"d"  # the pages of the ripening queues
+    COLUMNS = b"c"  # the feature stage's columns
+    CONTEXT = b"x"  # the memory's and the model's own state
+    ROWS = b"r"  # the pages of remembered rows
+    FRESH = b"f"  # the rows learned since the last refresh
+    ORIGINS = b"o"  # the rows' ids and texts
+    RESERVE = b"v"  # rows that have left the memory, and may return
+    WATCH = b"w"  # the drift monitors
     SCORES = b"s"
-    ORIGINS = b"o"
-    BACKLOG = b"b"
-    RESERVE = b"v"
-    RIPENING = b"d"
 
 
 class StateTransaction:
@@ -64,15 +66,16 @@ class StateTransaction:
         self.changes: Changes = {}
 
     def take_changes(self) -> Changes:
-        changes, self.changes = self.changes, {}
+        changes = self.changes
+        self.changes = {}
         return changes
 
 
 class StateNamespace:
     """One section of one stream's keys. Numbers as names sort in numerical order."""
 
-    def __init__(self, draft: StateTransaction, section: Section, stream: str) -> None:
-        self._draft = draft
+    def __init__(self, transaction: StateTransaction, section: Section, stream: str) -> None:
+        self._transaction = transaction
         self._prefix = section.value + stream.encode() + b"\0"
 
     def get(self, kind: type[T], name: str | int = "") -> T | None:
@@ -80,24 +83,27 @@ class StateNamespace:
         return None if value is None else unpack(value, kind)
 
     def get_packed(self, name: str | int = "") -> bytes | None:
-        key, changes = self._key(name), self._draft.changes
-        return changes[key] if key in changes else self._draft.store.get(key)
+        key = self._key(name)
+        changes = self._transaction.changes
+        return changes[key] if key in changes else self._transaction.store.get(key)
 
     def put(self, value: object, name: str | int = "") -> None:
-        self._draft.changes[self._key(name)] = pack(value)
+        self._transaction.changes[self._key(name)] = pack(value)
 
     def delete(self, name: str | int) -> None:
-        self._draft.changes[self._key(name)] = None
+        self._transaction.changes[self._key(name)] = None
 
     def update(self, values: Mapping[str, object]) -> None:
         """Put many at once. None deletes."""
-        changes, prefix = self._draft.changes, self._prefix
+        changes = self._transaction.changes
+        prefix = self._prefix
         for name, value in values.items():
             changes[prefix + name.encode()] = None if value is None else pack(value)
 
     def clear(self) -> None:
-        changes, prefix = self._draft.changes, self._prefix
-        keys = [key for key, _ in self._draft.store.scan(prefix)]
+        changes = self._transaction.changes
+        prefix = self._prefix
+        keys = [key for key, _ in self._transaction.store.scan(prefix)]
         changes |= dict.fromkeys(keys + [key for key in changes if key.startswith(prefix)])
 
     def stored(self, kind: type[T]) -> list[T]:
@@ -105,7 +111,7 @@ class StateNamespace:
         return [unpack(value, kind) for value in self.stored_packed()]
 
     def stored_packed(self) -> Iterator[bytes]:
-        return (value for _, value in self._draft.store.scan(self._prefix))
+        return (value for _, value in self._transaction.store.scan(self._prefix))
 
     def _key(self, name: str | int) -> bytes:
         return self._prefix + (name.encode() if isinstance(name, str) else name.to_bytes(8))

@@ -28,6 +28,8 @@ def keep_temporaries() -> None:
 
 
 class BuiltinState(Struct):
+    """What is stored of the built-in model."""
+
     fits: Fits | None  # None from a `forget` to the next refresh
     record: Record
     sensitivity: Sensitivity = {}  # what is kept of the fits meanwhile
@@ -48,6 +50,8 @@ class ContextCache:
 
 
 class BuiltinModel:
+    """The default model: closed-form read-outs of the memory, which a small network weighs."""
+
     name = "builtin"
     state_format = "builtin 2"
     short_term_rows = 8000
