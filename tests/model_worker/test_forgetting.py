@@ -9,8 +9,7 @@ import pytest
 from harness.model_workers import metric, urls
 from harness.processes import free_port, wait_for
 from icsl_stream.errors import ModelUnavailableError
-from icsl_stream.model_worker import client as forgetting
-from icsl_stream.model_worker import connection as link
+from icsl_stream.model_worker import client, connection
 from icsl_stream.model_worker.client import remote_models
 from icsl_stream.model_worker.wire import MAX_STREAMS
 from icsl_stream.settings import Settings
@@ -28,7 +27,7 @@ def model_at(*ports, stream="s"):
 def test_every_model_worker_forgets_and_one_that_is_out_of_reach_does_so_later(
     processes, monkeypatch, caplog
 ):
-    monkeypatch.setattr(forgetting, "RETRY_S", 0.05)
+    monkeypatch.setattr(client, "RETRY_S", 0.05)
     ports = [free_port(), free_port()]
     workers = [processes.model_worker(port, "--model", "neighbours") for port in ports]
 
@@ -47,7 +46,7 @@ def test_every_model_worker_forgets_and_one_that_is_out_of_reach_does_so_later(
 
     for port in ports:
         fill(port)
-    monkeypatch.setattr(link, "FORGET_TIMEOUT_S", 0.5)
+    monkeypatch.setattr(connection, "FORGET_TIMEOUT_S", 0.5)
     workers[0].send_signal(signal.SIGSTOP)
     model_at(*ports).forget()
     wait_for(lambda: metric(ports[1], "contexts") == 0)
@@ -59,7 +58,7 @@ def test_every_model_worker_forgets_and_one_that_is_out_of_reach_does_so_later(
 
 
 def test_streams_pile_up_during_an_outage_and_are_all_forgotten_after_it(monkeypatch, caplog):
-    monkeypatch.setattr(forgetting, "RETRY_S", 0.01)
+    monkeypatch.setattr(client, "RETRY_S", 0.01)
     is_back, requests = Event(), []
 
     def forget(streams):
@@ -67,7 +66,7 @@ def test_streams_pile_up_during_an_outage_and_are_all_forgotten_after_it(monkeyp
             raise ModelUnavailableError("down")
         requests.append(streams)
 
-    owed, streams = forgetting.Forgetting(SimpleNamespace(forget=forget)), set(map(str, range(600)))
+    owed, streams = client.Forgetting(SimpleNamespace(forget=forget)), set(map(str, range(600)))
     for stream in streams:
         owed.add(stream)
         owed.wait()

@@ -8,14 +8,14 @@ import pytest
 from harness.driver import Driver, assert_same_answers, event, prequential, threshold_task
 from harness.model_workers import metric, remote_driver, urls
 from harness.processes import free_port, wait_for
-from icsl_stream.model_worker import connection as link
+from icsl_stream.model_worker import connection
 
 pytestmark = pytest.mark.usefixtures("registered")
 ROW = {"a": 2, "b": 0, "c": 0}
 
 
 def test_answers_equal_local_ones_and_survive_the_workers_death(processes, monkeypatch):
-    monkeypatch.setattr(link, "SHORTEST_REST_S", 0)
+    monkeypatch.setattr(connection, "SHORTEST_REST_S", 0)
     port, records = free_port(), prequential(*threshold_task(110))
     worker = processes.model_worker(port, "--model", "neighbours")
     driver, local = remote_driver(urls(port), model_timeout="1h"), Driver(model="neighbours")
@@ -30,7 +30,7 @@ def test_answers_equal_local_ones_and_survive_the_workers_death(processes, monke
     worker = processes.model_worker(port, "--model", "neighbours")
     assert_same_answers(driver.run(event("after", ROW)), local.run(event("after", ROW)), 0)
 
-    monkeypatch.setattr(link, "HEALTH_TIMEOUT_S", 0.5)
+    monkeypatch.setattr(connection, "HEALTH_TIMEOUT_S", 0.5)
     worker.send_signal(signal.SIGSTOP)
     assert driver.run(event("frozen", ROW))[0].status == "fallback"  # long before model_timeout
     worker.send_signal(signal.SIGCONT)

@@ -182,7 +182,7 @@ def test_a_second_worker_shows_the_same_and_a_crash_leaves_a_traceback(site):
     assert all(set(line) == {"time", "level", "logger", "message"} for line in logged)
     second.send_signal(signal.SIGSEGV)
     assert second.wait() == -signal.SIGSEGV
-    assert re.search(r"Segmentation fault.*duty\.py", second.log, re.DOTALL)
+    assert re.search(r"Segmentation fault.*consumer_loop\.py", second.log, re.DOTALL)
     wait_for(lambda: scrape(site.url)[1]["icsl_streams",] == 1 + SMALL_STREAMS)
 
 

@@ -13,7 +13,7 @@ from icsl_stream.errors import IcslError, RetriableError
 from icsl_stream.kafka.publisher import Message
 from icsl_stream.kafka.topics import Topics
 from icsl_stream.settings import Settings, load_settings
-from icsl_stream.worker import consumer_loop as pulse
+from icsl_stream.worker import consumer_loop
 from icsl_stream.worker.consumer_loop import Assignment, ConsumerLoop
 from icsl_stream.worker.web.cached import Cached
 from icsl_stream.worker.web.server import known_hosts_only, probe_routes
@@ -22,7 +22,7 @@ from icsl_stream.worker.web.server import known_hosts_only, probe_routes
 @pytest.fixture
 def clock(monkeypatch):
     hours = SimpleNamespace(passed=0)
-    monkeypatch.setattr(pulse, "monotonic", lambda: time.monotonic() + 3600 * hours.passed)
+    monkeypatch.setattr(consumer_loop, "monotonic", lambda: time.monotonic() + 3600 * hours.passed)
     return hours
 
 
@@ -39,7 +39,7 @@ def running(prepare):
             raise RetriableError("the end")
 
     settings, entered = Settings(brokers=f"127.0.0.1:{free_port()}"), Event()
-    duty = Learning(SimpleNamespace(settings=settings, topics=Topics(settings)), ())
+    duty = Learning(SimpleNamespace(settings=settings, topics=Topics(settings)), (), "learning")
     shift = Assignment([], None)
     done = duty.thread.submit(duty.run, shift)
     try:

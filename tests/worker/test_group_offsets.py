@@ -7,7 +7,7 @@ import pytest
 
 from harness.driver import event
 from icsl_stream.kafka.cluster import Commit
-from icsl_stream.worker import consumer_loop as duty
+from icsl_stream.worker import consumer_loop
 from tests.support.old_broker import hide_topic_ids
 
 
@@ -78,8 +78,8 @@ def test_unchanged_offsets_are_committed_again_before_they_can_expire(monkeypatc
         (answer := Future()).set_result(True)
         return answer
 
-    sent, shift = [], duty.Shift([], commit)
+    sent, shift = [], consumer_loop.Assignment([], commit)
     for now_s in range(121):
-        monkeypatch.setattr(duty, "monotonic", lambda now_s=now_s: now_s)
+        monkeypatch.setattr(consumer_loop, "monotonic", lambda now_s=now_s: now_s)
         shift.commit({("txns", 0): Commit(7, "id")})
     assert 3 <= len(sent) <= 20
