@@ -40,7 +40,7 @@ def _worker(member: dict[str, Any]) -> list[str]:
 
 
 def _stream(name: str, score: dict[str, Any]) -> list[str]:
-    rolling = score.get("rolling", {})
+    rolling = score["rolling"]
     counts = (f"{score[count]:,}" for count in COUNTS)
     shares = score["accuracy"], *map(rolling.get, ROLLING.values())
     warming_up = score.get("warming_up", 0)  # a score that 2e3b3a4 published has none

@@ -47,7 +47,7 @@ def output_taps(topics: Topics) -> dict[str, Tap]:
 
     def count_alert(message: Message) -> None:
         alert = orjson.loads(message.value or b"")
-        ALERTS.labels(alert["kind"], alert.get("state", "firing")).inc()  # older ones have none
+        ALERTS.labels(alert["kind"], alert["state"]).inc()
 
     return {topics.alerts: count_alert, topics.dead_letters: lambda _: DEAD_LETTERS.inc()}
 

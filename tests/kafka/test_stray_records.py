@@ -6,11 +6,14 @@ import urllib3
 from confluent_kafka import Producer
 
 from harness.processes import free_port, wait_for
+from icsl_stream.scores.counts import Counts
+from icsl_stream.scores.rolling import Rolling
 from tests.support.streams import assert_nothing_lost_or_doubled, part
 
 TOPICS = ["scores", "alerts", "dead-letters", "replies", "resent", "ordered", "state-changelog"]
-SCORE = {"stream": "s0", "events": 1, "labels_seen": 1, "pending": 0, "accuracy": None}
-ALERT = {"stream": "s0", "kind": "new_class", "message": "m"}
+COUNTS_ALONE = {"stream": "s0"} | Counts(events=1).summary()
+SCORE = COUNTS_ALONE | Rolling().summary()
+ALERT = {"stream": "s0", "kind": "new_class", "message": "m", "state": "firing"}
 VALUES = [
     b"",
     b"\xff\xfe",
@@ -27,8 +30,10 @@ VALUES = [
             SCORE | {"events": "many"},
             SCORE | {"late_labels": "many"},
             SCORE | {"last_event_ms": 10**18},
-            SCORE | {"rolling": {"classes": {"a": 1}}},
+            SCORE | {"rolling": SCORE["rolling"] | {"classes": {"a": 1}}},
             ALERT | {"figures": {"since_ms": 10**400}},
+            SCORE | {"stream": "s1", "rolling": {}},
+            COUNTS_ALONE,
         )
     ),
 ]

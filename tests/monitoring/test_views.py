@@ -38,9 +38,10 @@ def score(events=1, classes=2):
     return Counts(events=events, pending=events).summary() | rolling.summary()
 
 
-def old_score():
-    """With only the fields that every release has published."""
-    return {"events": 3, "labels_seen": 0, "pending": 3, "accuracy": None}
+def score_of_the_first_release():
+    """A score without the counts that were added after 2e3b3a4."""
+    later = "warming_up", "replaced", "dropped_features", "replaced_labels"
+    return {name: value for name, value in score().items() if name not in later}
 
 
 def feed(*alerts):
@@ -56,7 +57,7 @@ def feed(*alerts):
 
 def page(scores, query, alerts=()):
     history = pack(ScoreHistory(points=[Point(100, NOW_MS, 100, 3, 50, 900)]))
-    histories = {name: history if "rolling" in own else b"" for name, own in scores.items()}
+    histories = dict.fromkeys(scores, history)
     found = PageData(NOW_MS, [], Lag(0, {}, True), scores, histories, alerts, alerts, [], 0)
     return render(found, query, prefix="icsl", worker="w", problem="")
 
@@ -121,8 +122,8 @@ def test_a_page_of_10_000_streams_is_small_and_starts_with_those_that_fire():
         st.text() | st.sampled_from([*ORDERS, *RANGES_S, "old", "0", "-1", '"><script>']),
     )
 )
-def test_any_query_gives_a_page_also_with_scores_of_an_older_release(query):
-    text = page({"new": score(classes=30), "old": old_score()}, query)
+def test_any_query_gives_a_page_also_with_a_score_of_the_first_release(query):
+    text = page({"new": score(classes=30), "old": score_of_the_first_release()}, query)
     assert set(listed(text)) <= {"new", "old"}
     assert text.count("<script") == 1
 
@@ -164,7 +165,7 @@ def test_the_chart_of_a_rare_class_is_scaled_to_what_follows_its_warm_up():
 
 def test_status_keeps_users_text_from_steering_the_terminal(capsys):
     alert = {"stream": "s", "kind": "new_class", "time_ms": NOW_MS, "message": "\x1b[2J\n"}
-    streams = {"old": old_score(), "s": score() | {"warming_up": 7}}
+    streams = {"old": score_of_the_first_release(), "s": score() | {"warming_up": 7}}
     print_status({"workers": 0, "lag": 0, "members": [], "alerts": [alert], "streams": streams})
     text = capsys.readouterr().out
     assert "new_class in s: \\x1b[2J\\n" in text

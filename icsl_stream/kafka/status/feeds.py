@@ -10,7 +10,7 @@ from math import inf
 from time import time
 from typing import Any
 
-from msgspec import DecodeError, Struct, field
+from msgspec import DecodeError, Struct
 from msgspec.json import Decoder
 
 from icsl_stream.kafka.cluster import Cluster, Partition
@@ -121,8 +121,8 @@ class PublishedAlert(Struct, gc=False):
     stream: str | None
     kind: str
     message: str
-    figures: Figures = field(default_factory=Figures)
-    state: str = "firing"
+    figures: Figures
+    state: str
     time_ms: int = 0  # when it was published
 
 

@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 import orjson
-from msgspec import Meta, Struct, ValidationError, convert, defstruct, field
+from msgspec import Meta, Struct, ValidationError, convert, defstruct
 
 from icsl_stream.scores.counts import Counts
 
@@ -25,27 +25,28 @@ class _Class(Struct):
 
 
 class _Rolling(Struct):
-    accuracy: _Share = None
-    baseline_accuracy: _Share = None
-    balanced_accuracy: _Share = None
-    estimated_accuracy: _Share = None
-    classes: dict[str, _Class] = {}
+    accuracy: _Share
+    baseline_accuracy: _Share
+    balanced_accuracy: _Share
+    estimated_accuracy: _Share
+    classes: dict[str, _Class]
 
 
 class _Required(Struct):
-    """With the fields that an earlier release may not have published as optional."""
+    """The fields of a score that every release publishes."""
 
     stream: str
     events: int
     labels_seen: int
     pending: int
     accuracy: _Share
-    first_event_ms: TimeMs | None = None
-    last_event_ms: TimeMs | None = None
-    last_label_ms: TimeMs | None = None
-    rolling: _Rolling = field(default_factory=_Rolling)
+    first_event_ms: TimeMs | None
+    last_event_ms: TimeMs | None
+    last_label_ms: TimeMs | None
+    rolling: _Rolling
 
 
+# These are checked only where present, since each release may add counts.
 _OTHER_COUNTS = sorted(set(Counts.__struct_fields__) - set(_Required.__struct_fields__))
 _Score = defstruct("_Score", [(name, int, 0) for name in _OTHER_COUNTS], bases=(_Required,))
 

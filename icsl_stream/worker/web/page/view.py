@@ -17,7 +17,7 @@ PARAMETERS = ("stream", "find", "sort", "page", "range")
 
 
 def _lowest_first(name: str) -> Callable[[Score], float]:
-    return lambda score: 2 if (share := score.get("rolling", {}).get(name)) is None else share
+    return lambda score: 2 if (share := score["rolling"][name]) is None else share
 
 
 ORDERS: dict[str, Callable[[Score], float]] = {
@@ -27,7 +27,7 @@ ORDERS: dict[str, Callable[[Score], float]] = {
     "accuracy": _lowest_first("accuracy"),
     "balanced": _lowest_first("balanced_accuracy"),
     "estimate": _lowest_first("estimated_accuracy"),
-    "idle": lambda score: score.get("last_event_ms") or 0,
+    "idle": lambda score: score["last_event_ms"] or 0,
 }
 
 
@@ -65,7 +65,7 @@ def choose(found: PageData, query: Mapping[str, str]) -> dict[str, Any]:
 
 def classes_of(score: Score) -> list[tuple[str, dict[str, Any]]]:
     """The commonest first."""
-    classes = score.get("rolling", {}).get("classes", {})
+    classes = score["rolling"]["classes"]
     return sorted(classes.items(), key=lambda each: -(each[1]["label_share"] or 0))
 
 
