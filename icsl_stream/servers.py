@@ -4,13 +4,17 @@ import asyncio
 import os
 import signal
 import ssl
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import asynccontextmanager, contextmanager, suppress
 from threading import Timer
+from typing import Any, TypeVar
 
 from aiohttp import web
 
 from icsl_stream.errors import IcslError
+
+T = TypeVar("T")
 
 
 @asynccontextmanager
@@ -29,6 +33,41 @@ async def listening(
         yield f"{'https' if tls else 'http'}://{host}:{runner.addresses[0][1]}"
     finally:
         await runner.cleanup()
+
+
+@contextmanager
+def running_in_thread(
+    serve: Callable[[asyncio.Event, Callable[[T], None]], Awaitable[None]],
+) -> Iterator[tuple[T, Future[None]]]:
+    """Run a server in a thread with an event loop of its own, until the block ends.
+
+    `serve(stop, on_started)` calls `on_started` with a value for the caller, such as its address,
+    and then runs until `stop` is set. The block gets that value, and a future that is done once
+    the server has ended. An error that comes before `on_started` is raised here.
+    """
+    started: Future[tuple[T, Callable[[], object]]] = Future()
+
+    async def run() -> None:
+        stop = asyncio.Event()
+        loop = asyncio.get_running_loop()
+
+        def on_started(value: T) -> None:
+            started.set_result((value, lambda: loop.call_soon_threadsafe(stop.set)))
+
+        await serve(stop, on_started)
+
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(asyncio.run, run())
+        either: list[Future[Any]] = [started, running]
+        wait(either, return_when=FIRST_COMPLETED)
+        if not started.done():
+            raise running.exception() or IcslError("the server stopped before it had started")
+        value, stop_server = started.result()
+        try:
+            yield value, running
+        finally:
+            with suppress(RuntimeError):  # the loop is closed if the server has already ended
+                stop_server()
 
 
 def stop_signal() -> asyncio.Event:

@@ -8,6 +8,7 @@ from typer import Argument, BadParameter, Option, Typer
 
 from icsl_stream.cli import options
 from icsl_stream.errors import IcslError
+from icsl_stream.kafka.status.formatting import printable
 
 if TYPE_CHECKING:
     from icsl_stream.kafka.dead_letters import PublishedDeadLetter
@@ -47,10 +48,8 @@ def list_letters(
         print(json.dumps({"total": total, "dead_letters": list(latest)}))
         return
     for row in latest:
-        line = (
-            "{offset:>8}  {time}  {topic}  {reason}".format_map(row) + " (resent)" * row["resent"]
-        )
-        print("".join(letter if letter.isprintable() else "\ufffd" for letter in line))
+        line = "{offset:>8}  {time}  {topic}  {reason}".format_map(row)
+        print(printable(line + " (resent)" * row["resent"]))
     shown = f", of which these are the latest {limit:,}" * (total > limit)
     print(f"{_letters(total)}{shown}.")
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from icsl_stream.kafka.status.deployment import ago, percent, spans
+from icsl_stream.kafka.status.formatting import ago, percent, printable, spans
 
 MOST_ALERTS = 20
 COUNTS = ("events", "labels_seen", "pending")
@@ -24,7 +24,7 @@ def print_status(found: dict[str, Any]) -> None:
         print(f"\nAlerts firing: {len(alerts):,}")
         for alert in alerts[:MOST_ALERTS]:
             about = f"{alert['kind']} in {alert['stream']}" if alert["stream"] else alert["kind"]
-            print(_printable(f"  {ago(alert['time_ms'])}, {about}: {alert['message']}"))
+            print(printable(f"  {ago(alert['time_ms'])}, {about}: {alert['message']}"))
         if len(alerts) > MOST_ALERTS:
             print(f"  and {len(alerts) - MOST_ALERTS:,} more, which --json lists")
     if streams := found["streams"]:
@@ -53,11 +53,4 @@ def _print_table(titles: list[str], rows: list[list[str]]) -> None:
     print()
     for name, *cells in (titles, *rows):
         padded = name + " " * (widths[0] - cell_len(name))
-        print(_printable("  ".join([padded, *map(str.rjust, cells, widths[1:])])))
-
-
-def _printable(text: str) -> str:
-    """Users' names for features and classes must not steer the terminal."""
-    if text.isprintable():
-        return text
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+        print(printable("  ".join([padded, *map(str.rjust, cells, widths[1:])])))

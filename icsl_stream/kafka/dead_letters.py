@@ -4,21 +4,51 @@ from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from hashlib import blake2b
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from icsl_stream.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
 from icsl_stream.kafka.publisher import Message, Publisher
-from icsl_stream.kafka.reader import read_up_to
-from icsl_stream.kafka.status.records import time_of
-from icsl_stream.messages.headers import headers_of, last_header
+from icsl_stream.kafka.reader import read_up_to, time_of
+from icsl_stream.messages.headers import Headers, headers_of, last_header
 from icsl_stream.messages.outputs import ORIGIN, OURS, original_headers
 
 MARK = "icsl-letter"  # on one that is sent again: which it was
 MARK_CHARS = 20
 REPEATS_WITHIN = 200_000
 CHUNK_BYTES = 16 << 20
+MAX_SUMMARY_CHARS = 300  # of each header in a summary, since a stray record's can be of any length
+
+
+class _Refusal(NamedTuple):
+    """The headers that a worker puts on a dead letter. One that is missing is empty."""
+
+    source_topic: bytes
+    source_partition: bytes
+    source_offset: bytes
+    reason: bytes
+
+    @classmethod
+    def of(cls, headers: Headers | None) -> "_Refusal":
+        return cls(**{name: last_header(headers, name) or b"" for name in OURS})
+
+
+@dataclass(frozen=True, slots=True)
+class DeadLetterSummary:
+    """A dead letter without its key and value, as the page shows it."""
+
+    time_ms: int
+    source: str
+    reason: str
+
+    @classmethod
+    def of(cls, message: Any) -> "DeadLetterSummary":
+        topic, partition, offset, reason = (
+            (value or b"?").decode(errors="replace")[:MAX_SUMMARY_CHARS]
+            for value in _Refusal.of(headers_of(message))
+        )
+        return cls(time_of(message), f"{topic}, partition {partition}, offset {offset}", reason)
 
 
 @dataclass(frozen=True)
@@ -45,18 +75,18 @@ def read_letters(cluster: Cluster) -> Iterator[PublishedDeadLetter]:
     message: Any
     for message in read_up_to(settings, letters):
         headers = headers_of(message) or []
-        ours = {name: last_header(headers, name) or b"" for name in OURS}
-        parts = *ours.values(), message.value() or b""  # a recreated topic has offsets anew
+        refusal = _Refusal.of(headers)
+        parts = *refusal, message.value() or b""  # the value too: a recreated topic reuses offsets
         mark = blake2b(b"\0".join(parts), digest_size=MARK_CHARS // 2).hexdigest().encode()
         if mark in recent:
             continue
         recent[mark] = None
         if len(recent) > REPEATS_WITHIN:
             recent.popitem(last=False)
-        origin = ours["source_topic"]
+        origin = refusal.source_topic
         if origin == topics.resent.encode():
             origin = last_header(headers, ORIGIN) or b""
-        topic, reason = (text.decode(errors="replace") for text in (origin, ours["reason"]))
+        topic, reason = (text.decode(errors="replace") for text in (origin, refusal.reason))
         own = original_headers(headers) | {ORIGIN: origin, MARK: mark}
         # One partition keeps their order. An old timestamp would count for nothing, since the
         # engine's clock has passed it, and would let retention take them.

@@ -13,6 +13,8 @@ from icsl_stream.kafka.cluster import REQUEST_TIMEOUT_S, Partition
 from icsl_stream.kafka.consumers import consumer_at, get_past, is_undecodable
 from icsl_stream.settings import Settings
 
+LAST_MS = 253_402_300_799_000  # the end of the year 9999, after which Python has no dates
+
 log = logging.getLogger("icsl")
 
 
@@ -62,6 +64,11 @@ class TopicReader:
             text = "Offsets %d to %d of %s partition %d cannot be decompressed, and are left out"
             log.warning(text, lost[0], lost[-1], *where)
         return salvage.messages
+
+
+def time_of(message: Any) -> int:
+    """A record's timestamp, held to the range of dates, since a producer can set any or none."""
+    return min(max(0, message.timestamp()[1]), LAST_MS)
 
 
 def read_up_to(settings: Settings, ends: Mapping[Partition, int]) -> Iterator[Message]:

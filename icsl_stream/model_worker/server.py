@@ -4,7 +4,6 @@ import asyncio
 import logging
 import ssl
 from collections.abc import Awaitable, Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from http import HTTPStatus
@@ -25,11 +24,13 @@ from icsl_stream.model_worker.wire import (
 )
 from icsl_stream.models.networks.registry import load_runner
 from icsl_stream.models.networks.runner import Runner
-from icsl_stream.servers import exit_soon, listening, stop_signal
+from icsl_stream.servers import exit_soon, listening, running_in_thread, stop_signal
 from icsl_stream.settings import Settings, StreamSettings
 
 MAX_OPEN_REQUESTS = 256
 MAX_OPEN_BYTES = 4 * MAX_REQUEST_BYTES
+DEFAULT_URL = StreamSettings.model_fields["model_url"].default
+ANY_LOCAL_PORT = {"model_host": "127.0.0.1", "model_port": 0}
 
 log = logging.getLogger("icsl")
 
@@ -123,10 +124,6 @@ def _refusal(status: HTTPStatus, reason: str) -> web.Response:
     return web.Response(status=status, text=reason)
 
 
-DEFAULT_URL = StreamSettings.model_fields["model_url"].default
-LOCAL = {"model_host": "127.0.0.1", "model_port": 0}
-
-
 @contextmanager
 def own_model_worker(settings: Settings, stream: str) -> Iterator[Settings]:
     """Gives settings that lead to it. None is started for a stream that needs no network, or whose
@@ -136,24 +133,11 @@ def own_model_worker(settings: Settings, stream: str) -> Iterator[Settings]:
         yield settings
         return
     runner = load_runner(own.network, settings)
-    ready: Future[tuple[str, Callable[[], object]]] = Future()
+    local = settings.model_copy(update=ANY_LOCAL_PORT)
 
-    async def run() -> None:
-        stop, loop = asyncio.Event(), asyncio.get_running_loop()
+    async def serve(stop: asyncio.Event, on_ready: Callable[[str], None]) -> None:
+        await serve_until(stop, local, runner, on_ready)
 
-        def on_ready(address: str) -> None:
-            ready.set_result((address, lambda: loop.call_soon_threadsafe(stop.set)))
-
-        try:
-            await serve_until(stop, settings.model_copy(update=LOCAL), runner, on_ready)
-        except Exception as error:
-            ready.set_exception(error)
-
-    with ThreadPoolExecutor(1) as thread:
-        thread.submit(asyncio.run, run())
-        address, stop = ready.result()
-        try:
-            own = own.model_copy(update={"model_url": (HttpUrl(address),)})
-            yield settings.model_copy(update={"streams": {stream: own}})
-        finally:
-            stop()
+    with running_in_thread(serve) as (address, _):
+        own = own.model_copy(update={"model_url": (HttpUrl(address),)})
+        yield settings.model_copy(update={"streams": {stream: own}})

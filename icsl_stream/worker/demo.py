@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,6 +23,7 @@ from icsl_stream.kafka.topics import Topics
 from icsl_stream.messages.inputs import Event
 from icsl_stream.messages.outputs import Alert
 from icsl_stream.scores.counts import WARM_UP, Accuracy
+from icsl_stream.servers import running_in_thread
 from icsl_stream.settings import Settings
 from icsl_stream.worker.worker import Worker
 
@@ -49,16 +49,10 @@ def embedded_deployment(settings: Settings) -> Iterator[tuple[Cluster, Callable[
     for topic in Topics(settings).declared:
         metadata = mock.list_topics(topic, CONNECT_TIMEOUT_S)  # asking creates the topic
     brokers = ",".join(f"{broker.host}:{broker.port}" for broker in metadata.brokers.values())
-    started: Future[tuple[Worker, Callable[[], object]]] = Future()
 
-    async def run(cluster: Cluster) -> None:
-        stop, loop = asyncio.Event(), asyncio.get_running_loop()
-        try:
-            worker = Worker(cluster)
-        except Exception as error:
-            started.set_exception(error)
-            return
-        started.set_result((worker, lambda: loop.call_soon_threadsafe(stop.set)))
+    async def serve(stop: asyncio.Event, on_started: Callable[[Worker], None]) -> None:
+        worker = Worker(cluster)
+        on_started(worker)
         await worker.run(stop)
 
     def is_ready() -> bool:
@@ -66,17 +60,12 @@ def embedded_deployment(settings: Settings) -> Iterator[tuple[Cluster, Callable[
             raise running.exception() or IcslError("the worker stopped")
         return worker.is_ready
 
-    with TemporaryDirectory(prefix="icsl-demo-") as data_dir, ThreadPoolExecutor(1) as thread:
+    with TemporaryDirectory(prefix="icsl-demo-") as data_dir:
         cluster = _MockCluster(
             settings.model_copy(update={"brokers": brokers, "data_dir": Path(data_dir)})
         )
-        running = thread.submit(asyncio.run, run(cluster))
-        worker, stop_worker = started.result()
-        try:
+        with running_in_thread(serve) as (worker, running):
             yield cluster, is_ready
-        finally:
-            if not running.done():
-                stop_worker()
 
 
 # The mock cluster keeps 5 MB of a partition and drops the oldest, so the feed must not run ahead.

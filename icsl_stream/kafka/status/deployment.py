@@ -1,7 +1,6 @@
 """A deployment's workers, lag, scores and alerts, read from Kafka alone and put into words."""
 
 from dataclasses import asdict, dataclass
-from time import time
 from typing import Any
 
 from icsl_stream.kafka.cluster import Cluster
@@ -49,32 +48,3 @@ def read_members(cluster: Cluster, lag: Lag) -> list[WorkerStatus]:
             WorkerStatus(member.client_id, member.host.lstrip("/"), numbers, routes, behind)
         )
     return sorted(members, key=lambda member: member.name)
-
-
-def percent(share: float | None) -> str:
-    return "-" if share is None else f"{share:.2%}"
-
-
-def ago(time_ms: float | None) -> str:
-    """
-    >>> [ago(1000 * (time() - seconds)) for seconds in (-3, 100, 7300, 1e6)]
-    ['0 s ago', '100 s ago', '2 h ago', '11 d ago']
-    """
-    if time_ms is None:
-        return "never"
-    seconds = max(0, time() - time_ms / 1000)
-    for unit, length in ("d", 86_400), ("h", 3600), ("min", 60):
-        if seconds >= 2 * length:
-            return f"{seconds // length:,.0f} {unit} ago"
-    return f"{seconds // 1:.0f} s ago"
-
-
-def spans(numbers: list[int]) -> str:
-    """
-    >>> spans([0, 1, 2, 5, 7, 8]), spans([])
-    ('0-2, 5, 7-8', 'none')
-    """
-    firsts = (number for number in numbers if number - 1 not in numbers)
-    lasts = (number for number in numbers if number + 1 not in numbers)
-    pairs = zip(firsts, lasts, strict=True)
-    return ", ".join(f"{a}" if a == b else f"{a}-{b}" for a, b in pairs) or "none"

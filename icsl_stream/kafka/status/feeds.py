@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections import defaultdict, deque
 from collections.abc import Mapping
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from functools import partial
 from math import inf
 from time import time
@@ -14,8 +13,9 @@ from msgspec import DecodeError, Struct
 from msgspec.json import Decoder
 
 from icsl_stream.kafka.cluster import Cluster, Partition
-from icsl_stream.kafka.reader import TopicReader
-from icsl_stream.kafka.status.records import HISTORY_HEADER, Score, TimeMs, read_score, time_of
+from icsl_stream.kafka.dead_letters import DeadLetterSummary
+from icsl_stream.kafka.reader import TopicReader, time_of
+from icsl_stream.kafka.status.records import HISTORY_HEADER, Score, TimeMs, read_score
 from icsl_stream.messages.headers import headers_of, last_header
 
 
@@ -81,15 +81,6 @@ class ScoreFeed(TopicFeed):
         self._unopened[message.key() or b""].append(message)
 
 
-@dataclass(frozen=True, slots=True)
-class DeadLetterSummary:
-    """A dead letter without its key and value."""
-
-    time_ms: int
-    source: str
-    reason: str
-
-
 class DeadLetterFeed(TopicFeed):
     LATEST = 50  # each can have megabytes
 
@@ -98,13 +89,7 @@ class DeadLetterFeed(TopicFeed):
         self.latest: deque[DeadLetterSummary] = deque(maxlen=int(self.LATEST))
 
     def _add(self, message: Any) -> None:
-        headers = dict(headers_of(message) or ())
-        topic, partition, offset, reason = (
-            (headers.get(name) or b"?").decode(errors="replace")[:300]
-            for name in ("source_topic", "source_partition", "source_offset", "reason")
-        )
-        source = f"{topic}, partition {partition}, offset {offset}"
-        self.latest.append(DeadLetterSummary(time_of(message), source, reason))
+        self.latest.append(DeadLetterSummary.of(message))
 
 
 FIRING_MS = 30 * 60_000  # for those without a follow-up, which repeat while their cause lasts

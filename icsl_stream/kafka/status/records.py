@@ -5,10 +5,10 @@ from typing import Annotated, Any
 import orjson
 from msgspec import Meta, Struct, ValidationError, convert, defstruct
 
+from icsl_stream.kafka.reader import LAST_MS
 from icsl_stream.scores.counts import Counts
 
 HISTORY_HEADER = "history"  # of a score: the stream's packed `ScoreHistory`
-LAST_MS = 253_402_300_799_000  # the end of the year 9999, after which Python has no dates
 
 Score = dict[str, Any]
 TimeMs = Annotated[int, Meta(ge=0, le=LAST_MS)]
@@ -62,8 +62,3 @@ def read_score(stream: str, value: bytes) -> Score | None:
     except (orjson.JSONDecodeError, ValidationError):
         return None
     return score if score.pop("stream") == stream else None
-
-
-def time_of(message: Any) -> int:
-    """A producer chooses a record's timestamp, and can leave it out."""
-    return min(max(0, message.timestamp()[1]), LAST_MS)

@@ -8,8 +8,8 @@ from math import floor
 from msgspec import DecodeError
 
 from icsl_stream.errors import StoredFormatError
+from icsl_stream.kafka.reader import LAST_MS
 from icsl_stream.kafka.status.feeds import PublishedAlert
-from icsl_stream.kafka.status.records import LAST_MS
 from icsl_stream.messages.binary import unpack_versioned
 from icsl_stream.scores.history import FORMAT_VERSION, Point, ScoreHistory
 

@@ -7,11 +7,11 @@ from confluent_kafka import KafkaException
 
 from icsl_stream.errors import IcslError
 from icsl_stream.kafka.cluster import Cluster
+from icsl_stream.kafka.dead_letters import DeadLetterSummary
 from icsl_stream.kafka.status.deployment import WorkerStatus, read_members
 from icsl_stream.kafka.status.feeds import (
     AlertFeed,
     DeadLetterFeed,
-    DeadLetterSummary,
     PublishedAlert,
     ScoreFeed,
 )

@@ -11,7 +11,7 @@ from aiohttp import web
 from jinja2 import Template
 
 from icsl_stream.kafka.cluster import Cluster
-from icsl_stream.kafka.status.deployment import ago, percent, spans
+from icsl_stream.kafka.status.formatting import ago, percent, spans
 from icsl_stream.templating import templates_of
 from icsl_stream.worker.web.cached import Cached
 from icsl_stream.worker.web.page.data import PageData, PageDataReader
