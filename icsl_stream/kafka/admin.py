@@ -1,4 +1,4 @@
-"""Creates the declared topics, and checks those that exist."""
+"""Creates the topics that `topics/topics.toml` declares, and checks those that exist."""
 
 import logging
 import time
@@ -24,13 +24,16 @@ log = logging.getLogger("icsl")
 
 def create_topics(cluster: Cluster) -> list[str]:
     """Create the missing topics, and return their names. Those that exist are left alone."""
-    settings, topics, existing = cluster.settings, cluster.topics, cluster.metadata.topics
+    settings = cluster.settings
+    topics = cluster.topics
+    existing = cluster.metadata.topics
     if absent := [name for name in topics.users if name not in existing]:
         raise IcslError(topics.missing(absent))
     replicas = settings.replicas or default_replicas(len(cluster.metadata.brokers))
     in_sync = {"min.insync.replicas": default_in_sync(replicas)}
     counts = {name: declared.partitions for name, declared in topics.declared.items()}
-    # The two must match, and the one that is there has what the state was shared by.
+    # The ordered topic and the changelog must have as many partitions as each other. If only one
+    # is missing, the other shows among how many partitions the stored state is divided.
     for name, other in permutations((topics.ordered, topics.changelog)):
         if other in existing:
             counts[name] = len(existing[other].partitions)
@@ -57,8 +60,12 @@ def create_topics(cluster: Cluster) -> list[str]:
 
 
 def find_problems(cluster: Cluster) -> list[Problem]:
-    """The fatal ones come first. Of a user's topic, only that it exists is our business."""
-    topics, existing = cluster.topics, cluster.metadata.topics
+    """List what is wrong with the topics, the fatal problems first.
+
+    A topic that belongs to the user only has to exist.
+    """
+    topics = cluster.topics
+    existing = cluster.metadata.topics
     if missing := [name for name in (*topics.declared, *topics.users) if name not in existing]:
         return [Problem(topics.missing(missing), fatal=True)]
     problems = []
@@ -76,7 +83,7 @@ def find_problems(cluster: Cluster) -> list[Problem]:
 
 
 def require_usable_topics(cluster: Cluster) -> None:
-    """Raise the first fatal problem. If there is none, log the others."""
+    """Check the topics as a worker starts: raise the first fatal problem, or log the others."""
     for problem in find_problems(cluster):
         if problem.fatal:
             raise IcslError(problem.text)
@@ -88,7 +95,10 @@ def require_usable_topics(cluster: Cluster) -> None:
 
 
 def await_usable_topics(cluster: Cluster) -> None:
-    """For a worker that is running, a fatal problem is a setback: it waits for the mending."""
+    """Check the topics for a running worker, which waits for a fatal problem to be mended.
+
+    The problem is raised as a `RetriableError`, so that the worker tries again in place of exiting.
+    """
     try:
         cluster.metadata = cluster.fetch_metadata()
     except IcslError as error:
@@ -99,7 +109,7 @@ def await_usable_topics(cluster: Cluster) -> None:
 
 
 def _await_leaders(cluster: Cluster) -> None:
-    """Creation is acknowledged before the brokers can serve the topics."""
+    """Wait until new topics can be read. A broker acknowledges their creation before that."""
     deadline = time.monotonic() + REQUEST_TIMEOUT_S
     while True:
         cluster.metadata = cluster.fetch_metadata()

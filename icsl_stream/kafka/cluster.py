@@ -1,4 +1,4 @@
-"""Asks the Kafka cluster about topics, offsets and groups, and holds the clients' settings."""
+"""The connection to a Kafka cluster, which answers questions about topics, offsets and groups."""
 
 import logging
 from collections import deque
@@ -27,57 +27,61 @@ from icsl_stream.settings import Settings
 
 T = TypeVar("T")
 
-PAUSE_S = 0.2
-FIRST_TIMEOUT_S = 2.0  # short, so that a lost question is soon asked again
-_PASSING = (
+RETRY_PAUSE_S = 0.2
+FIRST_TIMEOUT_S = 2.0  # short, so that a request which got lost is soon sent again
+_COORDINATOR_BUSY = (
     KafkaError.NOT_COORDINATOR,
     KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
     KafkaError.COORDINATOR_NOT_AVAILABLE,
     KafkaError._WAIT_COORD,
 )
 _UNANSWERED = (KafkaError._TIMED_OUT, KafkaError._TIMED_OUT_QUEUE)
-
-
-def patiently(ask: Callable[[float], T], patience_s: float) -> T:
-    """Retry a question about a consumer group while its coordinator moves or loads.
-
-    A coordinator refuses questions at such times, as after a broker's start, and librdkafka then
-    sometimes loses them. So `ask` is given a timeout, which doubles whenever it runs out.
-    """
-    deadline, timeout_s = monotonic() + patience_s, FIRST_TIMEOUT_S
-    while True:
-        try:
-            return ask(timeout_s)
-        except KafkaException as error:
-            code = error.args[0].code()
-            if code not in (*_PASSING, *_UNANSWERED) or monotonic() > deadline:
-                raise
-            if code in _UNANSWERED:
-                timeout_s *= 2
-        sleep(PAUSE_S)
-
-
 CONNECT_TIMEOUT_S = 5
 REQUEST_TIMEOUT_S = 30
-PATIENCE_S = 30  # with a coordinator
+GROUP_TIMEOUT_S = 30  # for all tries of one request to a group's coordinator
 
-Partition = tuple[str, int]
+Partition = tuple[str, int]  # a topic's name and a partition's number
 
 
 class Commit(NamedTuple):
+    """A consumer group's committed offset for one partition, with Kafka's metadata string."""
+
     offset: int
-    note: str | None  # empty if a tool has set the offset, and None if there is no commit
+    # Workers always write some. So it is empty if a tool has set the offset, and None if there is
+    # no commit.
+    metadata: str | None
 
 
 NO_COMMIT = Commit(0, None)
 
 log = logging.getLogger("icsl")
-# Its complaints reach the user as our errors, so they show only where logging is set up.
+# What librdkafka logs reaches the user as our own errors, so it shows only where logging is set up.
 CLIENT_LOG = logging.getLogger("librdkafka")
 CLIENT_LOG.addHandler(logging.NullHandler())
 
 
+def retry_group_request(ask: Callable[[float], T], total_timeout_s: float) -> T:
+    """Send a request about a consumer group, again and again while its coordinator moves or loads.
+
+    A coordinator refuses requests at such times, as after a broker's start, and librdkafka then
+    sometimes loses them. So `ask` is given a timeout, which doubles whenever it runs out.
+    """
+    deadline = monotonic() + total_timeout_s
+    timeout_s = FIRST_TIMEOUT_S
+    while True:
+        try:
+            return ask(timeout_s)
+        except KafkaException as error:
+            code = error.args[0].code()
+            if code not in (*_COORDINATOR_BUSY, *_UNANSWERED) or monotonic() > deadline:
+                raise
+            if code in _UNANSWERED:
+                timeout_s *= 2
+        sleep(RETRY_PAUSE_S)
+
+
 def client_config(settings: Settings) -> dict[str, Any]:
+    """The librdkafka settings that all of our clients start from."""
     return {
         "bootstrap.servers": settings.brokers,
         "client.id": "icsl",
@@ -88,7 +92,11 @@ def client_config(settings: Settings) -> dict[str, Any]:
 
 
 class Cluster:
-    """Making one checks that a broker answers."""
+    """An admin client for the brokers that the settings name, with the deployment's topic names.
+
+    Making one checks that a broker answers. `metadata` is what the brokers said at that time, until
+    a caller replaces it.
+    """
 
     def __init__(self, settings: Settings) -> None:
         check_security(settings)
@@ -100,8 +108,11 @@ class Cluster:
         self.metadata = self.fetch_metadata()
 
     def reconnect(self) -> None:
-        """After a broker's restart or a change of leader, librdkafka's admin client can go on
-        failing for ever."""
+        """Replace the admin client.
+
+        After a broker's restart or a change of leader, librdkafka's admin client can go on failing
+        for ever.
+        """
         self._retired.append(self.admin)  # once collected, it would not give the answers it owes
         self.admin = self._connect()
 
@@ -113,6 +124,7 @@ class Cluster:
             raise IcslError(explain_failure(self.settings, self._errors)) from None
 
     def partitions(self, *topics: str) -> list[Partition]:
+        """The topics' partitions, according to `metadata`. A missing topic is an error."""
         if missing := [topic for topic in topics if topic not in self.metadata.topics]:
             raise IcslError(self.topics.missing(missing[:1]))
         return [
@@ -120,38 +132,39 @@ class Cluster:
         ]
 
     def topic_ids(self, *topics: str) -> dict[str, str]:
-        """As the brokers give them. See `TopicIds` for those that have none."""
+        """The brokers' id of each topic. `TopicIds` also covers old brokers, which give none."""
         found = self._describe(topics)
         return {
             each.name: f"{each.topic_id.get_most_significant_bits() % 2**64:016x}" for each in found
         }
 
     def present_partitions(self, *topics: str) -> list[Partition]:
-        """Unlike `partitions`, this asks the brokers. A missing topic is a setback."""
+        """The topics' partitions as the brokers have them now. A missing topic is retriable."""
         found = self._describe(topics)
         return sorted((each.name, partition.id) for each in found for partition in each.partitions)
 
     def topics_no_longer_read(self) -> list[str]:
-        """Those for which the workers' group has an offset, and which the settings do not name."""
+        """The topics for which the workers' group has an offset, but which the settings lack."""
         others = self.metadata.topics.keys() - {*self.topics.inputs, *self.topics.declared}
         commits = self.commits([(topic, 0) for topic in others])
         return sorted(topic for (topic, _), commit in commits.items() if commit != NO_COMMIT)
 
     def first_offsets(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
-        return {p: found.offset for p, found in self._list(partitions, OffsetSpec.earliest())}
+        return {p: each.offset for p, each in self._ask_offsets(partitions, OffsetSpec.earliest())}
 
     def end_offsets(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
-        return {p: found.offset for p, found in self._list(partitions, OffsetSpec.latest())}
+        return {p: each.offset for p, each in self._ask_offsets(partitions, OffsetSpec.latest())}
 
     def latest_timestamps(self, partitions: Iterable[Partition]) -> list[int]:
-        return [found.timestamp for _, found in self._list(partitions, OffsetSpec.max_timestamp())]
+        found = self._ask_offsets(partitions, OffsetSpec.max_timestamp())
+        return [each.timestamp for _, each in found]
 
     def commits(self, partitions: list[Partition]) -> dict[Partition, Commit]:
-        """Those of the workers' group."""
+        """The committed offsets of the workers' group."""
         if not partitions:
             return {}
         commits = {}
-        for found in self._offsets(partitions):
+        for found in self._committed(partitions):
             if found.error:
                 raise KafkaException(found.error)
             commit = Commit(found.offset, found.metadata or "") if found.offset >= 0 else NO_COMMIT
@@ -159,7 +172,7 @@ class Cluster:
         return commits
 
     def members(self) -> list[Any]:
-        """Of the workers' group."""
+        """The members of the workers' group, as confluent-kafka describes them."""
 
         def ask(timeout_s: float) -> list[Any]:
             group = self.topics.group
@@ -168,8 +181,8 @@ class Cluster:
 
         # A consumer waits for the coordinator first. The admin client loses a question that finds
         # none, and can then hang when it is destroyed, as at a command's exit.
-        self._offsets([(self.topics.ordered, 0)])
-        return patiently(ask, PATIENCE_S)
+        self._committed([(self.topics.ordered, 0)])
+        return retry_group_request(ask, GROUP_TIMEOUT_S)
 
     def group_client(self, group: str) -> Consumer:
         """A consumer that can read and set the group's offsets, and does not join it."""
@@ -177,7 +190,7 @@ class Cluster:
         return Consumer(client_config(self.settings) | config)
 
     def trim(self, partition: Partition, offset: int) -> None:
-        """Delete all before `offset`, in the background. A failure only costs disk."""
+        """Delete the records before `offset`, in the background. A failure only costs disk."""
 
         def report(answer: Future[Any]) -> None:
             if error := answer.exception():
@@ -190,12 +203,15 @@ class Cluster:
         reporting: dict[str, Any] = {"error_cb": self._errors.append, "log_level": 0}
         return AdminClient(client_config(self.settings) | reporting)
 
-    def _offsets(self, partitions: Iterable[Partition]) -> list[TopicPartition]:
-        """Through a consumer that joins nothing. The admin client's way crashes the process if
-        the group's coordinator is moving or loading (librdkafka issue 5040)."""
+    def _committed(self, partitions: Iterable[Partition]) -> list[TopicPartition]:
+        """Read the group's offsets through a consumer that does not join it.
+
+        The admin client's own call crashes the process if the group's coordinator is moving or
+        loading (librdkafka issue 5040).
+        """
         wanted = [TopicPartition(*partition) for partition in partitions]
         with closing(self.group_client(self.topics.group)) as consumer:
-            return patiently(partial(consumer.committed, wanted), PATIENCE_S)
+            return retry_group_request(partial(consumer.committed, wanted), GROUP_TIMEOUT_S)
 
     def _describe(self, topics: tuple[str, ...]) -> list[Any]:
         if not topics:
@@ -208,7 +224,9 @@ class Cluster:
                 raise RetriableError(f"cannot read {topic}: {error.args[0].str()}")
         return [answer.result() for answer in answers.values()]
 
-    def _list(self, partitions: Iterable[Partition], spec: Any) -> list[tuple[Partition, Any]]:
+    def _ask_offsets(
+        self, partitions: Iterable[Partition], spec: Any
+    ) -> list[tuple[Partition, Any]]:
         if not (wanted := {TopicPartition(*partition): spec for partition in partitions}):
             return []
 

@@ -19,8 +19,8 @@ from icsl_stream.kafka.cluster import REQUEST_TIMEOUT_S, Partition, client_confi
 from icsl_stream.settings import Settings
 
 # A usual fetch can hold many batches, so only a batch that is fetched alone may inflate this far.
-MOST_INFLATED_BYTES = 512 << 20
-MOST_SALVAGED_RECORDS = 200_000  # at a time; the batch is fetched again for the rest
+MAX_INFLATED_BYTES = 512 << 20
+MAX_SALVAGED_RECORDS = 200_000  # at a time; the batch is fetched again for the rest
 _UNDECODABLE = (KafkaError._BAD_COMPRESSION, KafkaError._BAD_MSG)
 # A broker always sends one whole batch, however low these limits are.
 _ONE_BATCH = {"max.partition.fetch.bytes": 1, "queued.max.messages.kbytes": 1}
@@ -28,7 +28,10 @@ _ONE_BATCH = {"max.partition.fetch.bytes": 1, "queued.max.messages.kbytes": 1}
 
 @dataclass(frozen=True)
 class Salvage:
-    """What could be read of a batch. If nothing could, `lost` has its offsets."""
+    """What could be read of a batch that failed to decompress.
+
+    If nothing could be read, `lost` has the batch's offsets.
+    """
 
     messages: list[Any]
     next_offset: int
@@ -41,7 +44,7 @@ def consumer_at(
     out_of_range: str = "earliest",
     config: Mapping[str, int] | None = None,
 ) -> Consumer:
-    """It joins no group, and commits nothing."""
+    """A consumer that reads the partitions from `starts`, joins no group and commits nothing."""
     consumer = Consumer(
         client_config(settings)
         | {
@@ -63,12 +66,14 @@ def consumer_at(
 
 
 def is_undecodable(message: Any) -> bool:
-    """Whether this is the error about a batch. Its offset is then that of the batch's start."""
+    """Whether this is librdkafka's error about a batch. Its offset is that of the batch's start."""
     error = message.error()
     return error is not None and error.code() in _UNDECODABLE
 
 
-def get_past(consumer: Consumer, settings: Settings, failure: Any, position: int) -> Salvage:
+def skip_undecodable(
+    consumer: Consumer, settings: Settings, failure: Any, position: int
+) -> Salvage:
     """Read the batch that `failure` is about, from `position` on, and move `consumer` past it."""
     where = failure.topic(), failure.partition()
     salvage = _salvage(settings, where, failure.offset(), max(position, failure.offset()))
@@ -78,8 +83,9 @@ def get_past(consumer: Consumer, settings: Settings, failure: Any, position: int
 
 
 def _salvage(settings: Settings, where: Partition, batch_offset: int, start: int) -> Salvage:
-    roomy = {"receive.message.max.bytes": MOST_INFLATED_BYTES}
-    fetched = _fetch_alone(settings, where, start, roomy)
+    """Fetch the batch by itself, with a higher limit on its inflated size."""
+    larger_limit = {"receive.message.max.bytes": MAX_INFLATED_BYTES}
+    fetched = _fetch_alone(settings, where, start, larger_limit)
     first = fetched[0]
     if messages := list(takewhile(lambda message: not message.error(), fetched)):
         return Salvage(messages, messages[-1].offset() + 1)
@@ -92,7 +98,11 @@ def _salvage(settings: Settings, where: Partition, batch_offset: int, start: int
 
 
 def _end_of_batch(settings: Settings, where: Partition, batch_offset: int, inside: int) -> int:
-    """No request tells it. But a fetch from any offset within the batch fails in the same way."""
+    """The offset that follows an undecodable batch, given an offset `inside` it.
+
+    No request tells where a batch ends. But a fetch from any offset within it fails in the same
+    way, so the end is found by doubling steps and then a binary search.
+    """
 
     def is_past(offset: int) -> bool:
         first = _fetch_alone(settings, where, offset, {})[0]
@@ -112,4 +122,4 @@ def _fetch_alone(
     with closing(consumer_at(settings, {where: offset}, "error", _ONE_BATCH | config)) as consumer:
         if (first := consumer.poll(REQUEST_TIMEOUT_S)) is None:
             raise RetriableError("the Kafka broker stopped answering")
-        return [first, *consumer.consume(MOST_SALVAGED_RECORDS, 0)]
+        return [first, *consumer.consume(MAX_SALVAGED_RECORDS, 0)]

@@ -1,4 +1,8 @@
-"""Reads dead letters, and sends them again through a topic that is also the record of that."""
+"""Reads dead letters, the input records that workers have refused, and sends them again.
+
+They are sent again through the topic `PREFIX.resent`, which workers read as an input. That topic is
+also the record of which ones have been resent.
+"""
 
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
@@ -14,10 +18,11 @@ from icsl_stream.kafka.reader import read_up_to, time_of
 from icsl_stream.messages.headers import Headers, headers_of, last_header
 from icsl_stream.messages.outputs import ORIGIN, OURS, original_headers
 
-MARK = "icsl-letter"  # on one that is sent again: which it was
-MARK_CHARS = 20
-REPEATS_WITHIN = 200_000
-CHUNK_BYTES = 16 << 20
+LETTER_ID_HEADER = "icsl-letter"  # on a resent record: a digest of its dead letter
+LETTER_ID_CHARS = 20
+REPEAT_WINDOW = 200_000  # among how many of the latest letters a repeat is recognized
+CHUNK_BYTES = 16 << 20  # how much is held in RAM before it is sent
+MESSAGE_OVERHEAD_BYTES = 1000  # a rough allowance for a message's key and headers
 MAX_SUMMARY_CHARS = 300  # of each header in a summary, since a stray record's can be of any length
 
 
@@ -53,58 +58,70 @@ class DeadLetterSummary:
 
 @dataclass(frozen=True)
 class PublishedDeadLetter:
+    """A record of the dead-letter topic, with the message that would send it again."""
+
     offset: int
     time_ms: int  # when it was refused
     topic: str  # where the record first came from
     reason: str
     was_resent: bool
     can_be_resent: bool
-    again: Message
+    to_resend: Message
 
 
 def read_letters(cluster: Cluster) -> Iterator[PublishedDeadLetter]:
-    """Those that are there now, oldest first, without the repeats that a fault leaves."""
-    topics, settings = cluster.topics, cluster.settings
-    letters, resent = (
+    """The dead letters that exist now, oldest first, without the repeats that a crash leaves."""
+    topics = cluster.topics
+    settings = cluster.settings
+    letter_ends, resent_ends = (
         cluster.end_offsets(cluster.partitions(name))
         for name in (topics.dead_letters, topics.resent)
     )
-    marks = (last_header(headers_of(message), MARK) for message in read_up_to(settings, resent))
-    sent = np.sort(np.fromiter(marks, f"S{MARK_CHARS}"))  # a set would take six times the RAM
+    resent_ids = (
+        last_header(headers_of(message), LETTER_ID_HEADER)
+        for message in read_up_to(settings, resent_ends)
+    )
+    # A sorted array, since a set would take six times the RAM.
+    sent = np.sort(np.fromiter(resent_ids, f"S{LETTER_ID_CHARS}"))
     recent: OrderedDict[bytes, None] = OrderedDict()
     message: Any
-    for message in read_up_to(settings, letters):
+    for message in read_up_to(settings, letter_ends):
         headers = headers_of(message) or []
         refusal = _Refusal.of(headers)
         parts = *refusal, message.value() or b""  # the value too: a recreated topic reuses offsets
-        mark = blake2b(b"\0".join(parts), digest_size=MARK_CHARS // 2).hexdigest().encode()
-        if mark in recent:
+        digest = blake2b(b"\0".join(parts), digest_size=LETTER_ID_CHARS // 2)
+        letter_id = digest.hexdigest().encode()
+        if letter_id in recent:
             continue
-        recent[mark] = None
-        if len(recent) > REPEATS_WITHIN:
+        recent[letter_id] = None
+        if len(recent) > REPEAT_WINDOW:
             recent.popitem(last=False)
         origin = refusal.source_topic
         if origin == topics.resent.encode():
             origin = last_header(headers, ORIGIN) or b""
         topic, reason = (text.decode(errors="replace") for text in (origin, refusal.reason))
-        own = original_headers(headers) | {ORIGIN: origin, MARK: mark}
-        # One partition keeps their order. An old timestamp would count for nothing, since the
-        # engine's clock has passed it, and would let retention take them.
-        again = Message(topics.resent, message.key(), message.value(), own, partition=0)
+        own = original_headers(headers) | {ORIGIN: origin, LETTER_ID_HEADER: letter_id}
+        # All go to one partition, which keeps their order. They get a new timestamp: the engine's
+        # clock has passed the old one anyway, and retention could delete a record that has it.
+        to_resend = Message(topics.resent, message.key(), message.value(), own, partition=0)
         can_be_resent = topic not in ("", topics.commands)
-        was_resent = mark in sent[sent.searchsorted(mark) :][:1].tolist()
+        was_resent = letter_id in sent[sent.searchsorted(letter_id) :][:1].tolist()
         time_ms = time_of(message)
         yield PublishedDeadLetter(
-            message.offset(), time_ms, topic, reason, was_resent, can_be_resent, again
+            message.offset(), time_ms, topic, reason, was_resent, can_be_resent, to_resend
         )
 
 
 def resend(cluster: Cluster, letters: Iterable[PublishedDeadLetter]) -> None:
+    """Send the letters' records to the workers again."""
     publisher = Publisher(cluster.settings, REQUEST_TIMEOUT_S)
-    chunk, size = [], 0
+    chunk = []
+    size = 0
     for letter in letters:
-        chunk.append(letter.again)
-        if (size := size + 1000 + len(letter.again.value or b"")) > CHUNK_BYTES:
+        chunk.append(letter.to_resend)
+        size += MESSAGE_OVERHEAD_BYTES + len(letter.to_resend.value or b"")
+        if size > CHUNK_BYTES:
             publisher.send(chunk)
-            chunk, size = [], 0
+            chunk = []
+            size = 0
     publisher.send(chunk)

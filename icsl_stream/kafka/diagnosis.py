@@ -1,7 +1,7 @@
-"""Says why no broker could be used.
+"""Works out why no Kafka broker could be reached, and says it in the terms of our settings.
 
-librdkafka names the cause only for SASL. It is silent when a broker hangs up, and has one text
-for all faults of a certificate, so a TLS handshake of our own finds out the rest.
+librdkafka names the cause only for SASL. It is silent when a broker hangs up, and has one text for
+all faults of a certificate, so a TLS handshake of our own finds out the rest.
 """
 
 import re
@@ -18,7 +18,7 @@ PROBE_TIMEOUT_S = 2
 
 
 def explain_failure(settings: Settings, errors: Iterable[KafkaError]) -> str:
-    """`errors` are those that librdkafka reported while it tried."""
+    """One line that names the cause, given the errors that librdkafka reported while it tried."""
     for error in errors:
         if error.code() == KafkaError._AUTHENTICATION:
             return f"Kafka at {settings.brokers} {_sasl_cause(settings, error.str())}"
@@ -51,7 +51,7 @@ def _client_certificate_cause(settings: Settings) -> str:
 
 
 def _probe(settings: Settings, broker: str) -> str | None:
-    """None if nothing answers there."""
+    """Try a TLS handshake with the broker, and say what is wrong. None if that shows nothing."""
     host, _, port = broker.rpartition(":")
     host = host.strip("[]")
     context = tls_context(settings)

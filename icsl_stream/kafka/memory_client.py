@@ -1,4 +1,4 @@
-"""Sends one stream's memory commands to the workers, and waits for their answers."""
+"""The client behind `icsl memory`, which sends commands to the workers through Kafka."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -20,19 +20,26 @@ from icsl_stream.kafka.reader import TopicReader
 from icsl_stream.kafka.replay import first_timestamp
 from icsl_stream.messages.commands import Action, Answer, Command, PastRow
 
-AHEAD = 4  # commands that may be unanswered at once
+MAX_UNANSWERED = 4  # commands that `ask_each` has on their way at once
 
 
 class RefusedError(IcslError):
-    """A worker's answer."""
+    """A worker has answered a command with an error."""
 
 
 class MemoryClient:
-    """Its commands come after all that is in the input topics when it is made."""
+    """Sends one stream's memory commands, and waits for their answers on the replies topic.
+
+    The commands are timestamped to come after all that is in the input topics when the client is
+    made.
+    """
 
     def __init__(self, cluster: Cluster, stream: str, timeout_s: float) -> None:
-        topics, self._own = cluster.topics, cluster.settings.of_stream(stream)
-        self._topic, self._stream, self._timeout_s = topics.commands, stream, timeout_s
+        topics = cluster.topics
+        self._stream_settings = cluster.settings.of_stream(stream)
+        self._topic = topics.commands
+        self._stream = stream
+        self._timeout_s = timeout_s
         replies = cluster.end_offsets(cluster.partitions(topics.replies))
         taken_ms = cluster.latest_timestamps(cluster.partitions(*topics.inputs))
         if not cluster.members():
@@ -40,8 +47,8 @@ class MemoryClient:
         self._earliest_ms = first_timestamp(0, taken_ms)
         self._publisher = Publisher(cluster.settings, REQUEST_TIMEOUT_S)
         self._reader = TopicReader(cluster.settings, replies)
-        self._run = token_hex(8)
-        self._requests = (f"{self._run}-{number}" for number in count())
+        self._request_prefix = token_hex(8)
+        self._requests = (f"{self._request_prefix}-{number}" for number in count())
         self._answers: dict[str, Answer] = {}
 
     def close(self) -> None:
@@ -51,24 +58,26 @@ class MemoryClient:
         return self._await(self._send(action, fields))
 
     def ask_each(self, action: Action, field: str, values: Iterable[Any]) -> Iterator[Answer]:
+        """Send a command for each of the `values` of one field, and yield the answers in order."""
         sent: deque[str] = deque()
         for value in values:
             sent.append(self._send(action, {field: value}))
-            if len(sent) >= AHEAD:
+            if len(sent) >= MAX_UNANSWERED:
                 yield self._await(sent.popleft())
         yield from map(self._await, sent)
 
     def classes(self) -> Classes:
-        """The stream's, with its limit, to check rows against before any is sent."""
+        """The stream's classes and their limit, to check rows against before any is sent."""
         try:
             found = self.ask("show")
         except RefusedError:  # the stream is yet to start
-            return Classes([], self._own.max_classes)
+            return Classes([], self._stream_settings.max_classes)
         return Classes(list(found["classes"]), found["max_classes"])
 
     def export(self) -> Iterator[PastRow]:
-        """Oldest first. Rows that are learned after the first page are left out."""
-        start, end = 0, inf
+        """The remembered rows, oldest first, without those learned after the export began."""
+        start = 0
+        end = inf
         while start < end and (page := self.ask("export", start=start))["rows"]:
             end = min(end, page["end"])
             for index, row in convert(page["rows"], list[tuple[int, PastRow]]):
@@ -92,7 +101,9 @@ class MemoryClient:
                     "carried out once the workers reach it: see `icsl status`"
                 )
             for reply in self._reader.poll(0.02):
-                if (key := (reply.key() or b"").decode(errors="replace")).startswith(self._run):
+                if (key := (reply.key() or b"").decode(errors="replace")).startswith(
+                    self._request_prefix
+                ):
                     self._answers[key] = orjson.loads(reply.value() or b"")
         if "error" in (answer := self._answers.pop(request)):
             raise RefusedError(answer["error"])

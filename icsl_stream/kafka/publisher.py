@@ -1,4 +1,4 @@
-"""Writes to Kafka, and returns only when the broker has everything."""
+"""Writes messages to Kafka, and returns only when the broker has acknowledged them all."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -13,12 +13,15 @@ from icsl_stream.errors import RetriableError
 from icsl_stream.kafka.cluster import client_config
 from icsl_stream.settings import Settings
 
-ANY_PARTITION = -1
+ANY_PARTITION = -1  # the key's hash chooses it
+FLUSH_EVERY = 50_000  # messages, since librdkafka's queue holds 100,000
 
-Report = Callable[[KafkaError | None, Delivery], None]
+DeliveryCallback = Callable[[KafkaError | None, Delivery], None]
 
 
 class Message(Struct, array_like=True, gc=False):
+    """A Kafka record to be written. The state table stores some, so the fields keep their order."""
+
     topic: str
     key: bytes | None
     value: bytes | None
@@ -27,24 +30,29 @@ class Message(Struct, array_like=True, gc=False):
     time_ms: int = 0  # 0 means now
 
 
-Tap = Callable[[Message], None]
+SendHook = Callable[[Message], None]
 
 
 class Publisher:
-    """Faust's producer only logs a refused write, so all writing goes through librdkafka.
+    """A blocking producer, which raises a `RetriableError` if any write fails.
 
-    After one failure, every call fails.
+    After one failure, every later call fails too. All writing goes through librdkafka, since
+    Faust's producer only logs a refused write.
     """
 
     def __init__(
         self,
         settings: Settings,
         timeout_s: int = 300,
-        gives_up: Callable[[], bool] = lambda: False,
-        taps: Mapping[str, Tap] | None = None,
+        should_stop: Callable[[], bool] = lambda: False,
+        hooks: Mapping[str, SendHook] | None = None,
     ) -> None:
-        """`gives_up` is asked while it waits. A topic's tap sees each message for it."""
-        self._gives_up, self._taps = gives_up, taps or {}
+        """`should_stop` is called while a write waits for the broker, and can end the wait.
+
+        `hooks` has a function by topic, which is called with each message for that topic.
+        """
+        self._should_stop = should_stop
+        self._hooks = hooks or {}
         self._failures: list[str] = []
         self._config = client_config(settings) | {
             "enable.idempotence": True,
@@ -56,38 +64,41 @@ class Publisher:
         }
 
     def send(self, messages: Iterable[Message]) -> int:
-        """Returns how many there were."""
-        return self._send(self._quiet, messages, self._on_delivery)
+        """Write the messages, and return how many there were."""
+        return self._send(self._errors_only_producer, messages, self._on_delivery)
 
     def append(self, messages: Iterable[Message]) -> dict[int, list[int]]:
-        """Returns the offsets that they got, by partition."""
+        """Write the messages to one topic, and return the offsets that they got, by partition."""
         offsets = defaultdict(list)
 
         def note_offset(error: KafkaError | None, delivery: Any) -> None:
             self._on_delivery(error, delivery)
             offsets[delivery.partition()].append(delivery.offset())
 
-        self._send(self._reporting, messages, note_offset)
+        self._send(self._reporting_producer, messages, note_offset)
         return offsets
 
     @cached_property
-    def _quiet(self) -> Producer:
-        """A report costs as much as the message."""
+    def _errors_only_producer(self) -> Producer:
+        """A producer that reports only failures, since a report costs as much as its message."""
         return Producer(self._config | {"delivery.report.only.error": True})
 
     @cached_property
-    def _reporting(self) -> Producer:
+    def _reporting_producer(self) -> Producer:
         return Producer(self._config)
 
-    def _send(self, producer: Producer, messages: Iterable[Message], report: Report) -> int:
-        count, taps = 0, self._taps
+    def _send(
+        self, producer: Producer, messages: Iterable[Message], on_delivery: DeliveryCallback
+    ) -> int:
+        count = 0
+        hooks = self._hooks
         for count, m in enumerate(messages, start=1):
             producer.produce(
-                m.topic, m.value, m.key, m.partition, report, None, m.time_ms, m.headers
+                m.topic, m.value, m.key, m.partition, on_delivery, None, m.time_ms, m.headers
             )
-            if m.topic in taps:
-                taps[m.topic](m)
-            if count % 50_000 == 0:  # librdkafka queues 100,000
+            if m.topic in hooks:
+                hooks[m.topic](m)
+            if count % FLUSH_EVERY == 0:
                 self._flush(producer)
         self._flush(producer)
         return count
@@ -98,7 +109,7 @@ class Publisher:
 
     def _flush(self, producer: Producer) -> None:
         while producer.flush(0.2):
-            if self._gives_up():
+            if self._should_stop():
                 raise RetriableError("stopped before the broker acknowledged a write")
         if self._failures:
             raise RetriableError(self._failures[0])

@@ -10,7 +10,7 @@ from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Messag
 
 from icsl_stream.errors import RetriableError
 from icsl_stream.kafka.cluster import REQUEST_TIMEOUT_S, Partition
-from icsl_stream.kafka.consumers import consumer_at, get_past, is_undecodable
+from icsl_stream.kafka.consumers import consumer_at, is_undecodable, skip_undecodable
 from icsl_stream.settings import Settings
 
 LAST_MS = 253_402_300_799_000  # the end of the year 9999, after which Python has no dates
@@ -19,7 +19,10 @@ log = logging.getLogger("icsl")
 
 
 class TopicReader:
-    """A batch that cannot be decompressed is left out, with a warning."""
+    """Reads some partitions from given offsets, for commands, recovery and the status page.
+
+    A batch that cannot be decompressed is left out, with a warning.
+    """
 
     def __init__(self, settings: Settings, starts: Mapping[Partition, int]) -> None:
         self._settings = settings
@@ -45,20 +48,20 @@ class TopicReader:
         return messages
 
     def until_end(self) -> Iterator[Message]:
-        """Everything, until each partition's end has been reached once."""
-        heard = monotonic()
+        """Yield messages until the end of each partition has been reached once."""
+        last_message_at = monotonic()
         while self._unfinished:
             if messages := self.poll(0.05):
                 yield from messages
-                heard = monotonic()
-            elif monotonic() - heard > REQUEST_TIMEOUT_S:
+                last_message_at = monotonic()
+            elif monotonic() - last_message_at > REQUEST_TIMEOUT_S:
                 raise RetriableError("the Kafka broker stopped answering")
 
     def close(self) -> None:
         self._consumer.close()
 
     def _salvaged(self, where: Partition, failure: Message) -> list[Message]:
-        salvage = get_past(self._consumer, self._settings, failure, self._positions[where])
+        salvage = skip_undecodable(self._consumer, self._settings, failure, self._positions[where])
         self._positions[where] = salvage.next_offset
         if lost := salvage.lost:
             text = "Offsets %d to %d of %s partition %d cannot be decompressed, and are left out"
@@ -72,13 +75,14 @@ def time_of(message: Any) -> int:
 
 
 def read_up_to(settings: Settings, ends: Mapping[Partition, int]) -> Iterator[Message]:
-    """All that is left before `ends`, however much comes meanwhile."""
+    """Yield the messages from each partition's start up to its offset in `ends`."""
     return read_between(settings, dict.fromkeys(ends, OFFSET_BEGINNING), ends)
 
 
 def read_between(
     settings: Settings, starts: Mapping[Partition, int], ends: Mapping[Partition, int]
 ) -> Iterator[Message]:
+    """Yield the messages from `starts` up to `ends`, however many more are written meanwhile."""
     unfinished = {where for where, start in starts.items() if max(0, start) < ends[where]}
     if not unfinished:
         return

@@ -1,4 +1,8 @@
-"""Sends a schedule of events and labels to Kafka, each with a timestamp of its own."""
+"""Sends a file's events and labels to Kafka, for `icsl replay` and `icsl demo`.
+
+Each record is timestamped a millisecond after the one before, so the router's merge by time
+restores their order.
+"""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -14,11 +18,17 @@ from icsl_stream.messages.inputs import Event, Label
 
 CHUNK_RECORDS = 1000
 CHUNK_BYTES = 256 << 10
-FURTHEST_AHEAD_MS = WRONG_CLOCK_MS - 600_000
+# A replay waits rather than run further ahead of the clock, where the router would take its
+# timestamps for wrong. The ten minutes allow for hosts whose clocks differ.
+MAX_AHEAD_MS = WRONG_CLOCK_MS - 600_000
 
 
 def first_timestamp(rows: int, taken_ms: Iterable[int] = ()) -> int:
-    """Early enough to end in the past, unless that would be before records already sent."""
+    """The timestamp for the first record of a replay of so many rows.
+
+    It is early enough for the replay to end in the past, unless it would then come before one of
+    `taken_ms`, the timestamps of records that were already sent.
+    """
     now_ms = int(1000 * time.time())
     after = [taken + 1 for taken in taken_ms if taken < now_ms + WRONG_CLOCK_MS]
     return max([now_ms - 2 * rows - 2 * LIVE_MS, *after])
@@ -27,11 +37,13 @@ def first_timestamp(rows: int, taken_ms: Iterable[int] = ()) -> int:
 def replay(
     cluster: Cluster, records: Iterable[Event | Label], first_ms: int
 ) -> Iterator[tuple[list[Event | Label], int]]:
-    """Yields each chunk, and its size in bytes, once the broker has it."""
+    """Send the records in chunks. Yield each chunk and its size in bytes once the broker has it."""
     publisher = Publisher(cluster.settings, REQUEST_TIMEOUT_S)
     stamped = zip(records, count(first_ms))
     while True:
-        chunk, messages, size = [], [], 0
+        chunk = []
+        messages = []
+        size = 0
         for record, time_ms in islice(stamped, CHUNK_RECORDS):
             chunk.append(record)
             messages.append(_message(cluster, record, time_ms))
@@ -39,7 +51,7 @@ def replay(
                 break
         if not chunk:
             return
-        time.sleep(max(0, (messages[-1].time_ms - FURTHEST_AHEAD_MS) / 1000 - time.time()))
+        time.sleep(max(0, (messages[-1].time_ms - MAX_AHEAD_MS) / 1000 - time.time()))
         publisher.send(messages)
         yield chunk, size
 
@@ -47,9 +59,11 @@ def replay(
 def _message(cluster: Cluster, record: Event | Label, time_ms: int) -> Message:
     body: dict[str, object] = {"stream": record.stream, "id": record.id}
     if isinstance(record, Event):
-        topic, body["features"] = cluster.topics.features, record.features
+        topic = cluster.topics.features
+        body["features"] = record.features
         if names := verbatim_names(record.features):
             body["verbatim"] = names
     else:
-        topic, body["label"] = cluster.topics.labels, record.label
+        topic = cluster.topics.labels
+        body["label"] = record.label
     return Message(topic, record.stream.encode(), orjson.dumps(body), time_ms=time_ms)

@@ -1,4 +1,4 @@
-"""TLS and SASL: one set of settings, put in the terms of librdkafka and of Faust."""
+"""Checks the TLS and SASL settings for Kafka, and translates them for librdkafka and Faust."""
 
 import ssl
 from pathlib import Path
@@ -11,7 +11,7 @@ from icsl_stream.settings.deployment import SecuritySettings
 
 _SASL = ("sasl_mechanism", "sasl_username", "sasl_password")
 _TLS = ("ssl_ca_file", "ssl_cert_file", "ssl_key_file", "ssl_key_password", "ssl_check_hostname")
-_COMPANIONS = {
+_NEEDS = {
     "ssl_cert_file": "ssl_key_file",
     "ssl_key_file": "ssl_cert_file",
     "ssl_key_password": "ssl_key_file",
@@ -31,8 +31,8 @@ def check_security(settings: SecuritySettings) -> None:
             raise _unused(name, protocol, "SASL_SSL or SASL_PLAINTEXT")
         if name in _TLS and not settings.uses_tls:
             raise _unused(name, protocol, "SSL or SASL_SSL")
-        if name in _COMPANIONS and _COMPANIONS[name] not in given:
-            raise IcslError(f"bad setting {name}: it needs {_COMPANIONS[name]}")
+        if name in _NEEDS and _NEEDS[name] not in given:
+            raise IcslError(f"bad setting {name}: it needs {_NEEDS[name]}")
     if settings.uses_sasl and (missing := [name for name in _SASL if name not in given]):
         raise IcslError(f"bad setting security_protocol: {protocol} needs {', '.join(missing)}")
     if settings.uses_tls:
@@ -61,6 +61,7 @@ def librdkafka_security(settings: SecuritySettings) -> dict[str, str]:
 
 
 def tls_context(settings: SecuritySettings) -> ssl.SSLContext:
+    """The TLS context for Faust's client. Making it names any file that cannot be used."""
     for name in ("ssl_ca_file", "ssl_cert_file", "ssl_key_file"):
         if path := getattr(settings, name):
             _check_readable(name, path)
@@ -92,7 +93,9 @@ def _load_certificates(context: ssl.SSLContext, name: str, path: Path) -> None:
 
 
 def _load_identity(context: ssl.SSLContext, certificate: Path, settings: SecuritySettings) -> None:
-    key, is_encrypted = settings.ssl_key_file, False
+    """Load the client's certificate and key. An error names the setting that is at fault."""
+    key = settings.ssl_key_file
+    is_encrypted = False
 
     def password() -> str:  # without this, OpenSSL would prompt on the terminal
         nonlocal is_encrypted
@@ -120,4 +123,5 @@ def _unused(name: str, protocol: str, wanted: str) -> IcslError:
 
 
 def reveal(secret: SecretStr | None) -> str | None:
+    """A secret's text, or None if it is not set."""
     return secret.get_secret_value() if secret else None

@@ -1,4 +1,7 @@
-"""Messages as lines of JSON, which also keeps a record's control characters off the terminal."""
+"""Formats Kafka messages as lines of JSON, for `icsl tail`.
+
+JSON's escapes also keep a record's control characters off the terminal.
+"""
 
 from contextlib import suppress
 from typing import Any
@@ -14,6 +17,7 @@ from icsl_stream.messages.parsing import FRAMED, parse_json
 
 
 def line_of(message: Any, topics: Topics) -> str:
+    """The message's value. A dead letter or an unreadable value is shown with its headers."""
     value = message.value() or b""
     if message.topic() != topics.dead_letters:
         with suppress(orjson.JSONEncodeError, BadRecordError):
@@ -23,6 +27,7 @@ def line_of(message: Any, topics: Topics) -> str:
 
 
 def line_as_read(message: Any, topics: Topics) -> str:
+    """The event or label that a worker would make of the message, or why it would make none."""
     where = {"topic": message.topic(), "partition": message.partition(), "offset": message.offset()}
     source = Source(
         **where,

@@ -13,15 +13,18 @@ from typing import Any
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from icsl_stream.errors import RetriableError
-from icsl_stream.kafka.cluster import PATIENCE_S, Cluster, patiently
+from icsl_stream.kafka.cluster import GROUP_TIMEOUT_S, Cluster, retry_group_request
 
-NO_ID = "0" * 16
-RENEWAL_S = 20  # offsets can expire after as little as a minute
+NO_ID = "0" * 16  # what a broker before Kafka 2.8 gives
+RENEWAL_S = 20  # how often our own ids are committed again: offsets can expire within a minute
 _SEPARATOR = "@"  # between the topic's name and the number, in an id that we have issued
 
 
 def is_same_topic(earlier_id: str, present_id: str) -> bool:
-    """Ids of different sorts say nothing, as after an upgrade of the brokers.
+    """Whether two ids can belong to the same topic, so that it was not recreated in between.
+
+    A broker's id and one of our own cannot be compared, as after an upgrade of the brokers. They
+    count as the same.
 
     >>> [is_same_topic(known, "t@2") for known in ("t@2", "t@1", NO_ID, "4f" * 8)]
     [True, False, True, True]
@@ -31,13 +34,15 @@ def is_same_topic(earlier_id: str, present_id: str) -> bool:
 
 
 class TopicIds:
+    """Gives each topic's id: the broker's, or one of our own where the broker has none."""
+
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._client: Consumer | None = None  # kept, since the router asks twice a second
         self._renew_at = 0.0
 
     def known(self, *topics: str) -> dict[str, str]:
-        """Writes nothing, so a topic can have `NO_ID`."""
+        """The ids that the topics have now. This writes nothing, so one can be `NO_ID`."""
         ids = self._cluster.topic_ids(*topics)
         if lacking := [TopicPartition(topic, 0) for topic, own in ids.items() if own == NO_ID]:
             for found in self._ask(lambda client, timeout_s: client.committed(lacking, timeout_s)):
@@ -46,7 +51,7 @@ class TopicIds:
         return ids
 
     def of(self, *topics: str) -> dict[str, str]:
-        """Issues the ids that are lacking, and keeps those that were issued from expiring."""
+        """The topics' ids. This issues those that are lacking, and keeps our own from expiring."""
         ids = self.known(*topics)
         new = {t: f"{t}{_SEPARATOR}{time_ns() // 1000}" for t, own in ids.items() if own == NO_ID}
         if monotonic() > self._renew_at:
@@ -56,6 +61,7 @@ class TopicIds:
         return ids | new
 
     def require_unchanged(self, ids: Mapping[str, str]) -> None:
+        """Raise a `RetriableError` if a topic no longer has the id that `ids` gives for it."""
         for topic, present_id in self.of(*ids).items():
             if present_id != ids[topic]:
                 raise RetriableError(f"{topic} has been recreated")
@@ -72,18 +78,18 @@ class TopicIds:
             self._store(each for topic, each in latest.items() if topic in existing)
 
     def _store(self, ids: Iterable[str]) -> None:
-        """The brokers' own ids need no storing."""
+        """Commit those of the ids that we have issued. The brokers' own need no storing."""
         parts = [each.partition(_SEPARATOR) for each in ids if _SEPARATOR in each]
         if offsets := [TopicPartition(topic, 0, int(number)) for topic, _, number in parts]:
             self._ask(lambda client, _: client.commit(offsets=offsets, asynchronous=False))
 
     def _ask(self, request: Callable[[Consumer, float], Any]) -> list[TopicPartition]:
-        """After a failure, the next request gets a new client."""
+        """Send a request to the group that holds the ids. A client that fails is not used again."""
         group = self._cluster.settings.own_topic("topic-ids")
         client = self._client or self._cluster.group_client(group)
         self._client = None
         client.poll(0)  # or its log messages would pile up
-        answers = patiently(partial(request, client), PATIENCE_S)
+        answers = retry_group_request(partial(request, client), GROUP_TIMEOUT_S)
         for answer in answers:
             if answer.error:
                 raise KafkaException(answer.error)

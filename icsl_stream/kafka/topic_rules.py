@@ -1,15 +1,18 @@
-"""What makes one topic's settings unsafe."""
+"""The rules by which a topic's configuration is judged safe, and the messages if it is not."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from icsl_stream.kafka.topics import Topics
 
+# Kafka's usual choice: one broker can fail while two still take writes.
 SAFE_REPLICAS = 3
 
 
 @dataclass(frozen=True)
 class Problem:
+    """Something that is wrong with a topic."""
+
     text: str
     fatal: bool = False  # state would be lost, or could not be written: no worker starts
 
@@ -33,7 +36,7 @@ def unequal_partitions(topics: Topics, ordered: int, changelog: int) -> str:
 def topic_problems(
     topics: Topics, name: str, config: Mapping[str, str], replicas: int, brokers: int
 ) -> Iterator[Problem]:
-    """A key that the broker does not report is taken to be safe."""
+    """Yield what is unsafe about one topic. A key that the broker omits is taken to be safe."""
 
     def problem(key: str, remark: str, fatal: bool = False) -> Problem:
         return Problem(f"{name} has {key}={config[key]} {remark}", fatal)

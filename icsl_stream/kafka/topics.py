@@ -10,12 +10,19 @@ from icsl_stream.errors import IcslError
 from icsl_stream.messages.codecs import Codecs
 from icsl_stream.settings.topics import TopicSettings
 
-LIVE_MS = 1000  # an input record that is stamped further from now is part of a bulk load
-WRONG_CLOCK_MS = 3_600_000  # Kafka 4 refuses stamps further ahead, unless told otherwise
+LIVE_MS = 1000  # an input record whose timestamp is further from now is part of a bulk load
+# A timestamp that is further ahead of now comes from a wrong clock. Kafka 4 refuses such records,
+# unless it is told otherwise.
+WRONG_CLOCK_MS = 3_600_000
 
 
 @dataclass(frozen=True)
 class Declaration:
+    """One topic's table in `topics/topics.toml`.
+
+    The topic is created with `config` and `required`. Only `required` is checked afterwards.
+    """
+
     schema: str | None = None
     partitions: int | None = None
     config: dict[str, str | int] = field(default_factory=dict)
@@ -23,10 +30,16 @@ class Declaration:
 
 
 class Topics:
-    """The user's topics come on top of the declared ones, so our own inputs are always read."""
+    """The names of a deployment's topics and of its consumer group.
+
+    "Own" topics are those that icsl declares and creates. "Users'" topics are existing ones that
+    the settings name. Workers read our own inputs as well as the user's, never in their place.
+    """
 
     def __init__(self, settings: TopicSettings, registry_client: Any = None) -> None:
-        self._settings, self._registry_client, own = settings, registry_client, settings.own_topic
+        self._settings = settings
+        self._registry_client = registry_client
+        own = settings.own_topic
         text = (files("icsl_stream") / "topics/topics.toml").read_text()
         self.declared = {
             own(name): Declaration(**table) for name, table in tomllib.loads(text).items()
@@ -56,9 +69,11 @@ class Topics:
 
     @cached_property
     def codecs(self) -> Codecs:
+        """The readers and writers of the topics' records. They are built on first use."""
         return Codecs(self._settings, self._registry_client)
 
     def missing(self, names: list[str]) -> str:
+        """The error message for topics that do not exist."""
         if users := [name for name in names if name in self.users]:
             return (
                 f"there is no topic {', '.join(users)}, or no right to it: check the settings, "

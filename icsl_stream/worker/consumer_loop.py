@@ -19,11 +19,11 @@ from confluent_kafka import KafkaException
 
 from icsl_stream.errors import RetriableError
 from icsl_stream.kafka.cluster import Cluster, Commit, Partition
-from icsl_stream.kafka.outputs import Cause, Loss, report_losses
+from icsl_stream.kafka.losses import Cause, Loss, report_losses
 from icsl_stream.kafka.publisher import Publisher
 from icsl_stream.kafka.topic_ids import TopicIds
 from icsl_stream.worker.fetcher import Fetcher
-from icsl_stream.worker.metrics import SETBACKS, output_taps
+from icsl_stream.worker.metrics import SETBACKS, output_counters
 
 
 class Heartbeat:
@@ -132,12 +132,12 @@ class ConsumerLoop(ABC):
 
     def run(self, shift: Assignment) -> None:
         """When the shift ends, this finishes the work under way and commits it."""
-        settings, taps = self._cluster.settings, output_taps(self._cluster.topics)
-        gives_up = self.pulse.beating(shift.is_overdue)
+        settings, hooks = self._cluster.settings, output_counters(self._cluster.topics)
+        should_stop = self.pulse.beating(shift.is_overdue)
         while not shift.ended.is_set():
             try:
                 with self.pulse.expected():
-                    self._attempt(shift, Publisher(settings, gives_up=gives_up, taps=taps))
+                    self._attempt(shift, Publisher(settings, should_stop=should_stop, hooks=hooks))
             except (RetriableError, KafkaException) as setback:
                 shift.is_ready = False
                 if not shift.ended.is_set():

@@ -8,7 +8,7 @@ from confluent_kafka import KafkaError, TopicPartition
 
 from icsl_stream.errors import RetriableError
 from icsl_stream.kafka.cluster import Partition
-from icsl_stream.kafka.consumers import consumer_at, get_past, is_undecodable
+from icsl_stream.kafka.consumers import consumer_at, is_undecodable, skip_undecodable
 from icsl_stream.messages.headers import bounded, headers_of
 from icsl_stream.messages.inputs import Source
 from icsl_stream.settings import Settings
@@ -58,7 +58,9 @@ class Fetcher:
         found: dict[Partition, Fetched] = {}
         failures = self._sort([first, *self._consumer.consume(MOST_RECORDS, 0)], found)
         for where, failure in failures.items():
-            salvage = get_past(self._consumer, self._settings, failure, found[where].position)
+            salvage = skip_undecodable(
+                self._consumer, self._settings, failure, found[where].position
+            )
             self._sort(salvage.messages, found)
             if salvage.lost:
                 self._on_undecodable(where, salvage.lost)

@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, Metric
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from icsl_stream.kafka.publisher import Message, Tap
+from icsl_stream.kafka.publisher import Message, SendHook
 from icsl_stream.kafka.topics import Topics
 from icsl_stream.messages.outputs import AlertKind, AlertState, Status
 from icsl_stream.scores.counts import Counts
@@ -42,7 +42,7 @@ ROUND_SECONDS = Histogram(
 )
 
 
-def output_taps(topics: Topics) -> dict[str, Tap]:
+def output_counters(topics: Topics) -> dict[str, SendHook]:
     """Alerts and dead letters have several origins, so they are counted on their way out."""
 
     def count_alert(message: Message) -> None:

@@ -18,7 +18,7 @@ from icsl_stream.kafka.internal.summaries import Owner, Summary, read_summaries
 from icsl_stream.kafka.outputs import output_messages
 from icsl_stream.kafka.publisher import Publisher
 from icsl_stream.messages.outputs import Alert, Outputs
-from icsl_stream.worker.metrics import output_taps
+from icsl_stream.worker.metrics import output_counters
 
 MOST_NAMED = 20  # differences in one message
 REPEAT_S = 15 * 60  # as the engine's alerts repeat while their cause lasts
@@ -99,7 +99,9 @@ class SettingsWatch:
         figures = {"workers": [self._own.name, other.name], "differences": differences[:MOST_NAMED]}
         log.warning(message)
         topics = self._cluster.topics
-        publisher = Publisher(self._cluster.settings, REQUEST_TIMEOUT_S, taps=output_taps(topics))
+        publisher = Publisher(
+            self._cluster.settings, REQUEST_TIMEOUT_S, hooks=output_counters(topics)
+        )
         alert = Alert(None, "settings_differ", None, message, figures)
         publisher.send(output_messages(Outputs(alerts=[alert]), topics))
 

@@ -117,7 +117,7 @@ def _await_commits(rig):
     inputs = [(rig.deployment.topic("features"), number) for number in range(PARTITIONS)]
 
     def are_the_workers():
-        return all(commit.note for commit in rig.cluster().commits(inputs).values())
+        return all(commit.metadata for commit in rig.cluster().commits(inputs).values())
 
     wait_for(lambda: time.sleep(0.3) or rig.ask(are_the_workers), STALL_S)
 

@@ -6,7 +6,7 @@ from confluent_kafka.admin import ConfigResource, NewPartitions
 
 from harness.broker import apache_kafka
 from harness.processes import error_of, free_port, icsl, wait_for
-from icsl_stream.kafka.cluster import Cluster, patiently
+from icsl_stream.kafka.cluster import Cluster, retry_group_request
 from icsl_stream.settings import Settings
 
 
@@ -81,7 +81,7 @@ def test_a_question_that_a_coordinator_leaves_unanswered_is_asked_again_with_mor
         return "answer"
 
     timeouts = []
-    assert patiently(ask, 30) == "answer"
+    assert retry_group_request(ask, 30) == "answer"
     assert timeouts == [2, 4, 8]
 
 

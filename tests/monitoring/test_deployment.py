@@ -210,6 +210,6 @@ def test_a_large_lag_is_estimated_from_its_start(deployment):
         Message(deployment.topic("ordered"), None, envelope, partition=int(n >= 30))
         for n in range(40)
     )
-    exact, rough = read_lag(Cluster(settings)), read_lag(Cluster(settings), most_bytes=5000)
+    exact, rough = read_lag(Cluster(settings)), read_lag(Cluster(settings), max_bytes=5000)
     assert (exact.is_exact, rough.is_exact) == (True, False)
     assert exact.by_partition == rough.by_partition == {0: 1500, 1: 500}

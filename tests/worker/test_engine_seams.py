@@ -4,7 +4,7 @@ import urllib3
 
 from harness.driver import command, event
 from harness.processes import free_port, wait_for
-from icsl_stream.kafka.internal.progress import CommitNote
+from icsl_stream.kafka.internal.progress import CommitMetadata
 from tests.support.log import TOPICS, Logs, new_table
 
 
@@ -24,14 +24,14 @@ def test_records_that_wait_in_the_engine_count_as_lag_also_after_a_restart(tmp_p
     while processor.engine.held_up:
         commit = processor.commit()
         assert (commit.offset, processor.oldest_undone_ms) == (offset, 1234)
-        assert CommitNote.parse(commit.note).is_unfinished
+        assert CommitMetadata.parse(commit.metadata).is_unfinished
         logs.run_round(processor)
         steps += 1
     assert steps > 1
     assert logs.predictions()[-1]["id"] == "next"
     commit = processor.commit()
     assert (commit.offset, processor.oldest_undone_ms) == (offset + 2, None)
-    assert not CommitNote.parse(commit.note).is_unfinished
+    assert not CommitMetadata.parse(commit.metadata).is_unfinished
 
 
 def test_a_stream_that_gives_up_its_place_leaves_the_scores_and_all_that_shows_them(deployment):

@@ -1,4 +1,7 @@
-"""The internal topic's messages: input records, in the order that the engine reads them."""
+"""The format of the ordered topic, whose messages are called envelopes.
+
+The router packs input records into envelopes, in the order in which the engine is to read them.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,23 +12,24 @@ from icsl_stream.messages.binary import Versioned, pack, unpack_versioned
 from icsl_stream.messages.inputs import Source
 
 FORMAT_VERSION = 2
-MAX_RECORDS = 2000
-TARGET_BYTES = 512 << 10
-# Compression lets larger records into a topic than an envelope can hold. They are cut.
+MAX_RECORDS = 2000  # in an envelope
+TARGET_BYTES = 512 << 10  # an envelope is closed once its records have this size
+# A compressed input topic can hold larger records than fit in an envelope. They are cut to these
+# sizes.
 MAX_VALUE_BYTES = 6 << 20
 MAX_KEY_BYTES = 512 << 10
 
 
 class StreamRecords(Struct, array_like=True, gc=False):
-    """One stream's records, which stay packed while they wait for the engine."""
+    """One stream's records in an envelope. They stay packed while they wait for the engine."""
 
     stream: str
     count: int
-    sources: bytes
+    sources: bytes  # a packed list of `Source`
 
 
 class OffsetSpan(Struct, array_like=True, gc=False):
-    """A stretch of one input partition that has been routed, once its envelope is there."""
+    """The offsets of one input partition that an envelope accounts for, both ends included."""
 
     topic: str
     topic_id: str
@@ -35,26 +39,34 @@ class OffsetSpan(Struct, array_like=True, gc=False):
 
 
 class Envelope(Versioned):
-    """It holds records, a tick of the clock, or a marker of the router's position.
+    """A message of the ordered topic. It is one of three things.
+
+    - Input records, grouped by stream, with the spans of input offsets that they came from.
+    - A tick, which moves the engine's clock while no records come.
+    - A position marker: spans without records, which tell how far the router has read.
 
     A reader ignores trailing fields that it does not know, so adding one keeps the version.
     """
 
-    runs: list[StreamRecords] = []  # noqa: RUF012  (msgspec copies it)
+    stream_records: list[StreamRecords] = []  # noqa: RUF012  (msgspec copies it)
     spans: list[OffsetSpan] = []  # noqa: RUF012
-    labels_topic: str = ""
+    labels_topic: str = ""  # the name of our own labels topic
     tick_ms: int = 0
-    is_start: bool = False  # the router starts after these spans, wherever it was before
-    needs_state: bool = False  # at a start: whether the stored state holds what came before
-    layout: str = ""  # of the ordered topic, as the router knew it
-    least_offset: int = 0  # at a lower one, it was meant for an earlier topic of this name
+    is_start: bool = False  # whether the router starts after these spans, wherever it was before
+    needs_state: bool = False  # at a start: whether earlier input has gone into the stored state
+    layout: str = ""  # the ordered topic's `TopicLayout`, as the router knew it
+    min_offset: int = 0  # the partition's end, as the router knew it
 
     def counts_at(self, offset: int) -> bool:
-        return offset >= self.least_offset
+        """Whether it is valid at this offset.
+
+        One that lands below `min_offset` was meant for an earlier topic of the same name.
+        """
+        return offset >= self.min_offset
 
 
 def read_envelope(value: bytes | None) -> Envelope | None:
-    """None for a record that some other program has written to the topic."""
+    """Decode a record of the ordered topic. None if some other program has written it."""
     try:
         return unpack_versioned(value or b"", Envelope, FORMAT_VERSION, "the ordered topic")
     except (DecodeError, UnicodeDecodeError, RecursionError):
@@ -64,19 +76,21 @@ def read_envelope(value: bytes | None) -> Envelope | None:
 def fill_envelopes(
     records: Iterable[tuple[str, Source]], topic_ids: Mapping[str, str], labels_topic: str
 ) -> Iterator[Envelope]:
-    """Each record comes with its stream's name."""
+    """Pack records, each given with its stream's name, into envelopes of bounded size."""
     by_stream: dict[str, list[Source]] = defaultdict(list)
     offsets: dict[tuple[str, int], list[int]] = defaultdict(list)
 
     def seal() -> Envelope:
-        runs = [StreamRecords(stream, len(own), pack(own)) for stream, own in by_stream.items()]
+        stream_records = [
+            StreamRecords(stream, len(own), pack(own)) for stream, own in by_stream.items()
+        ]
         spans = [
             OffsetSpan(t, topic_ids[t], number, at[0], at[-1])
             for (t, number), at in offsets.items()
         ]
         by_stream.clear()
         offsets.clear()
-        return Envelope(FORMAT_VERSION, runs, spans, labels_topic)
+        return Envelope(FORMAT_VERSION, stream_records, spans, labels_topic)
 
     count = size = 0
     for stream, source in records:
@@ -96,13 +110,17 @@ def fill_envelopes(
 
 
 def tick(now_ms: int) -> Envelope:
+    """An envelope that moves the clock of a partition's streams."""
     return Envelope(FORMAT_VERSION, tick_ms=now_ms)
 
 
 def position_marker(
     routed: Mapping[tuple[str, int], range], topic_ids: Mapping[str, str]
 ) -> Envelope:
-    """Tells a partition how far the inputs have been routed, also if it got none of the records."""
+    """An envelope that tells a partition how far the inputs have been routed.
+
+    A partition needs it because it gets only the records of its own streams.
+    """
     spans = [
         OffsetSpan(topic, topic_ids[topic], number, offsets.start, offsets.stop - 1)
         for (topic, number), offsets in routed.items()

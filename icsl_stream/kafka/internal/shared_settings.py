@@ -32,7 +32,7 @@ _NOT_SHARED = {
     *("prefix", "partitions", "replicas"),  # the topics themselves hold these
     "streams",  # compared stream by stream
 }
-# What the model, the memory strategy and the two sizes come to.
+# Two values that are no settings themselves: the sizes of memory that several settings result in.
 _ROWS = "the memory's rows (by model, memory, short_term_rows and long_term_rows)"
 _LONG_TERM_ROWS = "the memory's long-term rows (by model, memory and long_term_rows)"
 # Lowering one of these deletes stored state.
@@ -42,14 +42,19 @@ _UNITS_S = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 
 
 class SharedSettings(Struct, frozen=True):
-    """A name that it lacks has its default, and a name unknown to this release is ignored."""
+    """The shared settings of one worker, in the form that the changelog stores.
+
+    So that releases can be compared, a name that is missing has its default, and a name that this
+    release does not know is ignored.
+    """
 
     values: Values
     streams: dict[str, Values]  # only where a stream's table differs from `values`
 
     @classmethod
     def of(cls, settings: Settings) -> "SharedSettings":
-        values, streams = _values_of(settings), {}
+        values = _values_of(settings)
+        streams = {}
         for stream, table in settings.streams.items():
             own = {name: v for name, v in _values_of(table).items() if v != values[name]}
             if own:
@@ -61,23 +66,23 @@ class SharedSettings(Struct, frozen=True):
         return cls(*orjson.loads(zlib.decompress(packed)))
 
     def pack(self) -> bytes:
-        """Compressed, since it goes into every batch."""
+        """The stored form. It is compressed, since it goes into every batch of the changelog."""
         return zlib.compress(orjson.dumps([self.values, self.streams]))
 
     @property
     def input_topics(self) -> list[str]:
-        """The user's own."""
+        """The user's topics that these settings read."""
         return [topic for name in _INPUTS for topic in self.values.get(name, ())]
 
     def differences(self, other: "SharedSettings") -> list[str]:
-        """Each as "NAME is OURS here and THEIRS there"."""
+        """A phrase for each setting that differs: "NAME is OURS here and THEIRS there"."""
         return [
             f"{where}{name} is {_shown(ours)} here and {_shown(theirs)} there"
             for where, name, theirs, ours in self._changes_from(other)
         ]
 
     def losses(self, before: "SharedSettings") -> list[str]:
-        """What the settings `before` keep, and these would not."""
+        """A phrase for each thing that the settings `before` keep, and these would lose."""
         found = []
         for where, name, old, new in self._changes_from(before):
             if name in _LIMITS and _size(new) < _size(old):
@@ -87,13 +92,15 @@ class SharedSettings(Struct, frozen=True):
         return found
 
     def _changes_from(self, before: "SharedSettings") -> Iterator[tuple[str, str, Any, Any]]:
-        """The table, the name, the old value and the new one."""
-        old, new = _defaults() | before.values, _defaults() | self.values
+        """For each change: words that name any stream, the setting, the old value and the new."""
+        old = _defaults() | before.values
+        new = _defaults() | self.values
         for name in _defaults():
             if old[name] != new[name]:
                 yield "", name, old[name], new[name]
         for stream in sorted(before.streams.keys() | self.streams.keys()):
-            old_table, new_table = before.streams.get(stream, {}), self.streams.get(stream, {})
+            old_table = before.streams.get(stream, {})
+            new_table = self.streams.get(stream, {})
             for name in _defaults():
                 values = old_table.get(name, old[name]), new_table.get(name, new[name])
                 if (name in old_table or name in new_table) and values[0] != values[1]:
@@ -115,7 +122,10 @@ def _values_of(settings: StreamSettings) -> Values:
 
 
 def _flattened(table: BaseModel, left_out: set[str]) -> Values:
-    """Pydantic's JSON mode masks any secret that a later release may add."""
+    """A table of settings as one level of JSON values.
+
+    Pydantic's JSON mode masks any secret that a later release may add.
+    """
     values: Values = {}
     for name, value in table.model_dump(mode="json", exclude=left_out).items():
         own = getattr(table, name)
@@ -129,7 +139,8 @@ def _flattened(table: BaseModel, left_out: set[str]) -> Values:
 
 
 def _duration_text(duration: timedelta) -> str:
-    """
+    """A duration in the largest unit that divides it.
+
     >>> [_duration_text(timedelta(seconds=seconds)) for seconds in (172_800, 90, 0.25)]
     ['2d', '90s', '0.250000s']
     """

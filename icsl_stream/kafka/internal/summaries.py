@@ -1,7 +1,7 @@
-"""What the last batch of each changelog partition says, read without rebuilding any table.
+"""Reads the summary of each changelog partition from its last batch, without rebuilding a table.
 
-Every batch carries the partition's layout, its progress, and the settings of the worker that
-wrote it. The changelog has no retention, so these outlive all else in Kafka.
+Every batch carries the partition's layout, its progress, and the settings of the worker that wrote
+it. The changelog has no retention, so these outlive all else in Kafka.
 """
 
 from collections.abc import Callable, Iterable
@@ -13,15 +13,18 @@ from msgspec import Struct
 from icsl_stream.engine.state.transaction import Changes
 from icsl_stream.errors import RetriableError
 from icsl_stream.kafka.cluster import Cluster, Partition
-from icsl_stream.kafka.internal.changelog import Assembler, JournalBatch
+from icsl_stream.kafka.internal.changelog import BatchAssembler, JournalBatch
 from icsl_stream.kafka.internal.progress import Progress, TopicLayout
 from icsl_stream.kafka.reader import read_between
 from icsl_stream.kafka.topic_ids import is_same_topic
 from icsl_stream.kafka.topic_rules import unequal_partitions
 from icsl_stream.messages.binary import unpack
 
-LAYOUT, PROGRESS, OWNER = b"!layout", b"!progress", b"!owner"  # keys of the table
-WIDENING = 8  # of the stretch that is read, until it holds a whole batch
+# The keys of the state table under which the summary is stored.
+LAYOUT = b"!layout"
+PROGRESS = b"!progress"
+OWNER = b"!owner"
+READ_GROWTH = 8  # each try to find the last whole batch reads this many times more records
 
 
 class Owner(Struct, array_like=True, frozen=True):
@@ -34,13 +37,15 @@ class Owner(Struct, array_like=True, frozen=True):
 
 @dataclass(frozen=True)
 class Summary:
+    """What every batch of the changelog says about its partition."""
+
     layout: TopicLayout
     progress: Progress
     owner: Owner | None  # the first release named none
 
     @property
     def topic_ids(self) -> list[str]:
-        """Of the ordered topic, and of every input topic that has been read."""
+        """The ids of the ordered topic and of every input topic that has been read."""
         inputs = (origin.rpartition("/")[0] for origin in self.progress.start.routed)
         return [self.layout.topic_id, *inputs]
 
@@ -50,8 +55,9 @@ class Summary:
 
 
 def summary_of(get: Callable[[bytes], bytes | None]) -> Summary | None:
-    """From a table, or from a batch's changes. None if they have no state."""
-    layout, progress = get(LAYOUT), get(PROGRESS)
+    """Read a summary through the `get` of a table or of a batch's changes. None if it has none."""
+    layout = get(LAYOUT)
+    progress = get(PROGRESS)
     if layout is None or progress is None:
         return None
     owner = unpack(packed, Owner) if (packed := get(OWNER)) else None
@@ -59,7 +65,7 @@ def summary_of(get: Callable[[bytes], bytes | None]) -> Summary | None:
 
 
 def read_summaries(cluster: Cluster, numbers: Iterable[int]) -> dict[int, Summary]:
-    """By partition number, for those whose changelog holds a whole state."""
+    """The summaries by partition number, for the partitions whose changelog holds a whole state."""
     summaries = {}
     for number, batch in _last_batches(cluster, numbers).items():
         if batch.has_whole_state and (summary := summary_of(unpack(batch.changes, Changes).get)):
@@ -68,7 +74,10 @@ def read_summaries(cluster: Cluster, numbers: Iterable[int]) -> dict[int, Summar
 
 
 def read_layout(cluster: Cluster, ordered_id: str) -> TopicLayout:
-    """A stream's state cannot move, so partitions that were added after it began stay unused."""
+    """The ordered topic's layout.
+
+    A stream's state cannot move, so partitions that were added after the first batch stay unused.
+    """
     topics = cluster.topics
     count = len(cluster.present_partitions(topics.ordered))
     if count != (changelogs := len(cluster.present_partitions(topics.changelog))):
@@ -80,17 +89,18 @@ def read_layout(cluster: Cluster, ordered_id: str) -> TopicLayout:
 
 def _last_batches(cluster: Cluster, numbers: Iterable[int]) -> dict[int, JournalBatch]:
     partitions: list[Partition] = [(cluster.topics.changelog, number) for number in numbers]
-    firsts, ends = cluster.first_offsets(partitions), cluster.end_offsets(partitions)
+    firsts = cluster.first_offsets(partitions)
+    ends = cluster.end_offsets(partitions)
     found: dict[int, JournalBatch] = {}
     records = 1
     while partitions:
         starts = {at: max(firsts[at], ends[at] - records) for at in partitions}
-        assemblers = {number: Assembler() for _, number in partitions}
+        assemblers = {number: BatchAssembler() for _, number in partitions}
         message: Any
         for message in read_between(cluster.settings, starts, ends):
             number = message.partition()
             if whole := assemblers[number].add(message.offset(), message.value()):
                 found[number] = whole[1]
         partitions = [at for at in partitions if at[1] not in found and starts[at] > firsts[at]]
-        records *= WIDENING
+        records *= READ_GROWTH
     return found

@@ -1,4 +1,4 @@
-"""A deployment's workers, lag, scores and alerts, read from Kafka alone and put into words."""
+"""Reads a deployment's workers, lag, scores and alerts from Kafka, without asking any worker."""
 
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -10,18 +10,24 @@ from icsl_stream.kafka.status.lag import Lag, read_lag
 
 @dataclass(frozen=True)
 class WorkerStatus:
+    """One member of the workers' consumer group."""
+
     name: str
     host: str
     partitions: list[int]  # none while the group rebalances
-    routes: bool
-    lag: int  # of its partitions, and for the one that routes, what is unrouted
+    routes: bool  # whether it runs the router
+    lag: int  # records that wait in its partitions and, if it routes, in the input topics
 
 
 def read_status(cluster: Cluster) -> dict[str, Any]:
-    """The lag is read first, so the scores cover at least what it counts as done."""
+    """What `icsl status --json` prints.
+
+    The lag is read first, so the scores cover at least the records that it counts as done.
+    """
     lag = read_lag(cluster)  # before the group is asked, so that a missing topic is named
     members = read_members(cluster, lag)
-    scores, alerts = ScoreFeed(cluster.topics.scores), AlertFeed(cluster.topics.alerts)
+    scores = ScoreFeed(cluster.topics.scores)
+    alerts = AlertFeed(cluster.topics.alerts)
     scores.catch_up(cluster)
     alerts.catch_up(cluster)
     streams = dict(sorted(scores.by_stream().items()))
@@ -38,7 +44,8 @@ def read_status(cluster: Cluster) -> dict[str, Any]:
 
 
 def read_members(cluster: Cluster, lag: Lag) -> list[WorkerStatus]:
-    topics, members = cluster.topics, []
+    topics = cluster.topics
+    members = []
     for member in cluster.members():
         own = member.assignment.topic_partitions
         numbers = sorted(at.partition for at in own if at.topic == topics.ordered)

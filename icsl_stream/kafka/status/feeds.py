@@ -18,52 +18,65 @@ from icsl_stream.kafka.reader import TopicReader, time_of
 from icsl_stream.kafka.status.records import HISTORY_HEADER, Score, TimeMs, read_score
 from icsl_stream.messages.headers import headers_of, last_header
 
+# An alert that is never resolved counts as firing for this long. Such alerts are repeated twice as
+# often while their cause lasts.
+FIRING_MS = 30 * 60_000
+
 
 class TopicFeed(ABC):
-    """Any program can write to these topics, so a record that is not ours is passed over."""
+    """A view of one output topic, which each call of `catch_up` brings up to date.
 
-    LATEST: float = inf  # how many records of a partition it reads at most
+    Any program can write to these topics, so a record that is not ours is passed over.
+    """
+
+    MAX_RECORDS: float = inf  # it reads no more than the latest so many of a partition
 
     def __init__(self, topic: str) -> None:
-        self.topic, self.kept = topic, 0
-        self._next: dict[Partition, int] = {}
+        self.topic = topic
+        self.kept = 0  # how many records the topic holds
+        self._next_offsets: dict[Partition, int] = {}
 
     def catch_up(self, cluster: Cluster) -> None:
         partitions = cluster.partitions(self.topic)
-        firsts, ends = cluster.first_offsets(partitions), cluster.end_offsets(partitions)
+        firsts = cluster.first_offsets(partitions)
+        ends = cluster.end_offsets(partitions)
         self.kept = sum(ends[at] - firsts[at] for at in partitions)
         starts = {}
         for at, end in ends.items():
-            known = self._next.get(at, 0)  # past the end if the topic has been made anew
-            start = int(max(firsts[at], end - self.LATEST, known if known <= end else 0))
+            known = self._next_offsets.get(at, 0)  # past the end if the topic has been made anew
+            start = int(max(firsts[at], end - self.MAX_RECORDS, known if known <= end else 0))
             if start < end:
                 starts[at] = start
         if starts:
             with closing(TopicReader(cluster.settings, starts)) as reader:
                 message: Any
                 for message in reader.until_end():
-                    self._next[self.topic, message.partition()] = message.offset() + 1
-                    self._add(message)
+                    self._next_offsets[self.topic, message.partition()] = message.offset() + 1
+                    self.add(message)
 
     @abstractmethod
-    def _add(self, message: Any) -> None: ...
+    def add(self, message: Any) -> None:
+        """Take in the topic's next message."""
 
 
 class ScoreFeed(TopicFeed):
-    """Most messages are soon replaced, so none is opened before `by_stream`."""
+    """The latest score of each stream, with the history in its header.
 
-    KEPT_OF_A_KEY = 8  # so that a few stray records do not hide the score before them
+    Most messages are soon replaced by a newer one, so none is parsed before `by_stream` is called.
+    """
+
+    KEPT_PER_KEY = 8  # so that a few stray records do not hide the score before them
 
     def __init__(self, topic: str) -> None:
         super().__init__(topic)
-        self._unopened: dict[bytes, deque[Any]] = defaultdict(
-            partial(deque, maxlen=self.KEPT_OF_A_KEY)
+        self._unparsed: dict[bytes, deque[Any]] = defaultdict(
+            partial(deque, maxlen=self.KEPT_PER_KEY)
         )
         self._scores: dict[str, Score] = {}
         self.histories: dict[str, bytes] = {}
 
     def by_stream(self) -> dict[str, Score]:
-        for key, messages in self._unopened.items():
+        for key, messages in self._unparsed.items():
             stream = key.decode(errors="replace")
             for message in reversed(messages):
                 if message.value() is None:  # the stream has given up its place
@@ -74,34 +87,35 @@ class ScoreFeed(TopicFeed):
                     self._scores[stream] = score
                     self.histories[stream] = last_header(headers_of(message), HISTORY_HEADER) or b""
                     break
-        self._unopened.clear()
+        self._unparsed.clear()
         return dict(self._scores)
 
-    def _add(self, message: Any) -> None:
-        self._unopened[message.key() or b""].append(message)
+    def add(self, message: Any) -> None:
+        self._unparsed[message.key() or b""].append(message)
 
 
 class DeadLetterFeed(TopicFeed):
-    LATEST = 50  # each can have megabytes
+    """The latest dead letters."""
+
+    MAX_RECORDS = 50  # few, since each can have megabytes
 
     def __init__(self, topic: str) -> None:
         super().__init__(topic)
-        self.latest: deque[DeadLetterSummary] = deque(maxlen=int(self.LATEST))
+        self.latest: deque[DeadLetterSummary] = deque(maxlen=int(self.MAX_RECORDS))
 
-    def _add(self, message: Any) -> None:
+    def add(self, message: Any) -> None:
         self.latest.append(DeadLetterSummary.of(message))
 
 
-FIRING_MS = 30 * 60_000  # for those without a follow-up, which repeat while their cause lasts
-
-
 class Figures(Struct, frozen=True):
+    """The figures of an alert that tell which drift episode it belongs to, and since when."""
+
     episode: str | int | None = None
     since_ms: TimeMs | None = None
 
 
 class PublishedAlert(Struct, gc=False):
-    """What people are shown of an alert."""
+    """The fields of an alert that people are shown."""
 
     stream: str | None
     kind: str
@@ -112,7 +126,9 @@ class PublishedAlert(Struct, gc=False):
 
 
 class AlertFeed(TopicFeed):
-    LATEST = 20_000
+    """The latest alerts, from which it tells those that are still firing."""
+
+    MAX_RECORDS = 20_000
 
     def __init__(self, topic: str) -> None:
         super().__init__(topic)
@@ -120,11 +136,11 @@ class AlertFeed(TopicFeed):
         self._alerts: dict[tuple[Any, ...], PublishedAlert] = {}  # the oldest first
 
     def latest(self) -> list[PublishedAlert]:
-        """The newest first."""
+        """All alerts, the newest first."""
         return list(reversed(self._alerts.values()))
 
     def firing(self, scores: Mapping[str, Score]) -> list[PublishedAlert]:
-        """The newest first, and of each episode or lasting cause only that."""
+        """The alerts that still fire, the newest first, with one for each episode or cause."""
         newest: dict[tuple[Any, ...], PublishedAlert] = {}
         for alert in self.latest():
             newest.setdefault((alert.stream, alert.kind, alert.figures.episode), alert)
@@ -137,18 +153,18 @@ class AlertFeed(TopicFeed):
             and not predates(alert, scores.get(alert.stream or "", {}))
         ]
 
-    def _add(self, message: Any) -> None:
+    def add(self, message: Any) -> None:
         with suppress(DecodeError, UnicodeDecodeError, RecursionError):
             alert = self._decode(message.value() or b"")
             alert.time_ms = time_of(message)
             identity = alert.stream, alert.kind, alert.state, alert.figures, alert.message
             self._alerts.pop(identity, None)  # said again, or repeated after a fault
             self._alerts[identity] = alert
-            if len(self._alerts) > self.LATEST:
+            if len(self._alerts) > self.MAX_RECORDS:
                 del self._alerts[next(iter(self._alerts))]
 
 
 def predates(alert: PublishedAlert, score: Score) -> bool:
-    """Whether it is of an episode that a reset has cut short, or of a stream that is gone."""
+    """Whether the alert's episode is from before its stream was reset or removed."""
     is_before = not score.get("events") or alert.time_ms < (score.get("first_event_ms") or 0)
     return is_before and alert.figures.episode is not None

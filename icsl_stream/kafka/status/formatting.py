@@ -8,7 +8,8 @@ def percent(share: float | None) -> str:
 
 
 def ago(time_ms: float | None) -> str:
-    """
+    """How long ago a time was, in a unit that suits it.
+
     >>> [ago(1000 * (time() - seconds)) for seconds in (-3, 100, 7300, 1e6)]
     ['0 s ago', '100 s ago', '2 h ago', '11 d ago']
     """
@@ -22,7 +23,8 @@ def ago(time_ms: float | None) -> str:
 
 
 def spans(numbers: list[int]) -> str:
-    """
+    """Sorted numbers, with consecutive ones written as a range.
+
     >>> spans([0, 1, 2, 5, 7, 8]), spans([])
     ('0-2, 5, 7-8', 'none')
     """
@@ -33,7 +35,7 @@ def spans(numbers: list[int]) -> str:
 
 
 def printable(text: str) -> str:
-    """Users' names for features and classes must not steer the terminal."""
+    """Escape control characters, so that text from users' records cannot steer the terminal."""
     if text.isprintable():
         return text
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

@@ -1,4 +1,4 @@
-"""Events and labels that no engine has worked through: not yet routed, or in the internal topic."""
+"""Counts a deployment's lag: the events and labels that the engine has not processed yet."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from typing import Any
 
 from icsl_stream.kafka.cluster import Cluster, Commit, Partition
 from icsl_stream.kafka.internal.envelope import read_envelope
-from icsl_stream.kafka.internal.progress import CommitNote
+from icsl_stream.kafka.internal.progress import CommitMetadata
 from icsl_stream.kafka.internal.resuming import find_starts
 from icsl_stream.kafka.internal.shared_settings import SharedSettings
 from icsl_stream.kafka.internal.summaries import read_summaries
@@ -19,8 +19,10 @@ from icsl_stream.kafka.topic_ids import TopicIds, is_same_topic
 
 @dataclass(frozen=True)
 class Lag:
+    """The input records that wait, either for the router or in the ordered topic."""
+
     unrouted: int
-    by_partition: dict[int, int]
+    by_partition: dict[int, int]  # of the ordered topic
     is_exact: bool
 
     @property
@@ -28,16 +30,17 @@ class Lag:
         return self.unrouted + sum(self.by_partition.values())
 
 
-def read_lag(cluster: Cluster, most_bytes: float = inf) -> Lag:
-    """Past `most_bytes` of the internal topic, the rest is estimated."""
-    ordered, inputs = cluster.partitions(cluster.topics.ordered), _inputs(cluster)
+def read_lag(cluster: Cluster, max_bytes: float = inf) -> Lag:
+    """Count the lag. Only `max_bytes` of the ordered topic are read; the rest is estimated."""
+    ordered = cluster.partitions(cluster.topics.ordered)
+    inputs = _inputs(cluster)
     ids = TopicIds(cluster).known(*{topic for topic, _ in ordered + inputs})
     commits = cluster.commits(ordered + inputs)  # in one request, so that no record is between
-    notes = {at: CommitNote.parse(commits[at].note) for at in ordered}
+    metadata = {at: CommitMetadata.parse(commits[at].metadata) for at in ordered}
     done = {
         at: commits[at].offset
-        for at, note in notes.items()
-        if commits[at].note and is_same_topic(note.topic_id, ids[at[0]])
+        for at, parsed in metadata.items()
+        if commits[at].metadata and is_same_topic(parsed.topic_id, ids[at[0]])
     }
     routed = {at: _offset(commits[at], ids[at[0]]) for at in inputs}
     if len(done) < len(ordered):  # the group or the topic is new, so records may be routed again
@@ -45,19 +48,20 @@ def read_lag(cluster: Cluster, most_bytes: float = inf) -> Lag:
         routed = find_starts(cluster, inputs, ids, summaries, cluster.end_offsets(ordered)).starts
     unrouted = sum(map(len, _unread(cluster, routed).values()))
     unread = _unread(cluster, dict.fromkeys(ordered, 0) | done)
-    counts, is_exact = _count_records(cluster, unread, most_bytes)
-    for (_, number), note in notes.items():
-        counts[number] = max(counts[number], int(note.is_unfinished))
+    counts, is_exact = _count_records(cluster, unread, max_bytes)
+    for (_, number), parsed in metadata.items():
+        counts[number] = max(counts[number], int(parsed.is_unfinished))
     return Lag(unrouted, counts, is_exact)
 
 
 def count_unrouted(cluster: Cluster, inputs: list[Partition]) -> int:
+    """How many records of these input partitions come after the group's committed offsets."""
     routed = {at: commit.offset for at, commit in cluster.commits(inputs).items()}
     return sum(map(len, _unread(cluster, routed).values()))
 
 
 def _inputs(cluster: Cluster) -> list[Partition]:
-    """Those of these settings, and those of the worker that routes."""
+    """The input partitions of these settings, and of the settings of the worker that routes."""
     names = set(cluster.topics.inputs)
     cluster.partitions(cluster.topics.changelog)  # names it, if it is missing
     if (first := read_summaries(cluster, [0]).get(0)) and first.owner:
@@ -67,40 +71,44 @@ def _inputs(cluster: Cluster) -> list[Partition]:
 
 
 def _offset(commit: Commit, topic_id: str) -> int:
-    return commit.offset if not commit.note or is_same_topic(commit.note, topic_id) else 0
+    """The committed offset, or 0 if it was committed for an earlier topic of the same name."""
+    return commit.offset if not commit.metadata or is_same_topic(commit.metadata, topic_id) else 0
 
 
 def _unread(cluster: Cluster, positions: Mapping[Partition, int]) -> dict[Partition, range]:
-    firsts, ends = cluster.first_offsets(positions), cluster.end_offsets(positions)
+    firsts = cluster.first_offsets(positions)
+    ends = cluster.end_offsets(positions)
     return {at: range(max(offset, firsts[at]), ends[at]) for at, offset in positions.items()}
 
 
 def _count_records(
-    cluster: Cluster, unread: Mapping[Partition, range], most_bytes: float
+    cluster: Cluster, unread: Mapping[Partition, range], max_bytes: float
 ) -> tuple[dict[int, int], bool]:
-    """By partition, and whether that is exact. Offsets count envelopes, so these are opened.
+    """Count the input records in the unread envelopes, by partition, and say if that is exact.
 
-    The rest of a partition is taken to be like its start, or if none was read, like the others.
+    An offset stands for a whole envelope, so the envelopes have to be read. Past `max_bytes`, the
+    rest of a partition is taken to be like its start or, if none was read, like the others.
     """
     opened: Counter[int] = Counter()
-    records: Counter[int] = Counter()
+    counted: Counter[int] = Counter()
     is_exact = True
     if starts := {where: offsets.start for where, offsets in unread.items() if offsets}:
         with closing(TopicReader(cluster.settings, starts)) as reader:
             message: Any
             for message in reader.until_end():
-                number, envelope = message.partition(), read_envelope(message.value())
+                number = message.partition()
+                envelope = read_envelope(message.value())
                 opened[number] += 1
                 if envelope and envelope.counts_at(message.offset()):
-                    records[number] += sum(run.count for run in envelope.runs)
-                if (most_bytes := most_bytes - len(message)) < 0:
+                    counted[number] += sum(records.count for records in envelope.stream_records)
+                if (max_bytes := max_bytes - len(message)) < 0:
                     is_exact = False
                     break
 
     def estimate(number: int, envelopes: int) -> int:
         if not opened[number]:
-            return envelopes * records.total() // opened.total()
-        return max(envelopes, opened[number]) * records[number] // opened[number]
+            return envelopes * counted.total() // opened.total()
+        return max(envelopes, opened[number]) * counted[number] // opened[number]
 
-    counts = {n: records[n] if is_exact else estimate(n, len(at)) for (_, n), at in unread.items()}
+    counts = {n: counted[n] if is_exact else estimate(n, len(at)) for (_, n), at in unread.items()}
     return counts, is_exact

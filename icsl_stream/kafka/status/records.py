@@ -1,4 +1,4 @@
-"""Checks what the page and the commands read from the output topics, which anyone may write to."""
+"""Reads a record of the scores topic, and checks its shape, since any program may write there."""
 
 from typing import Annotated, Any
 
@@ -16,6 +16,8 @@ _Share = Annotated[float, Meta(ge=-1e-6, le=1 + 1e-6)] | None  # sums of shares 
 
 
 class _Class(Struct):
+    """One class's figures in a score."""
+
     recall: _Share
     precision: _Share
     label_share: _Share
@@ -25,6 +27,8 @@ class _Class(Struct):
 
 
 class _Rolling(Struct):
+    """A score's figures over the stream's latest labels and predictions."""
+
     accuracy: _Share
     baseline_accuracy: _Share
     balanced_accuracy: _Share
@@ -52,7 +56,7 @@ _Score = defstruct("_Score", [(name, int, 0) for name in _OTHER_COUNTS], bases=(
 
 
 def read_score(stream: str, value: bytes) -> Score | None:
-    """Without its field `stream`. None unless it is a score of that stream.
+    """The score without its field `stream`, or None if the value is no score of that stream.
 
     >>> read_score("s", b'{"stream": "s", "events": "many"}') is None
     True

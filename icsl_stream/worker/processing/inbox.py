@@ -107,8 +107,8 @@ class Inbox:
         return dict(self._cursors)
 
     def _enqueue(self, envelope: Envelope, before: Cursor, arrived_ms: int) -> None:
-        repeats = before.overlaps(envelope.spans) if envelope.runs else []
-        for run in envelope.runs:
+        repeats = before.overlaps(envelope.spans) if envelope.stream_records else []
+        for run in envelope.stream_records:
             if before.offset < self._behind.get(run.stream, self._end):
                 continue
             own = repeats

@@ -16,9 +16,10 @@ from icsl_stream.kafka.internal.envelope import (
     Envelope,
     read_envelope,
 )
-from icsl_stream.kafka.internal.progress import CommitNote, TopicLayout
+from icsl_stream.kafka.internal.progress import CommitMetadata, TopicLayout
 from icsl_stream.kafka.internal.summaries import Owner, read_layout
-from icsl_stream.kafka.outputs import Cause, Loss, output_messages, report_losses
+from icsl_stream.kafka.losses import Cause, Loss, report_losses
+from icsl_stream.kafka.outputs import output_messages
 from icsl_stream.kafka.publisher import Publisher
 from icsl_stream.messages.inputs import Source
 from icsl_stream.messages.outputs import DeadLetter, Outputs
@@ -98,7 +99,7 @@ class ProcessingLoop(ConsumerLoop):
             self._check_topics()  # this offset may be of another topic than the ones before it
             routed_by = TopicLayout.parse(envelope.layout)
             if routed_by.partitions != self._layout.partitions:
-                raise IcslError(routed_by.misfit(self._layout, self._topics.ordered))
+                raise IcslError(routed_by.mismatch_message(self._layout, self._topics.ordered))
             self._checked_layout = envelope.layout
         processor = self._open[source.partition]
         if envelope and envelope.needs_state and processor.inbox.cursor.is_blank:
@@ -201,7 +202,7 @@ class ProcessingLoop(ConsumerLoop):
                 recovered[number] = processor = Processor(
                     number, journal, engine, topics, self._layout, ends[where], self._owner
                 )
-                if CommitNote.parse(commits[where].note).published != journal.mark.until:
+                if CommitMetadata.parse(commits[where].metadata).published != journal.mark.until:
                     publisher.send(processor.last_outputs())
             self._open |= recovered
             on_error.pop_all()

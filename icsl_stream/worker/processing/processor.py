@@ -14,7 +14,7 @@ from icsl_stream.kafka.cluster import Commit
 from icsl_stream.kafka.internal.changelog import journal_message
 from icsl_stream.kafka.internal.envelope import Envelope
 from icsl_stream.kafka.internal.progress import (
-    CommitNote,
+    CommitMetadata,
     Cursor,
     HeldPosition,
     Overtaking,
@@ -103,7 +103,7 @@ class Processor:
         if (summary := summary_of(table.get)) is None:
             self.progress = Progress().in_new_topic()
         elif summary.layout.partitions != layout.partitions:
-            raise IcslError(layout.misfit(summary.layout, topics.ordered))
+            raise IcslError(layout.mismatch_message(summary.layout, topics.ordered))
         elif summary.fits(layout.topic_id, ordered_end):
             self.progress = summary.progress
         else:
@@ -138,7 +138,7 @@ class Processor:
         is_unfinished = bool(self.progress.held) or (
             is_in_use and self.progress.start.awaits_router
         )
-        note = CommitNote(self.journal.mark.until, self._layout.topic_id, is_unfinished)
+        note = CommitMetadata(self.journal.mark.until, self._layout.topic_id, is_unfinished)
         return Commit(self.progress.first_undone, str(note))
 
     def last_outputs(self) -> list[Message]:

@@ -15,7 +15,7 @@ from icsl_stream.kafka.internal.envelope import Envelope, fill_envelopes, positi
 from icsl_stream.kafka.internal.progress import TopicLayout
 from icsl_stream.kafka.internal.resuming import find_starts
 from icsl_stream.kafka.internal.summaries import read_layout, read_summaries
-from icsl_stream.kafka.outputs import report_losses
+from icsl_stream.kafka.losses import report_losses
 from icsl_stream.kafka.publisher import Message, Publisher
 from icsl_stream.messages.binary import pack
 from icsl_stream.messages.inputs import Source, stream_of
@@ -179,7 +179,7 @@ class Router(ConsumerLoop):
             Message(
                 ordered,
                 None,
-                pack(replace(envelope, layout=layout, least_offset=ends[number])),
+                pack(replace(envelope, layout=layout, min_offset=ends[number])),
                 partition=number,
             )
             for number, envelope in envelopes

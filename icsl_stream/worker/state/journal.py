@@ -9,7 +9,7 @@ from icsl_stream.engine.state.transaction import Changes
 from icsl_stream.errors import IcslError, RetriableError
 from icsl_stream.kafka.internal.changelog import (
     FORMAT_VERSION,
-    Assembler,
+    BatchAssembler,
     JournalBatch,
     JournalPart,
 )
@@ -43,7 +43,7 @@ class Journal:
             else JournalPosition(0, 0, Snapshots(), purged_until=0)
         )
         self.next_offset = self.mark.until
-        self._assembler, self._has_skipped = Assembler(), False
+        self._assembler, self._has_skipped = BatchAssembler(), False
         self._unconfirmed: tuple[Changes, int] = {}, 0
         self._purging_until: int | None = None
 
