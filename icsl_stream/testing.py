@@ -1,4 +1,4 @@
-"""For users' own tests: the worker's engine and codecs, with no broker and a manual clock."""
+"""A test driver for users' own tests: the worker's logic, with no broker and a manual clock."""
 
 import json
 from collections import Counter
@@ -36,7 +36,10 @@ Data = Json | str | bytes | None  # a dictionary is sent as JSON
 
 
 class Driver:
-    """A deployment in this process. Each record is worked through before its call returns.
+    """Runs a deployment inside the calling process, like Kafka Streams' `TopologyTestDriver`.
+
+    Each record is fully processed before the call that sends it returns. The outputs gather in
+    `predictions`, `alerts` and `dead_letters`, and as raw messages in `published`.
 
     >>> driver = Driver(
     ...     events={"topic": "payments", "id": "txn"},
@@ -70,9 +73,10 @@ class Driver:
         self.predictions: list[Json] = []
         self.alerts: list[Json] = []
         self.dead_letters: list[Json] = []
-        self._now_ms, self._store = start_ms, MemoryStore()
-        self._values = read_file(Path(config)) if config else {}
-        self._ends: Counter[tuple[str, int]] = Counter()
+        self._now_ms = start_ms
+        self._store = MemoryStore()
+        self._raw_settings = read_file(Path(config)) if config else {}
+        self._end_offsets: Counter[tuple[str, int]] = Counter()
         self.restart(**settings)
 
     @cached_property
@@ -88,18 +92,19 @@ class Driver:
 
     def restart(self, **settings: Any) -> None:
         """Start again from the stored state alone, with these settings changed."""
-        values = overlaid(self._values, settings)
-        own = checked_settings(values)
-        topics = Topics(own, self.registry if own.registry.url else None)
-        self._engine = Engine(self._store, own, local_models(own))
-        self._values, self._topics = values, topics
-        starts = {(topic, 0): self._ends[topic, 0] for topic in topics.inputs}
+        values = overlaid(self._raw_settings, settings)
+        checked = checked_settings(values)
+        topics = Topics(checked, self.registry if checked.registry.url else None)
+        self._engine = Engine(self._store, checked, local_models(checked))
+        self._raw_settings = values
+        self._topics = topics
+        starts = {(topic, 0): self._end_offsets[topic, 0] for topic in topics.inputs}
         self._merger = Merger(starts, topics.all_labels, topics.codecs.translate)
 
     def send_event(
         self, value: Data, *, key: Data = None, headers: Mapping[str, Data] | None = None
     ) -> Json | None:
-        """Returns its prediction, or None if it was refused or is a duplicate."""
+        """Send an event. Returns its prediction, or None if it was refused or is a duplicate."""
         before = len(self.predictions)
         self.send(self._topics.all_events[-1], value, key=key, headers=headers)
         return self.predictions[-1] if len(self.predictions) > before else None
@@ -117,16 +122,23 @@ class Driver:
         key: Data = None,
         headers: Mapping[str, Data] | None = None,
     ) -> None:
+        """Send a record to any of the deployment's input topics."""
         if topic not in self._topics.inputs:
             raise IcslError(f"{topic} is not among the inputs: {', '.join(self._topics.inputs)}")
-        where, now_ms = (topic, 0), self._now_ms
-        pairs = bounded([(name, _bytes(data)) for name, data in (headers or {}).items()])
+        partition = (topic, 0)
+        now_ms = self._now_ms
+        pairs = bounded([(name, _as_bytes(data)) for name, data in (headers or {}).items()])
         source = Source(
-            *where, self._ends[where], now_ms, _bytes(key), _bytes(value), pairs or None
+            *partition,
+            self._end_offsets[partition],
+            now_ms,
+            _as_bytes(key),
+            _as_bytes(value),
+            pairs or None,
         )
-        self._ends[where] += 1
-        self._merger.add(where, [source], self._ends[where], now_ms)
-        released = self._merger.release(self._ends, now_ms + BULK_HOLD_MS)
+        self._end_offsets[partition] += 1
+        self._merger.add(partition, [source], self._end_offsets[partition], now_ms)
+        released = self._merger.release(self._end_offsets, now_ms + BULK_HOLD_MS)
         refused: list[DeadLetter] = []
         records = self._topics.codecs.decode(released, self._topics.labels, refused)
         self._run([Arrival(now_ms, tick_ms=0), *records], refused)
@@ -140,9 +152,11 @@ class Driver:
         self._run([Tick(self._now_ms)], [])
 
     def counts(self, stream: str = DEFAULT_STREAM) -> Json:
+        """The stream's counters, such as `events`, `labels_seen` and `accuracy`."""
         return self._engine.counts().get(stream, Counts()).summary()
 
     def _run(self, records: list[Any], refused: list[DeadLetter]) -> None:
+        """Step the engine, and go on until it has no expired ids left to clear."""
         while True:
             step = self._engine.step(records)
             self._store.apply(step.changes)
@@ -151,7 +165,8 @@ class Driver:
                 self._publish(message)
             if not self._engine.is_expiring:
                 return
-            records, refused = [], []
+            records = []
+            refused = []
 
     def _publish(self, message: Message) -> None:
         self.published.append(message)
@@ -167,7 +182,7 @@ class Driver:
 _DURATION: TypeAdapter[timedelta] = TypeAdapter(Duration)
 
 
-def _bytes(data: Data) -> bytes | None:
+def _as_bytes(data: Data) -> bytes | None:
     if data is None or isinstance(data, bytes):
         return data
     return (data if isinstance(data, str) else json.dumps(data)).encode()

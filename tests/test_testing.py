@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from harness import driver as plain
+from harness.driver import assert_as_offline, event, label, prequential, threshold_task
 from harness.processes import ROOT
 from icsl_stream.engine import engine
 from icsl_stream.errors import IcslError
@@ -27,15 +27,15 @@ def test_the_examples_in_the_docs_pass(tmp_path, monkeypatch):
 
 
 def test_flat_records_and_restarts_give_the_predictions_of_our_own_format():
-    rows, labels = plain.threshold_task(130)
+    rows, labels = threshold_task(130)
     driver = Driver(events={"topic": "a", "id": "n"}, labels={"topic": "b", "id": "key"})
-    for number, (row, label) in enumerate(zip(rows, labels, strict=True)):
-        driver.send_event(row | {"n": number, "label": label})
-        driver.send_label({"label": label}, key=str(number))
+    for number, (row, truth) in enumerate(zip(rows, labels, strict=True)):
+        driver.send_event(row | {"n": number, "label": truth})
+        driver.send_label({"label": truth}, key=str(number))
         if number % 50 == 0:
             driver.restart()
     published = {(each["stream"], each["id"]): each for each in driver.predictions}
-    plain.assert_as_offline(published, plain.prequential(rows, labels))
+    assert_as_offline(published, prequential(rows, labels))
     assert driver.counts()["labels_seen"] == 130
 
 
@@ -53,18 +53,18 @@ def test_a_long_job_is_finished_before_the_call_returns(monkeypatch):
     monkeypatch.setattr(engine, "EXPIRIES_PER_STEP", 2)
     driver = Driver(label_wait="1h", model="majority")
     for number in range(7):
-        driver.send_event(plain.event(number, {}))
+        driver.send_event(event(number, {}))
     driver.advance("61m")
     assert driver.counts()["expired_events"] == 7
-    driver.send_label(plain.label(0, "a"))
+    driver.send_label(label(0, "a"))
     assert "labels_late" in [alert["kind"] for alert in driver.alerts]
 
 
 def test_only_tracing_headers_and_those_asked_for_reach_the_prediction():
     driver = Driver(predictions={"headers": ["acme-*"]})
     passed = {"traceparent": b"00-1", "X-B3-TraceId": b"2", "baggage": None, "acme-tenant": b"\xff"}
-    driver.send_event(plain.event(1, {}), headers=passed | {"authorization": "secret"})
-    driver.send_event(plain.event(2, {}))
+    driver.send_event(event(1, {}), headers=passed | {"authorization": "secret"})
+    driver.send_event(event(2, {}))
     assert [message.headers for message in driver.published] == [passed, None]
 
 
@@ -80,7 +80,7 @@ def test_a_mistake_changes_nothing_and_variables_are_not_read(monkeypatch):
         with pytest.raises(IcslError):
             mistake()
     driver.restart()
-    assert driver.send_event(plain.event(1, {}))["id"] == 1
+    assert driver.send_event(event(1, {}))["id"] == 1
 
 
 def test_faust_is_not_imported():
@@ -90,8 +90,8 @@ def test_faust_is_not_imported():
 
 def test_a_header_asks_for_reasons_which_come_in_avro():
     driver = Driver(registry={"url": "http://127.0.0.1"}, predictions={"format": "avro"})
-    for record in plain.prequential(*plain.threshold_task(20)):
+    for record in prequential(*threshold_task(20)):
         (driver.send_label if "label" in record else driver.send_event)(record)
     assert driver.predictions[-1]["reasons"] is None
-    asked = driver.send_event(plain.event(20, {"a": 2}), headers={"icsl-explain": "true"})
+    asked = driver.send_event(event(20, {"a": 2}), headers={"icsl-explain": "true"})
     assert {each["id"] for each in asked["reasons"]["neighbours"]} & set(map(str, range(20)))

@@ -1,1 +1,1 @@
-"""The engine as a River classifier."""
+"""`StreamClassifier`, which offers a stream's pipeline as a River classifier, without Kafka."""

@@ -1,7 +1,8 @@
-"""The classifier."""
+"""A River classifier that runs the same pipeline as a worker does."""
 
 import logging
-from collections.abc import Mapping
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Self
@@ -15,10 +16,11 @@ from icsl_stream.constants import DEFAULT_STREAM, LabelValue
 from icsl_stream.engine.feature_stage import AS_SPELT
 from icsl_stream.engine.join.entry import features_digest
 from icsl_stream.engine.pipeline import StreamPipeline
+from icsl_stream.engine.state.event_state import EventState
 from icsl_stream.engine.state.transaction import MemoryStore, StateTransaction
 from icsl_stream.errors import BadRecordError, IcslError
 from icsl_stream.estimator import saved
-from icsl_stream.estimator.saved import Keyed, WaitingPredictions
+from icsl_stream.estimator.saved import Keyed
 from icsl_stream.features.python_values import as_json_values, read_features
 from icsl_stream.features.reader import Features
 from icsl_stream.messages.inputs import label_of
@@ -26,7 +28,8 @@ from icsl_stream.models.factory import local_models
 from icsl_stream.output_file import output_file
 from icsl_stream.settings import checked_settings
 
-TIDYING_INTERVAL = 1024  # labels
+# The labels between discarding the predictions that `learn_one` itself made.
+DISCARD_INTERVAL = 1024
 
 
 class StreamClassifier(base.MiniBatchClassifier):
@@ -57,18 +60,21 @@ class StreamClassifier(base.MiniBatchClassifier):
         checkpoint: str | PathLike[str] | None = None,
         device: str = "auto",
     ) -> None:
-        self.model, self.blend_with, self.memory, self.refresh = model, blend_with, memory, refresh
-        self.short_term_rows, self.long_term_rows = short_term_rows, long_term_rows
-        self.max_classes, self.max_features, self.max_waiting = (
-            max_classes,
-            max_features,
-            max_waiting,
-        )
-        self.checkpoint, self.device = checkpoint and fspath(checkpoint), device
+        self.model = model
+        self.blend_with = blend_with
+        self.memory = memory
+        self.refresh = refresh
+        self.short_term_rows = short_term_rows
+        self.long_term_rows = long_term_rows
+        self.max_classes = max_classes
+        self.max_features = max_features
+        self.max_waiting = max_waiting
+        self.checkpoint = checkpoint and fspath(checkpoint)
+        self.device = device
         self._open({}, [])
 
     def predict_proba_one(self, x: Mapping[Any, Any], **_: Any) -> dict[Any, float]:
-        """Empty before the first label."""
+        """The probability of each class. It is empty before the first label."""
         return self._probabilities([x])[0]
 
     def learn_one(self, x: Mapping[Any, Any], y: Any) -> None:
@@ -107,12 +113,13 @@ class StreamClassifier(base.MiniBatchClassifier):
             self._learn(features, label)
 
     def save(self, path: str | PathLike[str]) -> None:
+        """Write the parameters, the memory and the waiting predictions to a file."""
         with output_file(Path(path)) as file:
             file.buffer.write(self.__getstate__())
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        """Nothing in the file is run as code."""
+        """Read a classifier that `save` wrote. Nothing in the file is run as code."""
         try:
             data = Path(path).read_bytes()
         except OSError as error:
@@ -123,7 +130,7 @@ class StreamClassifier(base.MiniBatchClassifier):
 
     def __getstate__(self) -> bytes:
         self._pipeline.save()
-        self._store.apply(self._draft.take_changes())
+        self._store.apply(self._transaction.take_changes())
         return saved.to_bytes(self._get_params(), self._store.entries, list(self._waiting))
 
     def __setstate__(self, data: bytes, name: str = "the state") -> None:
@@ -136,22 +143,26 @@ class StreamClassifier(base.MiniBatchClassifier):
         return True
 
     def _open(self, table: dict[bytes, bytes], waiting: list[Keyed]) -> None:
+        """Build the pipeline on this stored state, which is empty for a new classifier."""
         options = self._get_params()
         if not isinstance(limit := options.pop("max_waiting"), int) or limit < 1:
             raise IcslError("bad setting max_waiting: expected a whole number, at least 1")
         settings = checked_settings(options)
         self._store = MemoryStore(table)
-        self._draft = StateTransaction(self._store)
+        self._transaction = StateTransaction(self._store)
         model = local_models(settings)(DEFAULT_STREAM, settings)
-        self._pipeline = StreamPipeline(self._draft, DEFAULT_STREAM, settings, model)
+        self._pipeline = StreamPipeline(self._transaction, DEFAULT_STREAM, settings, model)
         self._waiting = WaitingPredictions(limit, waiting)
-        self._has_old_predictions = any(event.columns_version == AS_SPELT for _, event in waiting)
+        self._has_migrated_predictions = any(
+            event.columns_version == AS_SPELT for _, event in waiting
+        )
 
     def _probabilities(self, rows: list[Any]) -> list[dict[Any, float]]:
         pipeline = self._pipeline
         for features in list(map(read_features, rows)):
             self._waiting.add(features_digest(features), pipeline.predict(0, features))
-        predictions, classes = pipeline.take_predictions(), pipeline.classes.values
+        predictions = pipeline.take_predictions()
+        classes = pipeline.classes.values
         self._drop_alerts()
         answers = []
         for prediction in predictions[len(predictions) - len(rows) :]:
@@ -161,23 +172,66 @@ class StreamClassifier(base.MiniBatchClassifier):
         return answers
 
     def _learn(self, features: Features, label: LabelValue) -> None:
-        pipeline, labels_seen = self._pipeline, self._pipeline.counts.labels_seen
+        pipeline = self._pipeline
+        labels_seen = self._pipeline.counts.labels_seen
         event = self._waiting.take(features_digest(features), labels_seen)
-        if not event and self._has_old_predictions:
+        if not event and self._has_migrated_predictions:
             event = self._waiting.take(pipeline.released_digest(features), labels_seen)
         if event:
             pipeline.learn(0, event, label)
         else:
             pipeline.learn_unpredicted(features, label)
-        if labels_seen % TIDYING_INTERVAL == 0:  # nobody reads these
+        if labels_seen % DISCARD_INTERVAL == 0:  # nobody reads these, and they would pile up
             pipeline.take_predictions()
         self._drop_alerts()
 
     def _drop_alerts(self) -> None:
-        """River has no place for them. The one that says that features are lost is logged."""
+        """Discard the alerts, which River has no place for. Only a loss of features is logged."""
         for alert in self._pipeline.alerts.take():
             if alert.kind == "feature_cap":
                 logging.getLogger("icsl").warning(alert.message)
+
+
+class WaitingPredictions:
+    """The predicted events that have no label yet, found by a digest of their features.
+
+    River's API has no event ids, so only the features can link a label to its prediction. Beyond
+    `limit` events, the one whose features were predicted least recently is dropped.
+    """
+
+    def __init__(self, limit: int, events: Iterable[Keyed] = ()) -> None:
+        self._limit = limit
+        self._size = 0
+        self._by_digest: OrderedDict[bytes, list[EventState]] = OrderedDict()
+        for key, event in events:
+            self.add(key, event)
+
+    def __iter__(self) -> Iterator[Keyed]:
+        return ((key, event) for key, events in self._by_digest.items() for event in events)
+
+    def add(self, key: bytes, event: EventState) -> None:
+        self._by_digest.setdefault(key, []).append(event)
+        self._by_digest.move_to_end(key)
+        self._size += 1
+        if self._size > self._limit:
+            self._remove(next(iter(self._by_digest)), 0)
+
+    def take(self, key: bytes, labels_seen: int) -> EventState | None:
+        """Remove and return an event with these features, if one is waiting.
+
+        Among several, it is the newest if no label has been learned since that was predicted, as in
+        a test-then-train loop. Otherwise labels are late, and it is the oldest.
+        """
+        if not (events := self._by_digest.get(key)):
+            return None
+        return self._remove(key, -1 if events[-1].labels_before == labels_seen else 0)
+
+    def _remove(self, key: bytes, position: int) -> EventState:
+        event = self._by_digest[key].pop(position)
+        self._size -= 1
+        if not self._by_digest[key]:
+            del self._by_digest[key]
+        return event
 
 
 def _frame(table: Any) -> nw.DataFrame[Any]:

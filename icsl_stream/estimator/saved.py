@@ -1,7 +1,5 @@
-"""A classifier's waiting predictions, and the file that it is saved in."""
+"""The file format of a saved `StreamClassifier`: a magic line, a CRC-32 and a MessagePack body."""
 
-from collections import OrderedDict
-from collections.abc import Iterable, Iterator
 from typing import Any
 from zlib import crc32
 
@@ -15,41 +13,7 @@ from icsl_stream.engine.state.transaction import MemoryStore, StateTransaction
 from icsl_stream.errors import IcslError
 from icsl_stream.messages.binary import Versioned, pack, unpack, unpack_versioned
 
-Keyed = tuple[bytes, EventState]  # an event, after a digest of its features
-
-
-class WaitingPredictions:
-    """Finds a prediction by its features. Past `limit`, those unasked for longest are dropped."""
-
-    def __init__(self, limit: int, events: Iterable[Keyed] = ()) -> None:
-        self._limit = limit
-        self._size = 0
-        self._alike: OrderedDict[bytes, list[EventState]] = OrderedDict()
-        for key, event in events:
-            self.add(key, event)
-
-    def __iter__(self) -> Iterator[Keyed]:
-        return ((key, event) for key, alike in self._alike.items() for event in alike)
-
-    def add(self, key: bytes, event: EventState) -> None:
-        self._alike.setdefault(key, []).append(event)
-        self._alike.move_to_end(key)
-        self._size += 1
-        if self._size > self._limit:
-            self._remove(next(iter(self._alike)), 0)
-
-    def take(self, key: bytes, labels_seen: int) -> EventState | None:
-        """Of equal events, one that was only just predicted, else the oldest."""
-        if not (alike := self._alike.get(key)):
-            return None
-        return self._remove(key, -1 if alike[-1].labels_before == labels_seen else 0)
-
-    def _remove(self, key: bytes, place: int) -> EventState:
-        event = self._alike[key].pop(place)
-        self._size -= 1
-        if not self._alike[key]:
-            del self._alike[key]
-        return event
+Keyed = tuple[bytes, EventState]  # a digest of an event's features, and the event
 
 
 FORMAT_VERSION = 2
@@ -57,24 +21,28 @@ MAGIC = b"icsl-stream classifier\n"
 
 
 class Saved(Struct, array_like=True):
+    """The body of the file."""
+
     version: int
     parameters: dict[str, Any]
-    table: dict[bytes, bytes]  # as the worker keeps it
+    table: dict[bytes, bytes]  # the stream's state, with the keys and values of a worker's table
     waiting: list[Keyed]
 
 
 class _SavedV1(Struct, array_like=True):
+    """The body as the first release wrote it."""
+
     version: int
     parameters: dict[str, Any]
     table: dict[bytes, bytes]
     waiting: list[EntryV2]
 
     def upgraded(self) -> Saved:
-        """Its waiting predictions are known by the digests of their vectors."""
+        """The same in today's format. Waiting predictions stay keyed by their vectors' digests."""
         waiting = [(digest(entry.vector), entry.event()) for entry in self.waiting]
-        draft = StateTransaction(store := MemoryStore(self.table))
-        load_head(draft, DEFAULT_STREAM, [event for _, event in waiting])
-        store.apply(draft.take_changes())
+        transaction = StateTransaction(store := MemoryStore(self.table))
+        load_head(transaction, DEFAULT_STREAM, [event for _, event in waiting])
+        store.apply(transaction.take_changes())
         return Saved(FORMAT_VERSION, self.parameters, store.entries, waiting)
 
 
@@ -86,7 +54,8 @@ def to_bytes(parameters: dict[str, Any], table: dict[bytes, bytes], waiting: lis
 def from_bytes(data: bytes, name: str) -> Saved:
     if not data.startswith(MAGIC):
         raise IcslError(f"{name} is not a saved StreamClassifier")
-    checksum, body = data[len(MAGIC) : len(MAGIC) + 4], data[len(MAGIC) + 4 :]
+    checksum = data[len(MAGIC) : len(MAGIC) + 4]
+    body = data[len(MAGIC) + 4 :]
     if crc32(body).to_bytes(4) != checksum or not body:
         raise IcslError(f"{name} is damaged or cut short: its checksum does not match")
     if unpack(body, Versioned).version == 1:

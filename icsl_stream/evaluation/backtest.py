@@ -15,9 +15,9 @@ from icsl_stream.engine.state.transaction import MemoryStore, StateTransaction
 from icsl_stream.errors import IcslError
 from icsl_stream.evaluation.result import Evaluation, Result
 from icsl_stream.evaluation.samples import (
-    Assumed,
+    AssumedLabel,
     Correction,
-    Default,
+    DefaultLabel,
     Sample,
     schedule,
     timed_schedule,
@@ -34,7 +34,11 @@ from icsl_stream.settings import Settings
 
 
 class SampleFeed:
-    """Yields samples without their ids, and a seeded share of them without their labels."""
+    """Prepares samples for a backtest, and keeps their true labels and ids for the scoring.
+
+    It yields each sample without its id, and with its label spelt as its class. A random share
+    `missing_labels` of the samples lose their label.
+    """
 
     def __init__(
         self,
@@ -44,19 +48,22 @@ class SampleFeed:
         seed: int,
         default_label: str | None = None,
     ) -> None:
-        """A row without a label is of the class `default_label`, and so is one that loses it."""
+        """With a `default_label`, a row that has no label or loses it gets that one."""
         self._default = default_label
-        self._samples, self._missing_labels, self._seed = samples, missing_labels, seed
+        self._samples = samples
+        self._missing_labels = missing_labels
+        self._seed = seed
         # As on a worker, the default label is the first class, and gives that its spelling.
         self._classes = Classes([] if default_label is None else [default_label], max_classes)
         self._truths: list[str | None] = []
         self._ids: list[str | None] = []
 
     def __iter__(self) -> Iterator[Sample]:
-        name_of = lru_cache(4096, typed=True)(self._name_of)
-        missing, draw = self._missing_labels, Random(self._seed).random
+        class_of = lru_cache(4096, typed=True)(self._class_of)
+        missing = self._missing_labels
+        draw = Random(self._seed).random
         for sample in self._samples:
-            label = truth = name_of(sample.label)
+            label = truth = class_of(sample.label)
             self._truths.append(truth)
             self._ids.append(sample.id)
             if missing and draw() < missing:
@@ -66,12 +73,12 @@ class SampleFeed:
             yield sample
 
     def take(self, rows: int) -> tuple[list[str | None], list[str | None]]:
-        """The true labels and the ids of the oldest rows that were not taken before."""
+        """Remove and return the true labels and the ids of the next `rows` rows."""
         taken = self._truths[:rows], self._ids[:rows]
         del self._truths[:rows], self._ids[:rows]
         return taken
 
-    def _name_of(self, label: str | None) -> str | None:
+    def _class_of(self, label: str | None) -> str | None:
         label = self._default if self._classes.is_missing(label) else label
         return None if label is None else self._classes.names[self._classes.number(label)]
 
@@ -96,23 +103,35 @@ def backtest(
     on_predictions: OnPredictions | None = None,
     model: Model | None = None,
 ) -> Evaluation:
-    """`missing_labels` is the share of labels that are scored but never learned.
+    """Predict each sample before its label is learned, and score the predictions.
 
-    Scores leave out the predictions that are `warming_up`, unless `score_from` names a first row.
-    A `model` takes the place of the one that the settings name.
+    A label comes `delay` after its event, which is a number of rows or a time. `missing_labels` is
+    the share of labels that are scored but never learned, drawn with `seed`. `positive` names the
+    class for PR-AUC.
+
+    The scores leave out the predictions that are `warming_up`, unless `score_from` names the first
+    row to score. A `model` takes the place of the one that the settings name.
     """
-    own = settings.of_stream(stream)
+    stream_settings = settings.of_stream(stream)
     default = None
-    if own.default_label is not None:  # as text, like the labels of a file
-        default = Default(class_name(own.default_label), own.default_after_ms / 1000)
-        own, delay = own.model_copy(update={"default_label": default.label}), delay or timedelta(0)
-    model = model or local_models(settings)(stream, own)
-    pipeline = StreamPipeline(StateTransaction(MemoryStore()), stream, own, model)
+    if stream_settings.default_label is not None:  # as text, like the labels of a file
+        default = DefaultLabel(
+            class_name(stream_settings.default_label), stream_settings.default_after_ms / 1000
+        )
+        stream_settings = stream_settings.model_copy(update={"default_label": default.label})
+        delay = delay or timedelta(0)
+    model = model or local_models(settings)(stream, stream_settings)
+    pipeline = StreamPipeline(StateTransaction(MemoryStore()), stream, stream_settings, model)
     waiting: dict[EventId, EventState] = {}
     scorer = Scorer(positive and class_name(positive), score_from)
-    result, started = Evaluation(scorer=scorer, score_from=score_from), time.process_time()
+    result = Evaluation(scorer=scorer, score_from=score_from)
+    started = time.process_time()
     feed = SampleFeed(
-        samples, own.max_classes, missing_labels, seed, default.label if default else None
+        samples,
+        stream_settings.max_classes,
+        missing_labels,
+        seed,
+        default.label if default else None,
     )
     records = (
         schedule(feed, stream, delay)
@@ -121,7 +140,9 @@ def backtest(
     )
 
     step_records = (
-        2 * (own.refresh_labels or LONGEST_INTERVAL) if own.uses_network else STEP_RECORDS
+        2 * (stream_settings.refresh_labels or LONGEST_INTERVAL)
+        if stream_settings.uses_network
+        else STEP_RECORDS
     )
     while batch := list(islice(records, step_records)):
         _run(pipeline, batch, waiting)
@@ -155,12 +176,16 @@ def backtest(
 def _run(
     pipeline: StreamPipeline, records: list[Event | Label], waiting: dict[EventId, EventState]
 ) -> None:
-    """The join is all that the engine would add, and row numbers never come twice or early."""
+    """Hand the records to the pipeline, each label with its waiting event.
+
+    This stands in for the engine's join. It can be so simple because the ids are row numbers, which
+    never repeat, and no label comes before its event.
+    """
     for record in records:
         if type(record) is Correction:
             pipeline.correct(record.id, waiting.pop(record.id), record.label)
         elif isinstance(record, Label):
-            event = waiting[record.id] if type(record) is Assumed else waiting.pop(record.id)
+            event = waiting[record.id] if type(record) is AssumedLabel else waiting.pop(record.id)
             pipeline.learn(record.id, event, record.label, record.time_ms)
         else:
             event = pipeline.predict(record.id, record.features, record.time_ms)

@@ -1,4 +1,7 @@
-"""A memory's export: JSON Lines, which `evaluate` and `replay` read too."""
+"""Writes and reads the export of a memory: JSON Lines, with one labelled row on each line.
+
+`icsl evaluate` and `icsl replay` can read such a file as samples too.
+"""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -16,19 +19,21 @@ from icsl_stream.messages.parsing import parse_object
 FORMAT_VERSION = 1
 
 
-class _Marked(msgspec.Struct):
+class _Versioned(msgspec.Struct):
+    """The field that marks a line as part of an export, and holds the format's version."""
+
     icsl_export: int
 
 
-class _Line(_Marked, omit_defaults=True):
+class _Line(_Versioned, omit_defaults=True):
     id: str | int | None
     features: dict[str, Any]
     label: LabelValue
-    verbatim: list[str] = []  # as in an event
+    verbatim: list[str] = []  # the features whose text is to stay as it is
 
 
 def write_export(rows: Iterable[PastRow], file: BinaryIO) -> int:
-    """Returns the number of rows."""
+    """Write the rows, and return how many there were."""
     count = 0
     for row in rows:
         line = _Line(FORMAT_VERSION, row.id, row.features, row.label, verbatim_names(row.features))
@@ -41,18 +46,18 @@ def is_export(path: Path) -> bool:
     if not {".jsonl", ".ndjson", ".json"}.intersection(map(str.lower, path.suffixes)):
         return False
     with open_lines(path) as lines:
-        return f'"{_Marked.__struct_fields__[0]}"' in next(filter(str.strip, lines), "")
+        return f'"{_Versioned.__struct_fields__[0]}"' in next(filter(str.strip, lines), "")
 
 
 def read_export(path: Path, reader: FeatureReader) -> Iterator[PastRow]:
-    """Unlike a file of samples, it keeps the JSON types of ids and labels."""
+    """The rows of an export. Unlike samples, they keep the JSON types of their ids and labels."""
     with open_lines(path) as lines:
         for number, text in enumerate(lines, 1):
             if not text.strip():
                 continue
             try:
                 body = parse_object(text.encode())
-                version = msgspec.convert(body, _Marked, strict=False).icsl_export
+                version = msgspec.convert(body, _Versioned, strict=False).icsl_export
                 if version != FORMAT_VERSION:
                     raise StoredFormatError(str(path), version, FORMAT_VERSION)
                 line = msgspec.convert(body | {"icsl_export": version}, _Line)

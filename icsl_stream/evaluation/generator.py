@@ -1,4 +1,4 @@
-"""A made-up stream of card payments whose pattern of fraud changes abruptly."""
+"""A synthetic stream of card payments with abrupt concept drift, for the demo and for tests."""
 
 from collections.abc import Iterator
 
@@ -7,15 +7,19 @@ import numpy as np
 from icsl_stream.evaluation.samples import Sample
 
 COUNTRIES = ("PT", "DE", "FR", "BR", "JP", "US")
-CONCEPT_ROWS = 6000
-FAULTY_ROWS = range(9000, 10_000)
+CONCEPT_ROWS = 6000  # the rows from one drift to the next
+FAULTY_ROWS = range(9000, 10_000)  # where the demo's producer sends the wrong unit
 
 
 def drifting_payments(seed: int = 0) -> Iterator[Sample]:
-    """Endless. Every `CONCEPT_ROWS` rows, other features start to matter."""
+    """Yields payments without end, 30% of them frauds.
+
+    Fraud follows a noisy linear rule, which is drawn anew every `CONCEPT_ROWS` rows.
+    """
     random = np.random.default_rng(seed)
     while True:
-        weights, risk = random.normal(size=4), random.normal(scale=0.7, size=len(COUNTRIES))
+        weights = random.normal(size=4)
+        risk = random.normal(scale=0.7, size=len(COUNTRIES))
         z = random.normal(size=(CONCEPT_ROWS, 4))
         countries = random.integers(len(COUNTRIES), size=CONCEPT_ROWS)
         score = z @ weights + risk[countries] + random.normal(scale=0.15, size=CONCEPT_ROWS)
@@ -34,7 +38,7 @@ def drifting_payments(seed: int = 0) -> Iterator[Sample]:
 
 
 def demo_payments() -> Iterator[Sample]:
-    """Those payments, from a producer that for a while sends metres in place of kilometres."""
+    """The drifting payments, from a producer that for a while sends metres for kilometres."""
     for row, sample in enumerate(drifting_payments()):
         if row in FAULTY_ROWS:
             sample.features["km_from_home"] = 1000 * float(sample.features["km_from_home"])

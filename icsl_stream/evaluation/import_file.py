@@ -1,4 +1,4 @@
-"""The rows that a memory imports, from an export or from any file of samples."""
+"""Reads the rows for `icsl memory import`, from an export or from any file of samples."""
 
 from collections.abc import Iterable, Iterator
 from hashlib import file_digest
@@ -21,20 +21,24 @@ CHUNK_BYTES = MAX_RECORD_BYTES - 2048  # leaves room for the rest of a command
 
 
 class ImportFile:
-    """Each iteration reads the file anew. A row without an id is named for the file's content
-    and its place there, so that importing the file again adds nothing."""
+    """The labelled rows of a file that is to be imported. Each iteration reads the file anew.
+
+    A row without an id gets one from the file's digest and its row number, so that importing the
+    same file again adds nothing.
+    """
 
     def __init__(self, table: SampleFile, default_label: LabelValue | None) -> None:
-        self._table, self._default = table, default_label
+        self._file = table
+        self._default = default_label
         self.about_rows = table.count_rows()
         self.unlabelled = 0  # rows that the last iteration left out
         with table.path.open("rb") as file:
-            self._name = file_digest(file, "sha256").hexdigest()[:8]
+            self._digest = file_digest(file, "sha256").hexdigest()[:8]
 
     def __iter__(self) -> Iterator[PastRow]:
         self.unlabelled = 0
         for number, row in enumerate(self._rows()):
-            row.id = f"{self._name}-{number}" if row.id is None else row.id
+            row.id = f"{self._digest}-{number}" if row.id is None else row.id
             row.label = self._default if row.label is None else row.label
             if row.label is None:
                 self.unlabelled += 1
@@ -42,7 +46,7 @@ class ImportFile:
                 yield row
 
     def check(self, rows: Iterable[PastRow], classes: Classes) -> int:
-        """Refuse what a stream with these classes would. Returns the count."""
+        """Refuse the rows if a stream with these classes would. Returns how many there are."""
         count = 0
         try:
             for chunk in in_chunks(rows):
@@ -51,13 +55,13 @@ class ImportFile:
                     classes.admit([row.label])
                     classes.number(row.label)
         except BadRecordError as error:
-            raise IcslError(f"{self._table.path}: {error}") from None
+            raise IcslError(f"{self._file.path}: {error}") from None
         if not count:
-            raise IcslError(f"{self._table.path} has no row with a label")
+            raise IcslError(f"{self._file.path} has no row with a label")
         return count
 
     def _rows(self) -> Iterator[PastRow]:
-        table = self._table
+        table = self._file
         if is_export(table.path):
             reader = feature_reader(table.settings or TopicSettings())
             return islice(read_export(table.path, reader), table.limit)
@@ -65,7 +69,7 @@ class ImportFile:
 
 
 def in_chunks(rows: Iterable[PastRow]) -> Iterator[list[PastRow]]:
-    """Each fits in one command."""
+    """Groups the rows so that each group fits in one command's Kafka record."""
     chunk: list[PastRow] = []
     room = CHUNK_BYTES
     for row in rows:
@@ -73,7 +77,8 @@ def in_chunks(rows: Iterable[PastRow]) -> Iterator[list[PastRow]]:
             raise BadRecordError(f"the row {row.id!r} is over the limit of {CHUNK_BYTES} bytes")
         if size > room or len(chunk) == CHUNK_ROWS:
             yield chunk
-            chunk, room = [], CHUNK_BYTES
+            chunk = []
+            room = CHUNK_BYTES
         chunk.append(row)
         room -= size
     if chunk:

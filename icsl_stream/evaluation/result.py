@@ -1,4 +1,4 @@
-"""What a run over samples has come to so far."""
+"""The result of a backtest or a demo, and its wording for the terminal and the report."""
 
 from collections import Counter
 from dataclasses import dataclass, field, fields
@@ -10,10 +10,12 @@ from icsl_stream.scores.scorer import Scorer, Scores
 
 @dataclass
 class Result:
+    """The counts, the accuracy and the alerts of a run so far."""
+
     events: int = 0
     predictions: int = 0
     fallbacks: int = 0
-    warming_up: int = 0  # predictions with that status, or a fallback's in its place
+    warming_up: int = 0  # predictions made during the warm-up, including those of a fallback
     scored: int = 0
     score_from: int | None = None
     accuracy: float | None = None
@@ -53,16 +55,16 @@ class Evaluation(Scores, Result):
     scorer: Scorer = field(default_factory=Scorer, repr=False, compare=False)
 
     def table(self) -> list[tuple[str, list[str]]]:
-        """Each score as text: the model's, then each baseline's."""
+        """A title for each score, and its values as text: the model's, then each baseline's."""
         columns = [self, *self.baselines.values()]
         return [
-            (title, [_text(getattr(scores, name), form) for scores in columns])
-            for name, (title, form) in _ROWS.items()
+            (title, [_format_score(getattr(scores, name), form) for scores in columns])
+            for name, (title, form) in _TITLES_AND_FORMATS.items()
             if name != "pr_auc" or self.positive
         ]
 
 
-_ROWS = {
+_TITLES_AND_FORMATS = {
     "accuracy": ("accuracy", ".2%"),
     "kappa": ("kappa", "z.3f"),
     "temporal_kappa": ("temporal kappa", "z.3f"),
@@ -73,5 +75,5 @@ _ROWS = {
 }
 
 
-def _text(score: float | None, form: str) -> str:
+def _format_score(score: float | None, form: str) -> str:
     return "-" if score is None else format(score, form)

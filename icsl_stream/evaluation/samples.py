@@ -1,4 +1,4 @@
-"""Rows of a file or a generator, and the order in which their events and labels are sent."""
+"""Samples, and the schedules that turn them into a sequence of events and delayed labels."""
 
 import logging
 from collections import deque
@@ -14,6 +14,8 @@ from icsl_stream.messages.inputs import Event, Label
 
 
 class Sample(NamedTuple):
+    """One row of a file or of a generated stream. Times are in seconds since 1970."""
+
     features: Features
     label: str | None
     id: str | None = None
@@ -21,11 +23,11 @@ class Sample(NamedTuple):
     label_time_s: float | None = None  # infinite for a label that never came
 
 
-class Unlabelled(Event):
+class UnlabelledEvent(Event):
     """An event whose label will never come, so a backtest need not keep it."""
 
 
-class Assumed(Label):
+class AssumedLabel(Label):
     """A default label, which a `Correction` will follow."""
 
 
@@ -36,7 +38,9 @@ class Correction(Label):
 def schedule(
     samples: Iterable[Sample], stream: str, delay: int, id_prefix: str = ""
 ) -> Iterator[Event | Label]:
-    """Row t's label comes just before row t + delay + 1; the last labels come at the end.
+    """Yields each row's event, and its label `delay` rows later.
+
+    Row t's label comes just before the event of row t + delay + 1. The last labels come at the end.
 
     >>> records = schedule([Sample({}, "a")] * 3, "s", delay=1)
     >>> [type(record).__name__ + record.id for record in records]
@@ -45,73 +49,88 @@ def schedule(
     held: deque[Label | None] = deque()
     for row, sample in enumerate(samples):
         event_id = sample.id or f"{id_prefix}{row}"
-        yield (Unlabelled if sample.label is None else Event)(stream, event_id, sample.features)
+        kind = UnlabelledEvent if sample.label is None else Event
+        yield kind(stream, event_id, sample.features)
         held.append(None if sample.label is None else Label(stream, event_id, sample.label))
         if len(held) > delay and (label := held.popleft()):
             yield label
     yield from filter(None, held)
 
 
-TOLERATED_ROWS = 100
+# A file is refused once more than so many rows, and more than half of all, are out of time order.
+MAX_UNSORTED_ROWS = 100
 # Seconds since 1970 are exact to a quarter of a microsecond, and a tie must stay a tie.
 _ROUNDING_S = 5e-7
 
 
-class Default(NamedTuple):
-    """The class of a row that has no label `after_s` seconds on. No label is learned sooner."""
+class DefaultLabel(NamedTuple):
+    """The settings `default_label` and `default_after`.
+
+    A row that has no label `after_s` seconds after its event gets `label`. No label is learned
+    sooner than that, so that all classes are learned equally late.
+    """
 
     label: str
     after_s: float
 
 
 def timed_schedule(
-    samples: Iterable[Sample], stream: str, delay: timedelta, default: Default | None = None
+    samples: Iterable[Sample], stream: str, delay: timedelta, default: DefaultLabel | None = None
 ) -> Iterator[Event | Label]:
-    """A label is due `delay` after its own time, or else its row's. It comes before the first
-    later row at or past that time. Rows stay in their order, and the clock never goes back.
+    """Yields each row's event, and its label after a delay in time.
+
+    A label is due `delay` after its own time, or after its row's time if it has none. It comes
+    before the first later row whose time is at or past that. Rows stay in their order, and the
+    clock never goes back.
 
     >>> samples = [Sample({}, "a", time_s=time_s) for time_s in (0, 5, 10)]
     >>> [type(r).__name__ + r.id for r in timed_schedule(samples, "s", timedelta(seconds=10))]
     ['Event0', 'Event1', 'Label0', 'Event2', 'Label1', 'Label2']
     """
     due: list[tuple[float, int, Label]] = []
-    now_s, behind, needs = -inf, 0, "default_after" if default else "a delay in time"
+    now_s = -inf
+    unsorted = 0
+    setting = "default_after" if default else "a delay in time"
     for row, (features, label, _, time_s, label_time_s) in enumerate(samples):
         if time_s is None:
             raise IcslError(
-                f"{needs} needs the time of each row (--time-column), and {row} has none"
+                f"{setting} needs the time of each row (--time-column), and {row} has none"
             )
-        behind += time_s < now_s
-        if behind > TOLERATED_ROWS and 2 * behind > row:
+        unsorted += time_s < now_s
+        if unsorted > MAX_UNSORTED_ROWS and 2 * unsorted > row:
             raise IcslError(
-                f"{behind} of the first {row + 1} rows are earlier than a row above them: "
+                f"{unsorted} of the first {row + 1} rows are earlier than a row above them: "
                 "sort the file by time, oldest first"
             )
         now_s = max(now_s, time_s)
         while due and due[0][0] <= now_s + _ROUNDING_S:
             yield heappop(due)[2]
         since_s = now_s if label_time_s is None else label_time_s
-        came_s = inf if label is None else since_s + delay.total_seconds()
-        labels = _learned(label or "", came_s, now_s, default)
+        arrival_s = inf if label is None else since_s + delay.total_seconds()
+        labels = _labels_to_learn(label or "", arrival_s, now_s, default)
         for kind, value, at_s in labels:
             heappush(due, (at_s, row, kind(stream, str(row), value, int(1000 * at_s))))
-        yield (Event if labels else Unlabelled)(stream, str(row), features, int(1000 * now_s))
+        yield (Event if labels else UnlabelledEvent)(stream, str(row), features, int(1000 * now_s))
     yield from (label for *_, label in sorted(due))
-    if behind:
+    if unsorted:
         logging.getLogger("icsl").warning(
-            "Rows out of time order, each taken to come at the latest time above it: %d", behind
+            "Rows out of time order, each taken to come at the latest time above it: %d", unsorted
         )
 
 
-def _learned(
-    label: str, came_s: float, event_s: float, default: Default | None
+def _labels_to_learn(
+    label: str, arrival_s: float, event_s: float, default: DefaultLabel | None
 ) -> list[tuple[type[Label], str, float]]:
-    """What the worker would learn of one event, and when."""
+    """The labels that a worker would learn for one event: the type, class and time of each.
+
+    `arrival_s` is when the true label arrives, and is infinite if it never does. This is the
+    outcome of the engine's join, worked out in advance since a file tells the future.
+    """
     if not default:
-        return [(Label, label, came_s)] if came_s < inf else []
-    ripe_s = event_s + default.after_s
-    if came_s <= ripe_s:
-        return [(Label, label, ripe_s)]
-    if came_s == inf or label == default.label:
-        return [(Label, default.label, ripe_s)]
-    return [(Assumed, default.label, ripe_s), (Correction, label, came_s)]
+        return [(Label, label, arrival_s)] if arrival_s < inf else []
+    deadline_s = event_s + default.after_s
+    if arrival_s <= deadline_s:
+        return [(Label, label, deadline_s)]
+    if arrival_s == inf or label == default.label:
+        return [(Label, default.label, deadline_s)]
+    return [(AssumedLabel, default.label, deadline_s), (Correction, label, arrival_s)]

@@ -1,4 +1,4 @@
-"""Labels, and which of them are the same class."""
+"""A stream's classes, and the rules by which differently spelt labels are the same class."""
 
 import re
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 
 
 def class_name(label: LabelValue) -> str:
-    """A label as text, whichever JSON type it came in.
+    """The label as text, which is the same whichever JSON type the label came in.
 
     >>> [class_name(label) for label in (1, 1.0, "1", True, "true", "1.10")]
     ['1', '1', '1', 'true', 'true', '1.10']
@@ -24,7 +24,7 @@ def class_name(label: LabelValue) -> str:
 
 
 def class_key(label: LabelValue) -> str:
-    """The text by which labels compare: their spellings differ as those of a category do.
+    """The text by which labels are compared. Labels with the same key are one class.
 
     >>> [class_key(label) for label in ("Fraud", " FRAUD.", 1.0, "A")]
     ['fraud', 'fraud', '1', 'A']
@@ -33,7 +33,8 @@ def class_key(label: LabelValue) -> str:
 
 
 def means_unknown(label: LabelValue | None) -> bool:
-    """
+    """Whether the label is None, or a word that says that the class is not known.
+
     >>> [means_unknown(label) for label in (None, "N/A", "?", "none", 0)]
     [True, True, True, False, False]
     """
@@ -41,10 +42,14 @@ def means_unknown(label: LabelValue | None) -> bool:
 
 
 class Classes:
-    """A stream's classes, numbered in order of discovery, each as it was first sent.
+    """The classes of one stream, numbered in the order of their first labels.
 
-    The first release could store several spellings of a class, or a label that means unknown.
-    Those stay classes, so a label is looked for by its exact spelling first.
+    `values` holds each class's label as it was first sent, and `names` holds it as text. There can
+    be at most `limit` classes.
+
+    State from the first release can have several spellings of one class, or a label that means
+    unknown, as classes of their own. Those stay classes, so a label is looked up by its exact
+    spelling first.
     """
 
     def __init__(self, values: list[LabelValue], limit: int) -> None:
@@ -58,6 +63,7 @@ class Classes:
         self._admitted: set[LabelValue] = set()
 
     def find(self, label: LabelValue | None) -> int | None:
+        """The number of the label's class, or None if there is no such class yet."""
         if label is None:
             return None
         name = class_name(label)
@@ -80,23 +86,28 @@ class Classes:
             )
 
     def check_all(self, labels: Iterable[LabelValue]) -> None:
+        """Refuse the labels unless all of them can be learned. No class is added."""
         trial = Classes(list(self.values), self._limit)
         trial._admitted = self._admitted
         for label in labels:
             trial.number(label)
 
     def admit(self, labels: Iterable[LabelValue]) -> None:
-        """Let imported labels become classes even if they mean unknown. Only an export has such
-        labels, from a stream that had learned them, and it must come back whole."""
+        """Let these imported labels become classes even if they mean unknown.
+
+        Only an export has such labels, from a stream that had learned them, and importing it must
+        restore every row.
+        """
         self._admitted = set(filter(means_unknown, labels))
 
     def number(self, label: LabelValue) -> int:
-        """The label's class, which is added if it is new."""
+        """The number of the label's class. A new class is added."""
         if label in self._by_name:
             return self._by_name[label]
         if (number := self.find(label)) is None:
             self.check(label)
-            number, name = len(self.names), class_name(label)
+            number = len(self.names)
+            name = class_name(label)
             self._by_name[name] = self._by_key[category_key(name)] = number
             self.names.append(name)
             self.values.append(label)

@@ -1,9 +1,10 @@
-"""An event's own time, as producers write it. Files' times build on the same rules."""
+"""Reads an event's timestamp from ISO 8601 text, the digits of a date, or a count since 1970."""
 
 import re
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+# What a time must be, for error messages.
 A_TIME = (
     "ISO 8601, a date such as 20300131, or seconds, milliseconds, microseconds or nanoseconds "
     "since 1970 (a number under 100,000,000 is refused, as it could be days or a counter)"
@@ -11,21 +12,27 @@ A_TIME = (
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
-# From 1973 to the year 5138: a span of a thousandfold, so a number fits it in only one unit.
-_EARLIEST_S, _LATEST_S = 10**8, 10**11
+# From 1973 to the year 5138. Each unit is a thousand times the next, and so is the end of this span
+# against its start, so a count falls into it in only one unit.
+_EARLIEST_S = 10**8
+_LATEST_S = 10**11
 _MILLISECOND = timedelta(milliseconds=1)
-# Of 8, 12, 14 or 17 digits. Those of yyyymmddhh are 10, as many as today's seconds since 1970.
+# A date as 8, 12, 14 or 17 digits, from yyyymmdd to yyyymmddhhmmssSSS. The form yyyymmddhh is not
+# read, because today's seconds since 1970 also have 10 digits.
 _COMPACT = re.compile(r"((?:19|20)\d\d)([01]\d)([0-3]\d)(?:(\d\d)(\d\d)(?:(\d\d)(\d{3})?)?)?")
 
 
 def as_time_ms(value: Any) -> int | None:
-    """None if the value is no clear time. Without an offset, a time is UTC.
+    """The time in milliseconds since 1970, or None if the value is not clearly a time.
+
+    A time without an offset is taken as UTC.
 
     >>> times = 1.8e9, "1800000000000", 202701150800, "2027-01-15T09:00+01:00", "2027-01-15 08:00"
     >>> {as_time_ms(time) for time in times}, as_time_ms(20833)
     ({1800000000000}, None)
     """
-    if type(value) is int:  # the commonest, from 2001 on: no date has 13 or 10 digits
+    # A fast path for milliseconds and seconds from 2001 on. No date has 13 or 10 digits.
+    if type(value) is int:
         if 10**12 <= value < 10**13:
             return value
         if 10**9 <= value < 10**10:
@@ -42,13 +49,15 @@ def as_time_ms(value: Any) -> int | None:
 
 
 def parse_number(text: str) -> int | float:
-    """A whole number keeps its digits: a float would lose the last of yyyymmddhhmmssSSS."""
+    """Keeps a whole number as an int, since a float would round yyyymmddhhmmssSSS."""
     return int(text) if text.isdecimal() and len(text) <= 20 else float(text)
 
 
 def number_as_seconds(number: int | float) -> float | None:
-    """Seconds since 1970, from a date's digits or from a count in the one unit that puts it
-    after 1973. None for any other number, such as a count of days.
+    """The time that a number stands for, in seconds since 1970.
+
+    The number is either the digits of a date, or a count in the one unit that puts it after 1973.
+    Any other number, such as a count of days, gives None.
 
     >>> [number_as_seconds(number) for number in (19700102, 1.8e9, 1.8e18, 20833, 20301399)]
     [86400.0, 1800000000.0, 1800000000.0, None, None]

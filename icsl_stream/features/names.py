@@ -1,4 +1,4 @@
-"""Dotted names, as settings give them for fields."""
+"""Matches, finds and removes the fields of a nested record by dotted names, such as `card.id`."""
 
 import re
 from collections.abc import Callable, Collection, Iterable
@@ -7,14 +7,17 @@ from typing import Any
 
 
 def name_matcher(patterns: Iterable[str], flags: int = 0) -> Callable[[str], bool]:
-    """A pattern also matches the names nested under it, and `*` stands for any text."""
+    """Makes a function that tells whether a name matches one of the patterns.
+
+    A pattern also matches the names that are nested under it, and `*` stands for any text.
+    """
     either = "|".join(re.escape(pattern).replace(r"\*", ".*") for pattern in patterns) or "(?!)"
     match = re.compile(rf"(?:{either})(?:\.|\Z)", flags | re.DOTALL).match
     return lru_cache(4096)(lambda name: bool(match(name)))
 
 
 def find(record: Any, name: str) -> Any:
-    """The value that flattening would give this name, or None.
+    """The value with this dotted name, or None. A key may itself contain dots.
 
     >>> [find({"a": {"b.c": 1}, "d": [{"e": 2}]}, name) for name in ("a.b.c", "d.0.e", "a.x")]
     [1, 2, None]
@@ -32,6 +35,7 @@ def find(record: Any, name: str) -> Any:
 
 
 def remover(names: Collection[str]) -> Callable[[dict[str, Any]], None]:
+    """Makes a function that removes the fields with these dotted names from a record, in place."""
     nested = [name for name in names if "." in name]
 
     def remove(record: dict[str, Any]) -> None:
@@ -52,4 +56,5 @@ def _remove(record: dict[str, Any], name: str) -> None:
 
 @lru_cache(256)
 def _splits(name: str) -> list[tuple[str, str]]:
+    """Every way to cut a dotted name into an outer key and the rest."""
     return [(name[:at], name[at + 1 :]) for at, letter in enumerate(name) if letter == "."]

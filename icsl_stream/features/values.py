@@ -1,4 +1,4 @@
-"""The reading of one value as a number, a category or a gap: on Kafka, in files and in Python."""
+"""Reads a single value as a number, a category or a missing value."""
 
 import re
 from unicodedata import normalize
@@ -8,12 +8,12 @@ from icsl_stream.settings.values import DecimalMark
 # Larger values are sentinels or overflows, and their squares would not fit a model's floats.
 LARGEST_NUMBER = 1e30
 
-_GAPS = ("", "n/a", "#n/a", "na", "null", "none", "?", "-")
+_MISSING = ("", "n/a", "#n/a", "na", "null", "none", "?", "-")
 _NOT_FINITE = tuple(sign + word for sign in ("", "+", "-") for word in ("nan", "inf", "infinity"))
 _SPREADSHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?")
 _BOOLEANS = {"true": 1.0, "false": 0.0}
-_WORDS: dict[str, float | None] = (
-    dict.fromkeys(_GAPS + _NOT_FINITE + _SPREADSHEET_ERRORS) | _BOOLEANS
+_SPECIAL_WORDS: dict[str, float | None] = (
+    dict.fromkeys(_MISSING + _NOT_FINITE + _SPREADSHEET_ERRORS) | _BOOLEANS
 )
 
 _CURRENCY = "[$€£¥₹]"
@@ -35,7 +35,7 @@ _NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 
 def read_text(text: str, decimal: DecimalMark = ".") -> float | str | None:
-    """A number if the text spells one, None if it spells a gap, else a category.
+    """A number if the text spells one, None if it spells a missing value, else a category.
 
     >>> [read_text(text) for text in ("12.5", "$1,200.50", "N/A", "TRUE", " 4011AB ", "1_2", "inf")]
     [12.5, 1200.5, None, 1.0, '4011AB', '1_2', None]
@@ -51,7 +51,7 @@ def read_text(text: str, decimal: DecimalMark = ".") -> float | str | None:
         number = formatted_number(text, decimal)
     if number is None:
         text = text.strip()
-        return _WORDS.get(text.lower(), text)
+        return _SPECIAL_WORDS.get(text.lower(), text)
     return number if abs(number) < LARGEST_NUMBER else None
 
 
@@ -63,8 +63,10 @@ def _plain_number(text: str) -> float | None:
 
 
 def formatted_number(text: str, decimal: DecimalMark) -> float | None:
-    """A number as people and spreadsheets write it: with thousands separators, a currency, a
-    percent sign, or brackets for a minus."""
+    """Reads a number as people and spreadsheets write it, or returns None.
+
+    It may have thousands separators, a currency sign, a percent sign, or brackets for a minus.
+    """
     match = _NUMBERS[decimal].fullmatch(normalize("NFKC", text).strip())
     if not match or (match["sign"] == "(") != (match["close"] == ")"):
         return None
@@ -76,10 +78,11 @@ def formatted_number(text: str, decimal: DecimalMark) -> float | None:
 
 
 def read_code(value: str | float, decimal: DecimalMark = ".") -> str | None:
-    """The value of a feature that the settings declare a category. Only blank text is a gap.
+    """Reads the value of a feature that `events.categories` declares to be a category.
 
-    A code that is a number gets a `#`, and one spelling whichever type it came in. Other text
-    stays as it is, even where it could be read as a number.
+    A numeric code gets a leading `#`, and is spelt the same whichever type it came in. Other text
+    stays as it is, even where it could be read as a number or a missing value. Only blank text is
+    missing.
 
     >>> [read_code(code) for code in (4011, 4011.0, "04011", "NA", "12E45", 1.1, "1.1", "1.10")]
     ['#4011', '#4011', '#4011', 'NA', '12E45', '#1.1', '#1.1', '1.10']

@@ -1,4 +1,4 @@
-"""What the learner asks of a context strategy."""
+"""The base class of all memory strategies."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -9,22 +9,31 @@ from icsl_stream.memory.rows import Growing, Rows, widened
 
 
 class Memory(ABC):
-    """Stores `rows` in index order. The newest `short_size` are short-term, and a strategy says
-    which of the older ones stay.
+    """A bounded set of labelled rows, kept in `rows` in the order in which they were learned.
 
-    What stays depends on the rows alone, and not on how they were divided among calls of `add`,
-    which is the model's choice.
+    The newest `short_size` rows are the short-term store, and always stay. The older rows are the
+    long-term store, of at most `long_size` rows. A subclass chooses those in `_make_room`.
+
+    Which rows stay must depend on the rows alone, and not on how they were divided among calls of
+    `add`, because each model refreshes its memory at its own interval.
+
+    A row's "index" is its number in the whole stream. Its "position" is its number in `rows`.
     """
 
     def __init__(self, short_size: int, long_size: int) -> None:
-        self._short_size, self._long_size = short_size, long_size
+        self._short_size = short_size
+        self._long_size = long_size
         self.rows = Rows.of([])
-        self.on_leaving: Callable[[Rows], None] | None = None  # is given a copy of those that go
-        self._index, self._born, self._y = (Growing(np.empty(0, np.int64)) for _ in range(3))
+        # If set, this is called with a copy of the rows that are removed.
+        self.on_leaving: Callable[[Rows], None] | None = None
+        self._index = Growing(np.empty(0, np.int64))
+        self._labels_before = Growing(np.empty(0, np.int64))
+        self._y = Growing(np.empty(0, np.int64))
         self._x = Growing(np.empty((0, 0)))
 
     @property
     def long_rows(self) -> int:
+        """How many rows the long-term store holds now."""
         return max(0, len(self.rows) - self._short_size)
 
     @property
@@ -32,50 +41,54 @@ class Memory(ABC):
         return len(self.rows)
 
     def add(self, new: Rows) -> list[int]:
-        """Take rows in, as if one by one, and return the indexes of those that left."""
+        """Add rows as if one by one, and return the indexes of the rows that were evicted."""
         width = max(self._x.all.shape[1], new.x.shape[1])
         if width > self._x.all.shape[1]:
             self._x = Growing(widened(self._x.all, width))
         self.rows = Rows(
             self._index.append(new.index),
-            self._born.append(new.labels_before),
+            self._labels_before.append(new.labels_before),
             self._y.append(new.y),
             self._x.append(widened(new.x, width)),
         )
         return self._make_room()
 
     def relabel(self, index: int, label: int) -> bool:
-        """Returns whether the row is here."""
-        is_it = self.rows.index == index
-        self.rows.y[is_it] = label
-        return bool(is_it.any())
+        """Change the label of the row with this index. Returns whether the memory has that row."""
+        is_row = self.rows.index == index
+        self.rows.y[is_row] = label
+        return bool(is_row.any())
 
     def forget(self, indexes: list[int]) -> None:
         self._remove(np.flatnonzero(np.isin(self.rows.index, indexes)).tolist())
 
     def shown(self) -> Rows:
-        """The model's context: all short-term rows, after at most `long_size` older ones."""
+        """The model's context: at most `long_size` older rows, and then all short-term rows."""
         return self.rows
 
     def state(self) -> bytes:
-        """All that is not a function of `rows`."""
+        """What must be stored besides `rows`, for `restore` to continue from here."""
         return b""
 
     def restore(self, stored: Rows, state: bytes) -> list[int]:
-        """Like `add`, for an empty memory. `state` is empty after a change of strategy or size."""
+        """Fill an empty memory from storage, and return the indexes of the rows that do not fit.
+
+        `state` is empty after a change of the strategy or its sizes.
+        """
         return self.add(stored)
 
     @abstractmethod
     def _make_room(self) -> list[int]:
         """Remove the rows that do not fit, and return their indexes."""
 
-    def _remove(self, places: list[int]) -> list[int]:
-        indexes = self.rows.index[places].tolist()
-        if places:
+    def _remove(self, positions: list[int]) -> list[int]:
+        """Remove the rows at these positions, and return their indexes."""
+        indexes = self.rows.index[positions].tolist()
+        if positions:
             if self.on_leaving:
-                self.on_leaving(self.rows[np.array(places)])
-            fields = self._index, self._born, self._y, self._x
+                self.on_leaving(self.rows[np.array(positions)])
+            fields = self._index, self._labels_before, self._y, self._x
             for field in fields:
-                field.remove(places)
+                field.remove(positions)
             self.rows = Rows(*(field.all for field in fields))
         return indexes

@@ -1,4 +1,4 @@
-"""The strategies that choose rows by their age and class alone: window, dual and reservoir."""
+"""The memory strategies that look only at a row's age and class: window, dual and reservoir."""
 
 import numpy as np
 
@@ -7,9 +7,11 @@ from icsl_stream.memory.sampling import scrambled
 
 
 def overflow(labels: np.ndarray, size: int) -> list[tuple[np.ndarray, int]]:
-    """Per class that must lose rows, their places and how many are to go.
+    """Decides how many rows each class loses, so that `size` rows remain.
 
-    Each row beyond `size` costs the largest class a row (on a tie, the class seen first).
+    Returns, for each class that loses any, the positions of its rows and the number to evict. Rows
+    are taken in order, and each one beyond `size` evicts a row of the class that is then the
+    largest. On a tie, that is the class with the lowest number.
 
     >>> overflow(np.array([0, 1, 0, 0, 2]), size=3)
     [(array([0, 2, 3]), 2)]
@@ -25,7 +27,7 @@ def overflow(labels: np.ndarray, size: int) -> list[tuple[np.ndarray, int]]:
 
 
 class WindowMemory(Memory):
-    """The newest rows, in the room of both stores."""
+    """A sliding window of the newest `short_size + long_size` rows."""
 
     def __init__(self, short_size: int, long_size: int) -> None:
         super().__init__(short_size + long_size, 0)
@@ -38,9 +40,11 @@ class WindowMemory(Memory):
 
 
 class DualMemory(Memory):
-    """A FIFO of recent rows, whose overflow feeds a class-balanced long-term store.
+    """A FIFO queue of recent rows, whose overflow feeds a class-balanced long-term store.
 
-    When that store is over its size, the oldest row of its largest class leaves.
+    When that store is full, the oldest row of its largest class is evicted. This is Algorithm 1 of
+    Lourenço, Gama, Xing and Marreiros, "In-context Learning of Evolving Data Streams with Tabular
+    Foundational Models".
 
     >>> from icsl_stream.memory.rows import Row, Rows
     >>> memory = DualMemory(short_size=2, long_size=2)
@@ -51,20 +55,22 @@ class DualMemory(Memory):
     """
 
     def _make_room(self) -> list[int]:
-        leaving = []
-        for places, count in overflow(self.rows.y[: self.long_rows], self._long_size):
-            leaving += self._in_leaving_order(places)[:count].tolist()
-        return self._remove(leaving)
+        evicting = []
+        for positions, count in overflow(self.rows.y[: self.long_rows], self._long_size):
+            evicting += self._in_eviction_order(positions)[:count].tolist()
+        return self._remove(evicting)
 
-    def _in_leaving_order(self, places: np.ndarray) -> np.ndarray:
-        return places
+    def _in_eviction_order(self, positions: np.ndarray) -> np.ndarray:
+        """The positions of one class's rows, starting with the first to evict."""
+        return positions
 
 
 class ReservoirMemory(DualMemory):
-    """Each class's share of the long-term store is a uniform sample of its whole past.
+    """A dual memory whose long-term rows are a uniform sample of each class's whole past.
 
-    A row draws its lot from its index, and the highest lots stay.
+    It is reservoir sampling by random priorities: the rows with the highest stay. A row's priority
+    is a hash of its index, so there is no random state to store.
     """
 
-    def _in_leaving_order(self, places: np.ndarray) -> np.ndarray:
-        return places[scrambled(self.rows.index[places]).argsort()]
+    def _in_eviction_order(self, positions: np.ndarray) -> np.ndarray:
+        return positions[scrambled(self.rows.index[positions]).argsort()]

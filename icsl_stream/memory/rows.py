@@ -1,4 +1,8 @@
-"""Labelled rows: one at a time as they are learned, and in bulk as models read them."""
+"""Labelled rows, singly (`Row`) and as arrays (`Rows`), and helpers for their feature matrices.
+
+A stream can gain columns at any time, so older rows may be narrower than newer ones. The helpers
+fill the difference with NaN, which stands for a missing value.
+"""
 
 from collections.abc import Sequence
 
@@ -9,7 +13,8 @@ from icsl_stream.features.columns import GAP
 
 
 class Growing:
-    """
+    """A NumPy array with spare capacity, so that appending rows is cheap. `all` holds the rows.
+
     >>> numbers = Growing(np.arange(4))
     >>> numbers.append(np.array([7]))
     array([0, 1, 2, 3, 7])
@@ -19,36 +24,47 @@ class Growing:
     """
 
     def __init__(self, first: np.ndarray) -> None:
-        self.all = self._room = first
+        self.all = self._buffer = first
 
     def append(self, rows: np.ndarray) -> np.ndarray:
-        size, end = len(self.all), len(self.all) + len(rows)
-        if end > len(self._room):
-            self._room = np.empty((end + end // 4 + 8, *self.all.shape[1:]), self.all.dtype)
-            self._room[:size] = self.all
-        self._room[size:end] = rows
-        self.all = self._room[:end]
+        size = len(self.all)
+        end = len(self.all) + len(rows)
+        if end > len(self._buffer):
+            self._buffer = np.empty((end + end // 4 + 8, *self.all.shape[1:]), self.all.dtype)
+            self._buffer[:size] = self.all
+        self._buffer[size:end] = rows
+        self.all = self._buffer[:end]
         return self.all
 
-    def remove(self, places: list[int]) -> None:
-        """Moves only the rows before the last of `places`, and so spoils earlier views."""
-        count, end = len(places), max(places) + 1
-        self.all[count:end] = np.delete(self.all[:end], places, axis=0)
-        self.all, self._room = self.all[count:], self._room[count:]
+    def remove(self, positions: list[int]) -> None:
+        """Remove the rows at these positions. Earlier views of `all` are no longer valid.
+
+        Only the rows before the last position are moved, so removing old rows is cheap.
+        """
+        count = len(positions)
+        end = max(positions) + 1
+        self.all[count:end] = np.delete(self.all[:end], positions, axis=0)
+        self.all = self.all[count:]
+        self._buffer = self._buffer[count:]
 
 
 class Row(Struct, array_like=True, gc=False):
-    index: int  # labels learned before this row's
-    labels_before: int  # labels learned before this row's event came
-    label: int
-    vector: bytes
-    note: bytes = b""  # what the model asked to have back along with the label
+    """One labelled event, as it is learned and stored."""
+
+    index: int  # how many labels the stream had learned before this row's
+    labels_before: int  # how many it had learned when this row's event arrived
+    label: int  # the number of its class
+    vector: bytes  # its features, from `Columns.encode`
+    note: bytes = b""  # what the model kept from its prediction, to learn from along with the label
     id: str | int | None = None
-    texts: tuple[str, ...] = ()
+    texts: tuple[str, ...] = ()  # the text behind the vector's hashed categories
 
 
-class Rows(Struct, eq=False, rename={"labels_before": "born"}):  # as it is stored
-    """Rows in the order they were learned: `x` is [rows, columns], with NaN for gaps."""
+class Rows(Struct, eq=False, rename={"labels_before": "born"}):  # the field's stored name
+    """Labelled rows in the order in which they were learned, with an array for each field.
+
+    `x` is [rows, columns], with NaN for missing values. The other arrays are [rows].
+    """
 
     index: np.ndarray
     labels_before: np.ndarray
@@ -84,7 +100,7 @@ class Rows(Struct, eq=False, rename={"labels_before": "born"}):  # as it is stor
 
 
 def as_matrix(vectors: Sequence[bytes]) -> np.ndarray:
-    """Stack vectors, filling the short ones with gaps."""
+    """Stack encoded vectors as [rows, columns], filling the short ones with NaN."""
     width = max(map(len, vectors), default=0) // len(GAP)
     data = b"".join(vectors)
     if len(data) < len(vectors) * width * len(GAP):
@@ -93,12 +109,13 @@ def as_matrix(vectors: Sequence[bytes]) -> np.ndarray:
 
 
 def stacked(*parts: np.ndarray) -> np.ndarray:
+    """Concatenate matrices, each widened to the widest."""
     width = max([part.shape[1] for part in parts])
     return np.concatenate([widened(part, width) for part in parts])
 
 
 def take_columns(x: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """A copy of those columns. One that `x` is too narrow to have is all gaps."""
+    """A copy of these columns. A column that `x` is too narrow to have is all NaN."""
     try:
         return x[:, columns]
     except IndexError:
@@ -106,10 +123,11 @@ def take_columns(x: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
 
 def varying_columns(x: np.ndarray) -> np.ndarray:
-    """Per column, whether it holds two different values. Gaps do not count."""
+    """For each column, whether it holds two different values other than NaN."""
     return np.fmax.reduce(x) > np.fmin.reduce(x)
 
 
 def widened(x: np.ndarray, width: int) -> np.ndarray:
+    """`x` with columns of NaN added, if it has fewer than `width`."""
     missing = width - x.shape[1]
     return np.hstack([x, np.full((len(x), missing), np.nan)]) if missing > 0 else x

@@ -1,4 +1,4 @@
-"""The strategies that thin the long-term rows by comparing them: prototypes and uncertainty."""
+"""The memory strategies `prototypes` and `uncertainty`, which evict redundant long-term rows."""
 
 from abc import abstractmethod
 
@@ -6,16 +6,17 @@ import numpy as np
 
 from icsl_stream.memory.base import Memory
 from icsl_stream.memory.by_age import overflow
-from icsl_stream.memory.distances import Space, doubts, near_duplicates, nearest
+from icsl_stream.memory.distances import DistanceSpace, near_duplicates, nearest, neighbour_errors
 
 
 class ThinningMemory(Memory):
-    """Fills up, and then frees a quarter of its room at the cost of the largest classes.
+    """A memory that lets its long-term store fill up, and then frees a quarter of it at once.
 
-    So the comparing is done once for many rows, however often the model refreshes.
+    The largest classes lose the rows, and a subclass chooses which. Evicting in rounds means that
+    rows are compared once for many labels, however often the model refreshes.
     """
 
-    def __init__(self, short_size: int, long_size: int, space: Space) -> None:
+    def __init__(self, short_size: int, long_size: int, space: DistanceSpace) -> None:
         super().__init__(short_size, long_size)
         self._space = space
         self._round_rows = max(1, long_size // 4)
@@ -23,37 +24,45 @@ class ThinningMemory(Memory):
     def _make_room(self) -> list[int]:
         if not self._long_size:
             return self._remove(list(range(self.long_rows)))
-        left = []
+        evicted = []
         while self.long_rows > self._long_size:
             full = self.rows[: self._long_size + 1]
             one_of_each = min(self._long_size, len(np.unique(full.y)))
             classes = overflow(full.y, max(len(full) - self._round_rows, one_of_each))
-            leaving = self._leaving(self._space(full.x), full.y, classes)
-            left += self._remove(np.concatenate(leaving).tolist())
-        return left
+            evicting = self._choose_evictions(self._space(full.x), full.y, classes)
+            evicted += self._remove(np.concatenate(evicting).tolist())
+        return evicted
 
     @abstractmethod
-    def _leaving(
+    def _choose_evictions(
         self, points: np.ndarray, y: np.ndarray, classes: list[tuple[np.ndarray, int]]
     ) -> list[np.ndarray]:
-        """For each of `classes`, at least its count of its places."""
+        """The positions to evict, for each class in `classes`.
+
+        `points` [rows, axes] and `y` [rows] are the long-term rows. `classes` gives the positions
+        of each class's rows, and how many of them at least must go.
+        """
 
 
-ITERATIONS = 3  # clusters have only a few rows each, and settle at once
+KMEANS_ITERATIONS = 3  # clusters have only a few rows each, and settle at once
 
 
 class PrototypeMemory(ThinningMemory):
-    """Clusters each class, and keeps the real row that is nearest to each centroid."""
+    """Clusters each class by k-means, and keeps the real row that is nearest to each centroid."""
 
-    def _leaving(
+    def _choose_evictions(
         self, points: np.ndarray, y: np.ndarray, classes: list[tuple[np.ndarray, int]]
     ) -> list[np.ndarray]:
-        return [np.delete(places, prototypes(points[places], count)) for places, count in classes]
+        return [
+            np.delete(positions, prototypes(points[positions], count))
+            for positions, count in classes
+        ]
 
 
 def prototypes(points: np.ndarray, spare: int) -> np.ndarray:
-    """Places of one point for each cluster, of which there are `spare` fewer than points, or
-    fewer still if points coincide. On a tie the newest is taken.
+    """The position of the most central point in each cluster. On a tie, it is the newest.
+
+    There are `spare` fewer clusters than points, or fewer still if points coincide.
 
     >>> prototypes(np.array([[0.0], [2], [4], [50], [52]]), spare=3)
     array([1, 4])
@@ -61,32 +70,37 @@ def prototypes(points: np.ndarray, spare: int) -> np.ndarray:
     centroids = np.delete(points, near_duplicates(points, spare), axis=0)
     if not len(centroids):
         return np.empty(0, int)
-    for _ in range(ITERATIONS):
+    for _ in range(KMEANS_ITERATIONS):
         assigned = nearest(points, np.rint(centroids))[0]
         _, clusters, sizes = np.unique(assigned, return_inverse=True, return_counts=True)
         starts = sizes.cumsum() - sizes
         sums = np.add.reduceat(points[clusters.argsort()], starts)
         centroids = sums / sizes[:, None].astype(points.dtype)
-    apart = np.square(points - centroids[clusters]).sum(1)
-    return np.lexsort((-np.arange(len(points)), apart, clusters))[starts]
+    to_centroid = np.square(points - centroids[clusters]).sum(1)
+    return np.lexsort((-np.arange(len(points)), to_centroid, clusters))[starts]
 
 
-VOTERS = 5
+VOTERS = 5  # the nearest neighbours that must all have a row's label for it to be predictable
 
 
 class UncertaintyMemory(ThinningMemory):
-    """A class that must lose rows first turns away the newcomers whose nearest stored rows all
-    foretold their label. Then it drops the rows that a newer one most nearly repeats."""
+    """Prefers the rows whose label their neighbours would not have predicted.
 
-    def _leaving(
+    A class that must lose rows first evicts its newest long-term rows whose nearest neighbours all
+    have the same label. If that is not enough, it evicts the rows that lie closest to a newer one.
+    """
+
+    def _choose_evictions(
         self, points: np.ndarray, y: np.ndarray, classes: list[tuple[np.ndarray, int]]
     ) -> list[np.ndarray]:
-        foretold = np.zeros(len(y), bool)
-        foretold[-self._round_rows :] = doubts(points, y, self._round_rows, VOTERS) == 0
-        leaving = []
-        for places, count in classes:
-            leaving.append(refused := places[foretold[places]][:count])
+        is_predictable = np.zeros(len(y), bool)
+        is_predictable[-self._round_rows :] = (
+            neighbour_errors(points, y, self._round_rows, VOTERS) == 0
+        )
+        evicting = []
+        for positions, count in classes:
+            evicting.append(refused := positions[is_predictable[positions]][:count])
             if more := count - len(refused):
-                admitted = places[~foretold[places]]
-                leaving.append(admitted[near_duplicates(points[admitted], more)])
-        return leaving
+                admitted = positions[~is_predictable[positions]]
+                evicting.append(admitted[near_duplicates(points[admitted], more)])
+        return evicting

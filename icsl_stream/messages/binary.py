@@ -1,4 +1,4 @@
-"""MessagePack for all that is stored or passed between our own processes."""
+"""MessagePack with NumPy arrays: the format of stored state and of our internal messages."""
 
 from typing import Any, TypeVar
 
@@ -23,7 +23,7 @@ pack = msgspec.msgpack.Encoder(enc_hook=_from_array).encode
 
 
 def unpack(data: bytes, kind: type[T]) -> T:
-    """Decode and check against `kind`. Arrays come back read-only.
+    """Decode the data and validate it against the type `kind`. Arrays come back read-only.
 
     >>> unpack(pack([np.arange(3)]), list[np.ndarray])
     [array([0, 1, 2])]
@@ -32,11 +32,16 @@ def unpack(data: bytes, kind: type[T]) -> T:
 
 
 class Versioned(msgspec.Struct, array_like=True):
+    """The first field of every stored format, which can be decoded without the others."""
+
     version: int
 
 
 def unpack_versioned(data: bytes, kind: type[T], expected: int, what: str) -> T:
-    """Read the version first, since another version's fields may not decode at all."""
+    """Like `unpack`, but another version than `expected` raises an error that names `what`.
+
+    The version is read first, since another version's fields may not decode at all.
+    """
     if (found := unpack(data, Versioned).version) != expected:
         raise StoredFormatError(what, found, expected)
     return unpack(data, kind)

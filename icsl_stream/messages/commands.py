@@ -15,7 +15,7 @@ Answer = dict[str, Any]
 
 
 class PastRow(Struct, array_like=True, gc=False):
-    """A labelled row from before the deployment."""
+    """A labelled row that is imported into a memory, or exported from one."""
 
     id: str | int | None
     label: Any
@@ -23,8 +23,10 @@ class PastRow(Struct, array_like=True, gc=False):
 
 
 class Command(Struct, omit_defaults=True):
+    """A request to show, export, import, forget or reset the memory of one stream."""
+
     stream: str
-    request: str  # names the replies
+    request: str  # an id that the replies carry, so that the sender can find them
     action: Action
     start: int = 0  # the index of the first row to export
     ids: list[str] = []  # to forget
@@ -41,11 +43,12 @@ def decode_command(source: Source, reader: FeatureReader = DEFAULT_READER) -> Co
     if not is_stream_name(command.stream):
         raise BadRecordError("the command's stream is not a stream's name")
     command.rows = [checked_row(row, reader) for row in command.rows]
-    command.time_ms, command.source = source.time_ms, source
+    command.time_ms = source.time_ms
+    command.source = source
     return command
 
 
 def checked_row(row: PastRow, reader: FeatureReader = DEFAULT_READER) -> PastRow:
-    """Its text was read from its file already, and is not read again."""
+    """Validate a row to import. Its text was read from a file already, and stays as it is."""
     body = {"id": row.id, "label": row.label}
     return PastRow(id_of(body), label_of(body), reader.read(row.features, verbatim=row.features))

@@ -1,4 +1,4 @@
-"""Kafka Connect's JSON records, and Debezium's change events that bring no row."""
+"""Reads Kafka Connect's JSON envelopes, and recognises Debezium's deletes."""
 
 from typing import Any
 
@@ -8,12 +8,12 @@ from icsl_stream.messages.logical_types import CONNECT_TYPES
 _ENVELOPE_FIELDS = {"schema", "payload"}
 _CHANGE_FIELDS = {"op", "before", "after", "source", "transaction", "ts_ms", "ts_us", "ts_ns"}
 _ROWLESS_OPERATIONS = ("d", "t", "m")  # a delete, a truncate, and a message from the database's log
-# A user who names one of these in a place wants the deletes, say as labels of churn.
+# A user whose settings read one of these fields wants the deletes, for example as labels of churn.
 DELETE_FIELDS = {"before", "op", "__op", "__deleted"}
 
 
 def is_envelope(body: dict[str, Any]) -> bool:
-    """Whether Connect's `JsonConverter` wrote it, with `schemas.enable`."""
+    """Whether Connect's `JsonConverter` wrote the record, with `schemas.enable` on."""
     if "payload" not in body or body.keys() != _ENVELOPE_FIELDS:
         return False
     return body["schema"] is None or (isinstance(body["schema"], dict) and "type" in body["schema"])
@@ -56,9 +56,9 @@ def _decoded(value: Any, schema: Any) -> Any:
 
 
 def is_delete(row: Any) -> bool:
-    """Whether it is a delete from Debezium, or another change event without a row.
+    """Whether the record is a delete from Debezium, or another change event without a row.
 
-    A user's own record can have a field `op` too, so the rest must be Debezium's as well.
+    A user's own record can have a field `op` too, so its other fields must also be Debezium's.
 
     >>> is_delete({"op": "d", "before": {"id": 1}, "after": None}), is_delete({"op": "d", "id": 1})
     (True, False)

@@ -1,4 +1,4 @@
-"""Kafka headers: how many are kept, and those that mean something here."""
+"""Kafka record headers: the limit on their size, and those that we read or pass on."""
 
 from collections.abc import Callable, Iterable
 from re import IGNORECASE
@@ -8,9 +8,10 @@ from icsl_stream.features.names import name_matcher
 
 Headers = list[tuple[str, bytes | None]]
 
-MAX_HEADER_BYTES = 32 << 10  # of all that a record has
-OVERHEAD_BYTES = 100  # what one costs in RAM, however short
-EXPLAIN = "icsl-explain"
+MAX_HEADER_BYTES = 32 << 10  # for all headers of one record together
+OVERHEAD_BYTES = 100  # what a header takes in RAM, however short it is
+EXPLAIN = "icsl-explain"  # the header by which an event asks for the reasons behind its prediction
+# The headers of common tracing systems, which a prediction takes over from its event.
 TRACING = (
     *("traceparent", "tracestate", "baggage"),  # W3C
     *("b3", "x-b3-*", "uber-trace-id", "uberctx-*", "ot-tracer-*", "ot-baggage-*"),
@@ -24,10 +25,11 @@ def size_of_headers(headers: Headers) -> int:
 
 
 def bounded(headers: Headers) -> Headers:
-    """Without the largest, if not all fit."""
+    """The headers, without the largest ones if together they pass `MAX_HEADER_BYTES`."""
     if size_of_headers(headers) <= MAX_HEADER_BYTES:
         return headers
-    room, kept = MAX_HEADER_BYTES, []
+    room = MAX_HEADER_BYTES
+    kept = []
     for header in sorted(dict(headers).items(), key=lambda header: size_of_headers([header])):
         if (room := room - size_of_headers([header])) < 0:
             break
@@ -36,7 +38,7 @@ def bounded(headers: Headers) -> Headers:
 
 
 def headers_of(message: Any) -> Headers | None:
-    """Of a message from confluent-kafka, which cannot give any if one's name is not UTF-8."""
+    """The headers of a confluent-kafka message. It can give none if a name is not UTF-8."""
     try:
         return message.headers()
     except (UnicodeDecodeError, SystemError):
@@ -55,6 +57,9 @@ def asks_for_reasons(headers: Headers | None) -> bool:
 
 
 def header_filter(more: Iterable[str]) -> Callable[[Headers], dict[str, bytes | None]]:
-    """Picks those of an event's headers that its prediction carries."""
+    """Makes a function that picks the headers to copy from an event to its prediction.
+
+    They are the tracing headers, and those that match a pattern in `more`.
+    """
     passes = name_matcher([*TRACING, *more], IGNORECASE)
     return lambda headers: {name: value for name, value in headers if passes(name)}

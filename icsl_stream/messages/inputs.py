@@ -1,4 +1,4 @@
-"""Events and labels, and how they are read from Kafka values."""
+"""The engine's input records, and how events and labels are read from our own JSON format."""
 
 from typing import Any
 
@@ -14,25 +14,26 @@ from icsl_stream.messages.parsing import parse_object, write_object
 MAX_TEXT_CHARS = 256  # of a stream's name, an id or a label
 
 _SHORT_TEXT = f"text of 1 to {MAX_TEXT_CHARS} characters"
+# What each value must be, for error messages.
 A_STREAM = f"printable {_SHORT_TEXT}"
 AN_ID = f"{_SHORT_TEXT} or a 64-bit integer"
 A_LABEL = f"{_SHORT_TEXT}, a finite number or a boolean"
 
 
 class Translation(Struct, array_like=True, omit_defaults=True, gc=False):
-    """What the router has read from a record that is not plain JSON in one of our own topics."""
+    """The content of a record in another format than our own plain JSON, as the router read it."""
 
     stream: str
     id: str | int
     label: LabelValue | None = None  # None in an event
     features: bytes = b""  # a JSON object
     explain: bool = False
-    problem: str = ""  # why it could not be read
-    verbatim: tuple[str, ...] = ()  # an event's field of that name
+    problem: str = ""  # why the record could not be read; empty if it could
+    verbatim: tuple[str, ...] = ()  # the features whose text is to stay as it is
 
 
 class Source(Struct, array_like=True, omit_defaults=True, gc=False):
-    """A Kafka record as it was read, which is what a dead letter needs."""
+    """A raw Kafka record. It stays with its event or label, in case that becomes a dead letter."""
 
     topic: str
     partition: int
@@ -44,6 +45,7 @@ class Source(Struct, array_like=True, omit_defaults=True, gc=False):
     translation: Translation | None = None
 
     def size(self) -> int:
+        """The bytes that the record takes, with its headers and its translation."""
         size = len(self.key or b"") + len(self.value or b"")
         if self.translation:
             size += len(self.translation.features) + len(self.translation.problem)
@@ -51,6 +53,8 @@ class Source(Struct, array_like=True, omit_defaults=True, gc=False):
 
 
 class Event(Struct, gc=False):
+    """A row of features whose class is to be predicted."""
+
     stream: str
     id: str | int
     features: Features
@@ -60,6 +64,8 @@ class Event(Struct, gc=False):
 
 
 class Label(Struct, array_like=True, gc=False):
+    """The true class of the event that has the same stream and id."""
+
     stream: str
     id: str | int
     label: LabelValue
@@ -68,13 +74,13 @@ class Label(Struct, array_like=True, gc=False):
 
 
 class Tick(Struct):
-    """Moves the clock on while no records do."""
+    """A record that moves the engine's clock on while the input is idle."""
 
     time_ms: int
 
 
 class Arrival(Struct):
-    """Says of the records that follow it when they were routed, and which tick came before them."""
+    """A marker before a group of records: when they were routed, and the last tick before them."""
 
     arrived_ms: int
     tick_ms: int
@@ -82,7 +88,8 @@ class Arrival(Struct):
 
 def decode_event(source: Source, reader: FeatureReader = DEFAULT_READER) -> Event:
     body = parse_object(source.value)
-    stream, event_id = _stream(body), id_of(body)
+    stream = _stream(body)
+    event_id = id_of(body)
     explain = body.get("explain") is True or asks_for_reasons(source.headers)
     features = reader.read(_features(body), verbatim_of(body) if "verbatim" in body else ())
     return Event(stream, event_id, features, source.time_ms, source, explain)
@@ -90,26 +97,33 @@ def decode_event(source: Source, reader: FeatureReader = DEFAULT_READER) -> Even
 
 def decode_label(source: Source) -> Label:
     body = parse_object(source.value)
-    stream, event_id = _stream(body), id_of(body)
+    stream = _stream(body)
+    event_id = id_of(body)
     return Label(stream, event_id, label_of(body), source.time_ms, source)
 
 
-def decode_translated(source: Source, found: Translation, reader: FeatureReader) -> Event | Label:
-    if found.problem:
-        raise BadRecordError(found.problem)
-    if found.label is not None:
-        return Label(found.stream, found.id, found.label, source.time_ms, source)
-    features = reader.read(parse_object(found.features), frozenset(found.verbatim))
-    explain = found.explain or asks_for_reasons(source.headers)
-    return Event(found.stream, found.id, features, source.time_ms, source, explain)
+def decode_translated(
+    source: Source, translation: Translation, reader: FeatureReader
+) -> Event | Label:
+    """The event or label in a record that the router has translated."""
+    if translation.problem:
+        raise BadRecordError(translation.problem)
+    if translation.label is not None:
+        return Label(translation.stream, translation.id, translation.label, source.time_ms, source)
+    features = reader.read(parse_object(translation.features), frozenset(translation.verbatim))
+    explain = translation.explain or asks_for_reasons(source.headers)
+    return Event(translation.stream, translation.id, features, source.time_ms, source, explain)
 
 
 def translate_own(body: dict[str, Any], *, is_label: bool) -> Translation:
-    stream, event_id = _stream(body), id_of(body)
+    """Translates a record that has our own fields, but came with a schema or was sent again."""
+    stream = _stream(body)
+    event_id = id_of(body)
     if is_label:
         return Translation(stream, event_id, label_of(body))
     features = write_object(_features(body))
-    explain, verbatim = body.get("explain") is True, tuple(sorted(verbatim_of(body)))
+    explain = body.get("explain") is True
+    verbatim = tuple(sorted(verbatim_of(body)))
     return Translation(stream, event_id, None, features, explain, verbatim=verbatim)
 
 
@@ -135,20 +149,23 @@ def label_of(body: dict[str, Any]) -> LabelValue:
 
 
 def as_label(value: Any) -> LabelValue | None:
+    """The value if it can be a label, else None."""
     return value if isinstance(value, int | float) or _is_short_text(value) else None
 
 
-class _Addressed(Struct, gc=False):
+class _StreamOnly(Struct, gc=False):
+    """A record of which only the stream is decoded."""
+
     stream: str = DEFAULT_STREAM
 
 
-_read_address = msgspec.json.Decoder(_Addressed).decode
+_decode_stream_only = msgspec.json.Decoder(_StreamOnly).decode
 
 
 def stream_of(value: bytes | None) -> str:
-    """The stream that a record names; the default one if that cannot be read."""
+    """The stream that a record names, or the default stream if that cannot be read."""
     try:
-        name = _read_address(value or b"").stream  # skips the features
+        name = _decode_stream_only(value or b"").stream  # skips the features
         return name if len(name) <= MAX_TEXT_CHARS else DEFAULT_STREAM
     except (ValueError, RecursionError):
         pass
@@ -178,6 +195,7 @@ def id_of(body: dict[str, Any]) -> str | int:
 
 
 def as_id(value: Any) -> str | int | None:
+    """The value as an event's id, or None if it cannot be one."""
     if type(value) is int or _is_short_text(value):
         return value
     # Data frames turn whole numbers into floats; from 2**53 on, digits are lost.

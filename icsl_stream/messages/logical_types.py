@@ -1,7 +1,8 @@
-"""Decimals, dates and times that a schema encodes as bytes or counts.
+"""Decodes logical types: the decimals, dates and times that a schema encodes as bytes or integers.
 
-Avro, Kafka Connect and Debezium each have their own names for them. All are read alike: a decimal
-is a number, a date or a time is ISO 8601 text, and one outside the calendar or the day is a gap.
+Avro, Kafka Connect and Debezium each have their own names for them, and all are read alike. A
+decimal becomes a number. A date or a time becomes ISO 8601 text, or a missing value if it lies
+outside the calendar or the day.
 """
 
 from base64 import b64decode
@@ -16,7 +17,7 @@ from icsl_stream.errors import BadRecordError
 from icsl_stream.features.event_time import EPOCH, TICKS_PER_SECOND
 from icsl_stream.features.python_values import decimal_as_json
 
-MAX_DECIMAL_BYTES = 64  # reading one takes time by the square of its length
+MAX_DECIMAL_BYTES = 64  # the time to read a decimal grows with the square of its length
 _DAY_S = 86_400
 _LOCAL_EPOCH = EPOCH.replace(tzinfo=None)
 
@@ -25,7 +26,7 @@ ReadLogical = Callable[[Any, Any], Any]
 
 
 def _decimal(value: Any, scale: Any) -> Any:
-    """From the digits without their point, as a big-endian integer: in JSON, its base64."""
+    """The value is the unscaled number as a big-endian integer, which JSON carries as base64."""
     if isinstance(value, str):
         value = b64decode(value, validate=True)
     if not isinstance(value, bytes):
@@ -55,7 +56,10 @@ def _timestamp(epoch: datetime, unit: str, ticks: Any, _: Any) -> str | None:
 
 
 def _after(epoch: datetime, unit: str, ticks: int) -> datetime | None:
-    """None outside the years 1 to 9999, where databases put their "never" and "always"."""
+    """The time so many ticks after the epoch.
+
+    It is None outside the years 1 to 9999, where databases put their "never" and "always".
+    """
     try:
         return epoch + timedelta(microseconds=ticks * 10**6 // TICKS_PER_SECOND[unit])
     except OverflowError:

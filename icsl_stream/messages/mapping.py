@@ -1,4 +1,4 @@
-"""Reads the records of a user's topic, as the settings describe them."""
+"""Reads the records of a user's own topic, whose layout `[events]` or `[labels]` describes."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -25,6 +25,7 @@ def _as_stream(value: Any) -> str | None:
     return value if inputs.is_stream_name(value) else None
 
 
+# For each role, a function that returns the value or else None, and what the value must be.
 _CHECKS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "stream": (_as_stream, f"{inputs.A_STREAM} or an integer"),
     "id": (inputs.as_id, inputs.AN_ID),
@@ -34,62 +35,76 @@ _CHECKS: dict[str, tuple[Callable[[Any], Any], str]] = {
 }
 
 
-class _Part(NamedTuple):
-    role: str
+class _Extractor(NamedTuple):
+    """How to get one value, such as the id, out of a record."""
+
+    role: str  # a key of `_CHECKS`
     place: Place
-    field: str | None
+    field: str | None  # the place's name if it is a field, else None
     check: Callable[[Any], Any]
 
 
-class Mapping:
-    """For events, or for labels."""
+class RecordMapping:
+    """Finds the stream, the id, the time and the features or the label in a user's records.
+
+    One instance reads events, and another reads labels.
+    """
 
     def __init__(self, settings: TopicSettings, unframe: Unframe | None, *, is_label: bool) -> None:
-        own = settings.labels if is_label else settings.events
-        given = own.model_dump(include={"id", "time", "label"}, exclude_none=True)
+        table = settings.labels if is_label else settings.events
+        given = table.model_dump(include={"id", "time", "label"}, exclude_none=True)
         places = {role: place_of(text) for role, text in given.items()}
         places["stream"] = settings.stream_places[is_label]
         if not is_label and settings.events.features:
             places["features"] = Place("field", settings.events.features)
         self._constants = {role: at.name for role, at in places.items() if at.kind == "constant"}
-        self._parts = [
-            _Part(role, at, at.name if at.kind == "field" else None, _CHECKS[role][0])
+        self._extractors = [
+            _Extractor(role, at, at.name if at.kind == "field" else None, _CHECKS[role][0])
             for role, at in places.items()
             if at.kind != "constant"
         ]
         self._needs_value = not is_label or any(at.kind == "field" for at in places.values())
-        self._is_label, self._unframe = is_label, unframe
-        fields = [part.field.removeprefix("payload.") for part in self._parts if part.field]
+        self._is_label = is_label
+        self._unframe = unframe
+        fields = [
+            extractor.field.removeprefix("payload.")
+            for extractor in self._extractors
+            if extractor.field
+        ]
         self._skips_deletes = connect.DELETE_FIELDS.isdisjoint(f.partition(".")[0] for f in fields)
-        # The engine drops them too, but they need not travel there, or keep to the size limit.
+        # The engine would drop these fields too. Dropping them here saves sending them there, and
+        # keeps them from counting against the size limit.
         self._drop_ignored = remover(ignored_fields(settings))
 
     def translate(self, source: Source) -> Translation | None:
-        """None for a delete. Also gives the source its event time."""
+        """The record's content, or None for a delete.
+
+        If the settings name a place for the time, this also sets `source.time_ms`.
+        """
         body = self._body(source)
         is_envelope = connect.is_envelope(body)
         if self._skips_deletes and connect.is_delete(body["payload"] if is_envelope else body):
             return None
-        own: dict[str, Any] = self._constants.copy()
-        for role, place, field, check in self._parts:
+        values: dict[str, Any] = self._constants.copy()
+        for role, place, field, check in self._extractors:
             if field is None:
-                found = self._beside(place, source)
+                found = self._from_key_or_header(place, source)
             elif (found := body.get(field)) is None:
                 found = find(body, field)
-            own[role] = value = check(found)
+            values[role] = value = check(found)
             if value is None:
                 setting = f"{'labels' if self._is_label else 'events'}.{role}"
                 problem = "is missing" if found is None else f"must be {_CHECKS[role][1]}"
                 if is_envelope and field and find(body["payload"], field) is not None:
                     problem += f": in Connect's envelope, it is 'payload.{field}'"
                 raise BadRecordError(f"{place} ({setting}) {problem}")
-        source.time_ms = own.get("time", source.time_ms)
+        source.time_ms = values.get("time", source.time_ms)
         if self._is_label:
-            return Translation(own["stream"], own["id"], own["label"])
+            return Translation(values["stream"], values["id"], values["label"])
         if is_envelope:
             del body["schema"]
-        self._drop_ignored(features := own.get("features", body))
-        return Translation(own["stream"], own["id"], None, write_object(features))
+        self._drop_ignored(features := values.get("features", body))
+        return Translation(values["stream"], values["id"], None, write_object(features))
 
     def _body(self, source: Source) -> dict[str, Any]:
         try:
@@ -99,15 +114,15 @@ class Mapping:
                 raise
             return {}  # it was read only to see whether it is a delete
 
-    def _beside(self, place: Place, source: Source) -> Any:
-        """What the key or a header holds."""
+    def _from_key_or_header(self, place: Place, source: Source) -> Any:
+        """The value at a place in the record's key or headers, or None if it is not there."""
         raw = source.key if place.kind == "key" else last_header(source.headers, place.name)
         if raw is None:
             return None
         if place.kind == "header":
-            return _text(raw, place)
+            return _as_text(raw, place)
         if not place.name and not raw.startswith(FRAMED):
-            text = _text(raw, place)
+            text = _as_text(raw, place)
             return _unquoted(text) if text.startswith('"') else text
         try:
             if place.name:
@@ -115,13 +130,15 @@ class Mapping:
             return self._unframe(raw) if self._unframe else parse_object(raw)
         except BadRecordError as error:
             if _is_binary_number(raw):
-                raise BadRecordError(f"{_binary('the key', raw)}; or else {error}") from None
+                raise BadRecordError(
+                    f"{_binary_number_message('the key', raw)}; or else {error}"
+                ) from None
             raise BadRecordError(f"in the key, {error}") from None
 
 
-def _text(raw: bytes, place: Place) -> str:
+def _as_text(raw: bytes, place: Place) -> str:
     if _is_binary_number(raw):
-        raise BadRecordError(_binary(place, raw))
+        raise BadRecordError(_binary_number_message(place, raw))
     try:
         return raw.decode().removeprefix("\ufeff")
     except UnicodeDecodeError:
@@ -129,7 +146,7 @@ def _text(raw: bytes, place: Place) -> str:
 
 
 def _unquoted(text: str) -> Any:
-    """Connect quotes a key that is text."""
+    """Kafka Connect writes a text key as a JSON string, with quotes."""
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError:
@@ -137,16 +154,19 @@ def _unquoted(text: str) -> Any:
 
 
 def _is_binary_number(raw: bytes) -> bool:
-    """One of any usual size starts with a control character, which no text does."""
+    """A binary integer of any usual size starts with a control character, and text does not."""
     return len(raw) in _BINARY_NUMBER_BYTES and raw[0] < ord("\t")
 
 
-def _binary(place: Place | str, raw: bytes) -> str:
+def _binary_number_message(place: Place | str, raw: bytes) -> str:
     return f"{place} is a binary number of {len(raw)} bytes, and not text: use a field instead"
 
 
 def read_object(value: bytes | None, unframe: Unframe | None) -> dict[str, Any]:
-    """With what a schema encodes decoded, be that in the registry or in the record itself."""
+    """Parse a record's value, and decode its logical types if it has a schema.
+
+    The schema can be in the Schema Registry, or in Connect's envelope around the value.
+    """
     if not (unframe and value and value.startswith(FRAMED)):
         body = parse_object(value)
     elif not isinstance(body := unframe(value), dict):

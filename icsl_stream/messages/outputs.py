@@ -32,29 +32,38 @@ AlertState = Literal["firing", "resolved"]
 
 @dataclass(slots=True)
 class Alert:
-    stream: str | None  # None, like the id, where the records that it is about are gone
+    """A notice for operators that a problem has begun (`firing`) or is over (`resolved`)."""
+
+    stream: str | None  # None, like the id, if the alert is about records that are gone
     kind: AlertKind
     id: str | int | None
     message: str
     figures: dict[str, Any]
-    state: AlertState = "firing"  # a follow-up has the stream and `figures["episode"]` of its alert
+    # A resolved alert has the same stream and `figures["episode"]` as the one that it ends.
+    state: AlertState = "firing"
 
 
 Status = Literal["ok", "warming_up", "fallback"]
 
 
 class Neighbour(Struct, gc=False):
+    """A labelled row in the memory that is near the event."""
+
     id: str | int | None  # None for a row that was learned without one
     label: LabelValue
     distance: float
 
 
 class Reasons(Struct, gc=False):
+    """The explanation of a prediction: similar labelled rows, and the features that mattered."""
+
     neighbours: list[Neighbour]  # the nearest first
     features: dict[str, float]  # by weight, the heaviest first
 
 
 class Prediction(Struct, gc=False, omit_defaults=True):
+    """The predicted class of an event, and the probability of each class."""
+
     stream: str
     id: str | int
     status: Status
@@ -67,33 +76,41 @@ class Prediction(Struct, gc=False, omit_defaults=True):
 
 @dataclass(slots=True)
 class DeadLetter:
+    """A record that was refused, and the reason."""
+
     source: Source | None  # None for a record that did not come from Kafka
     reason: str
 
 
 @dataclass(slots=True)
 class Reply:
-    request: str  # the command's
+    """The answer to a memory command."""
+
+    request: str  # the `request` of the command
     body: dict[str, Any]
 
 
 @dataclass
 class Outputs:
+    """Everything that one step of the engine has produced, for the caller to publish."""
+
     predictions: list[Prediction] = field(default_factory=list)
     alerts: list[Alert] = field(default_factory=list)
     dead_letters: list[DeadLetter] = field(default_factory=list)
     replies: list[Reply] = field(default_factory=list)
-    has_erased: bool = False  # whether state was deleted that must leave every copy too
-    # By stream and id, the events behind the predictions, where they have headers to pass on.
+    has_erased: bool = False  # whether state was deleted that must be removed from every copy too
+    # The source records of the predicted events that have headers to pass on, by stream and id.
     traced: dict[tuple[str, str | int], Source] = field(default_factory=dict)
 
 
+# The headers that we add to a dead letter.
 OURS = ("source_topic", "source_partition", "source_offset", "reason")
-ORIGIN = "icsl-origin"  # on one that is sent again: the topic that it first came from
-_ESCAPE = "source_header."  # before a name of the record's that would pass for one of ours
+ORIGIN = "icsl-origin"  # on a dead letter that is sent again: the topic that it first came from
+_ESCAPE = "source_header."  # the prefix for a record's own header that has the name of one of ours
 
 
 def letter_headers(source: Source, reason: str) -> dict[str, str | bytes | None]:
+    """The headers of a dead letter: where the record was, why it was refused, and its own."""
     ours = source.topic, source.partition, source.offset, reason
     return dict(zip(OURS, map(str, ours), strict=True)) | {
         _ESCAPE + name if name in OURS or name.startswith(_ESCAPE) else name: value
@@ -102,7 +119,8 @@ def letter_headers(source: Source, reason: str) -> dict[str, str | bytes | None]
 
 
 def original_headers(headers: Headers) -> dict[str, bytes | None]:
-    """
+    """The record's own headers, from those of its dead letter.
+
     >>> letter = letter_headers(Source("t", 0, 7, 1, None, b"", [("reason", b"10.4")]), "not JSON")
     >>> letter["reason"], original_headers(list(letter.items()))
     ('not JSON', {'reason': b'10.4'})

@@ -1,4 +1,4 @@
-"""JSON as producers write it."""
+"""Parses and writes JSON values within the size limit. Bad input raises `BadRecordError`."""
 
 import json
 from typing import Any
@@ -9,7 +9,7 @@ from icsl_stream.errors import BadRecordError
 
 MAX_RECORD_BYTES = 256 * 1024
 TOO_LARGE = f"the value is too large: the size limit is {MAX_RECORD_BYTES} bytes"
-FRAMED = b"\0"  # starts a value in the Schema Registry's wire format, and never JSON
+FRAMED = b"\0"  # the magic byte of the Schema Registry's wire format; JSON never starts with it
 
 
 def parse_object(value: bytes | None) -> dict[str, Any]:
@@ -27,7 +27,7 @@ def parse_json(value: bytes) -> Any:
     try:
         return orjson.loads(value)
     except orjson.JSONDecodeError:
-        return _parse_python_json(value)
+        return _parse_lenient_json(value)
 
 
 def write_object(body: dict[str, Any]) -> bytes:
@@ -40,9 +40,12 @@ def write_object(body: dict[str, Any]) -> bytes:
     return value
 
 
-def _parse_python_json(value: bytes) -> Any:
-    """For what orjson refuses: the byte order mark that .NET writes, and the NaN and Infinity of
-    Python's json module, which become null."""
+def _parse_lenient_json(value: bytes) -> Any:
+    """The slow path, for what orjson refuses.
+
+    That is the byte order mark that .NET writes, and the NaN and Infinity of Python's json module,
+    which become null.
+    """
     if value.startswith(FRAMED):
         raise BadRecordError("the value is not JSON: if it has a schema, set registry.url")
     try:

@@ -1,7 +1,8 @@
-"""The first release's reading of an event's features.
+"""Reads an event's features as the first release did, to recognise duplicates across an upgrade.
 
-That release remembered an event by the digest of its encoded features. An event that comes again
-can only be recognised by reading it the same way, so this module must not follow later changes.
+That release stored a digest of each event's encoded features. An event that comes again has the
+same digest only if it is read in the same way, so this module repeats the old rules on purpose, and
+must not follow later changes to them.
 """
 
 from collections.abc import Iterator
@@ -23,10 +24,10 @@ _WORDS: dict[str, float | None] = {
 
 
 def released_features(event: Event, settings: TopicSettings) -> Features:
-    """What the first release would have made of the event's record.
+    """The features that the first release would have read from the event's record.
 
-    It is exact but for Debezium's dates, times and decimals in the registry's wire format, which
-    cannot be read again without the registry.
+    They are exact except for Debezium's dates, times and decimals in the registry's wire format,
+    which cannot be read again without the registry.
     """
     if event.source is None:
         return event.features

@@ -1,20 +1,22 @@
-"""What has happened to a stream, in numbers."""
+"""The lifetime counters of a stream."""
 
 from typing import Any
 
 from msgspec import Struct, field, structs
 
-WARM_UP = 100  # a prediction is `warming_up` until the stream has learned so many labels
+# A prediction is `warming_up` until the stream has learned so many labels. It is the warm-up of
+# Lourenço et al., "In-context Learning of Evolving Data Streams with Tabular Foundational Models".
+WARM_UP = 100
 
 
 class Accuracy(Struct, array_like=True):
-    """Prequential accuracy of the predictions that were not `warming_up`."""
+    """The test-then-train (prequential) accuracy of the predictions after the warm-up."""
 
     scored: int = 0
     correct: int = 0
 
     def add(self, right: bool, weight: int = 1) -> None:
-        """Weight -1 takes a prediction back."""
+        """Count one prediction. A weight of -1 takes it back, for a corrected label."""
         self.scored += weight
         self.correct += weight * right
 
@@ -28,6 +30,8 @@ class Accuracy(Struct, array_like=True):
 
 
 class Counts(Struct, array_like=True):
+    """How many of a stream's records have met each fate. They are stored by position."""
+
     events: int = 0
     labels_seen: int = 0
     pending: int = 0

@@ -1,4 +1,4 @@
-"""A stream's accuracy over its whole life, in a few points: the older, the coarser."""
+"""A stream's accuracy over its whole life, for the status page's chart."""
 
 from itertools import pairwise
 
@@ -6,10 +6,12 @@ from msgspec import Struct
 
 FORMAT_VERSION = 1
 MAX_POINTS = 80
-COARSENING = 0.75  # a point's labels grow with its age to this power
+COARSENING = 0.75  # the number of labels in a point grows with its age to this power
 
 
 class Point(Struct, array_like=True, gc=False):
+    """The errors of the model and of the last-label baseline, over one span of labels."""
+
     until: int  # it covers the rows from the previous point's `until` up to this one
     time_ms: int  # of its last label
     labels: int
@@ -18,6 +20,7 @@ class Point(Struct, array_like=True, gc=False):
     balanced: int  # the rolling balanced accuracy at the time, in thousandths
 
     def joined(self, later: "Point") -> "Point":
+        """One point that covers this span and the next."""
         labels = self.labels + later.labels
         return Point(
             later.until,
@@ -30,6 +33,12 @@ class Point(Struct, array_like=True, gc=False):
 
 
 class ScoreHistory(Struct, array_like=True, gc=False):
+    """At most `MAX_POINTS` points, oldest first.
+
+    When there are too many, the two neighbours that are smallest for their age are merged. So
+    recent history stays detailed, and older history grows coarser.
+    """
+
     version: int = FORMAT_VERSION
     points: list[Point] = []
 
@@ -45,7 +54,7 @@ class ScoreHistory(Struct, array_like=True, gc=False):
             points[at : at + 2] = [points[at].joined(points[at + 1])]
 
     def amend(self, row: int, wrong: int, baseline_wrong: int) -> None:
-        """Change the errors of the point that covers `row`, if one does yet."""
+        """Add to the errors of the point that covers `row`, if any does yet, after a correction."""
         if point := next((each for each in self.points if row < each.until), None):
             point.wrong += wrong
             point.baseline_wrong += baseline_wrong

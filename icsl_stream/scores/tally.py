@@ -9,12 +9,15 @@ MAX_POINTS = 160
 FIRST_WIDTH = 50
 
 
-class Curve:
-    """Windows of rows, which double in width whenever the stream outgrows them."""
+class AccuracyCurve:
+    """Accuracy along a stream, in at most `MAX_POINTS` windows of equal width.
+
+    The windows double in width whenever the stream outgrows them.
+    """
 
     def __init__(self) -> None:
         self.width = FIRST_WIDTH
-        self.first_row: int | None = None  # that was scored
+        self.first_row: int | None = None  # the first row that was scored
         self._counts = np.zeros((MAX_POINTS, 2), np.int64)  # wrong, right
 
     def add(self, rows: NDArray[np.intp], right: NDArray[np.bool_]) -> None:
@@ -35,22 +38,25 @@ class Curve:
         ]
 
 
-SMALLEST = 1e-7  # probabilities are published to seven decimals
-BINS = 1 << 14
-_FURTHEST_LOGIT = np.log(2 / SMALLEST) + 0.01
+MIN_PROBABILITY = 1e-7  # probabilities are published to seven decimals
+LOGIT_BINS = 1 << 14
+_MAX_LOGIT = np.log(2 / MIN_PROBABILITY) + 0.01
 
 
-class Ranking:
-    """A histogram over logits, which keeps apart the small probabilities of a rare class."""
+class ProbabilityHistogram:
+    """A histogram of one class's predicted probabilities, from which PR-AUC is computed.
+
+    The bins are equal in logits, which keeps apart the small probabilities of a rare class.
+    """
 
     def __init__(self) -> None:
-        self._counts = np.zeros((BINS, 2), np.int64)  # other classes, this class
+        self._counts = np.zeros((LOGIT_BINS, 2), np.int64)  # other classes, this class
         self.probability_sum = 0.0
 
     def add(self, probabilities: NDArray[np.float64], is_positive: NDArray[np.bool_]) -> None:
-        clipped = probabilities.clip(SMALLEST / 2, 1 - SMALLEST / 2)
+        clipped = probabilities.clip(MIN_PROBABILITY / 2, 1 - MIN_PROBABILITY / 2)
         logits = np.log(clipped / (1 - clipped))
-        bins = ((logits + _FURTHEST_LOGIT) * (BINS / 2 / _FURTHEST_LOGIT)).astype(np.intp)
+        bins = ((logits + _MAX_LOGIT) * (LOGIT_BINS / 2 / _MAX_LOGIT)).astype(np.intp)
         np.add.at(self._counts.ravel(), 2 * bins + is_positive, 1)
         self.probability_sum += float(probabilities.sum())
 
@@ -63,36 +69,43 @@ class Ranking:
 
 
 Codes = NDArray[np.intp]  # classes count from 1; 0 is no label, or a null prediction
-ProbabilityOf = Callable[[Codes], NDArray[np.float64]]  # each row's, of the class given for it
+# Given a class for each row, returns the probability that was predicted for it.
+ProbabilityOf = Callable[[Codes], NDArray[np.float64]]
 CALIBRATION_BINS = 15
 
 
 class Tally:
+    """The sums from which all scores of one classifier are computed."""
+
     def __init__(self) -> None:
         self.confusion = np.zeros((1, 1), np.int64)  # truth x prediction
         self.calibration = np.zeros((3, CALIBRATION_BINS))  # rows, confidence, right answers
         self.loss = 0.0
-        self.curve = Curve()
-        self.rankings = Ranking(), Ranking()
+        self.curve = AccuracyCurve()
+        self.histograms = ProbabilityHistogram(), ProbabilityHistogram()
         self.rows = 0
 
     def add(
         self, truth: Codes, predicted: Codes, probability_of: ProbabilityOf, ranked: list[int]
     ) -> None:
-        """The next rows of the stream; those without a truth are not scored. `ranked` are the
-        classes that `rankings` follow."""
+        """Add the next rows of the stream. A row without a true class is not scored.
+
+        `truth` and `predicted` are [rows]. `ranked` names the classes that `histograms` follow.
+        """
         rows = np.arange(self.rows, self.rows + len(truth))
         self.rows += len(truth)
         scored = truth > 0
         if not scored.any():
             return
-        likelihood, confidence = probability_of(truth)[scored], probability_of(predicted)[scored]
-        for ranking, code in zip(self.rankings, ranked, strict=False):
-            ranking.add(probability_of(np.full_like(truth, code))[scored], truth[scored] == code)
-        truth, predicted = truth[scored], predicted[scored]
+        likelihood = probability_of(truth)[scored]
+        confidence = probability_of(predicted)[scored]
+        for histogram, code in zip(self.histograms, ranked, strict=False):
+            histogram.add(probability_of(np.full_like(truth, code))[scored], truth[scored] == code)
+        truth = truth[scored]
+        predicted = predicted[scored]
         right = truth == predicted
         self.curve.add(rows[scored], right)
-        self.loss -= float(np.log(likelihood.clip(SMALLEST, 1)).sum())
+        self.loss -= float(np.log(likelihood.clip(MIN_PROBABILITY, 1)).sum())
 
         if (missing := max(truth.max(), predicted.max()) + 1 - len(self.confusion)) > 0:
             self.confusion = np.pad(self.confusion, (0, missing))

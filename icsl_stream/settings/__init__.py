@@ -1,4 +1,4 @@
-"""Settings, and how they are read."""
+"""The settings, as pydantic models that validate themselves, and the code that loads them."""
 
 from icsl_stream.settings.deployment import Settings
 from icsl_stream.settings.loading import checked_settings, load_settings

@@ -1,4 +1,4 @@
-"""All of a deployment's settings: Kafka and its security, the networks, and the web server."""
+"""The settings of a whole deployment: Kafka and its security, the networks and the web server."""
 
 import re
 from datetime import timedelta
@@ -23,7 +23,7 @@ def _upper(value: object) -> object:
 
 
 class SecuritySettings(BaseModel, frozen=True, hide_input_in_errors=True):
-    """`kafka/security.py` checks that these fit together."""
+    """How to connect to Kafka: TLS and SASL. `kafka/security.py` checks that they fit together."""
 
     security_protocol: Annotated[SecurityProtocol, BeforeValidator(_upper)] = "PLAINTEXT"
     sasl_mechanism: Annotated[SaslMechanism | None, BeforeValidator(_upper)] = None
@@ -54,6 +54,8 @@ def _check_token(token: SecretStr) -> SecretStr:
 
 
 class NetworkSettings(BaseModel, frozen=True):
+    """How pretrained neural networks are loaded, and served by a model worker."""
+
     model_timeout: Duration = timedelta(seconds=120)
     model_host: str = "127.0.0.1"
     model_port: Port = 6070
@@ -72,19 +74,21 @@ class NetworkSettings(BaseModel, frozen=True):
 HostName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]+$")]
 
 
-def _check_patience(value: timedelta) -> timedelta:
+def _check_stuck_after(value: timedelta) -> timedelta:
     if value < timedelta(minutes=2):
         raise ValueError("expected 2m or more, or a wait for a lost broker would count as stuck")
     return value
 
 
 class WebSettings(BaseModel, frozen=True):
+    """How a worker is observed: its web server, logs, metrics and liveness probe."""
+
     web_host: str = "127.0.0.1"
     web_port: Port = 6066
     web_names: Annotated[tuple[HostName, ...], NoDecode, BeforeValidator(listed)] = ()
     log_format: Literal["text", "json"] = "text"
     metrics_streams: int = Field(20, ge=0, le=1000)
-    stuck_after: Annotated[Duration, AfterValidator(_check_patience)] = timedelta(minutes=10)
+    stuck_after: Annotated[Duration, AfterValidator(_check_stuck_after)] = timedelta(minutes=10)
 
 
 def _check_brokers(value: str) -> str:
@@ -99,6 +103,12 @@ def _check_brokers(value: str) -> str:
 class Settings(
     StreamSettings, SecuritySettings, NetworkSettings, TopicSettings, WebSettings, frozen=True
 ):
+    """All settings of a deployment.
+
+    The fields that it inherits from `StreamSettings` apply to every stream, unless `streams`
+    overrides them for one.
+    """
+
     brokers: Annotated[str, AfterValidator(_check_brokers)] = "localhost:9092"
     data_dir: Path = Path("icsl-data")
     max_streams: int = Field(100_000, ge=1)
@@ -113,18 +123,28 @@ class Settings(
 
     @property
     def gate_file(self) -> Path | None:
-        """The checkpoint, if it is a gate. Also if it could only be meant as one, so that loading
-        it says what is wrong."""
-        file, streams = self.checkpoint, self.of_all_streams()
-        if not file or not any(own.uses_builtin for own in streams):
+        """The checkpoint if it is meant for the gate, the small network in the built-in model.
+
+        That includes a broken file that no stream could use otherwise, so that loading it as a gate
+        tells the user what is wrong with it.
+        """
+        file = self.checkpoint
+        streams = self.of_all_streams()
+        if not file or not any(stream.uses_builtin for stream in streams):
             return None
         kind = kind_of(file)
-        may_be_a_networks = kind != "unreadable" and any(own.uses_network for own in streams)
-        is_meant = file.suffix == GATE_SUFFIX and not may_be_a_networks
-        return file if kind == "gate" or is_meant else None
+        may_be_for_a_network = kind != "unreadable" and any(
+            stream.uses_network for stream in streams
+        )
+        is_meant_as_gate = file.suffix == GATE_SUFFIX and not may_be_for_a_network
+        return file if kind == "gate" or is_meant_as_gate else None
 
     def network_file(self, network: str) -> Path | None:
-        """The checkpoint, unless it is the gate. A model worker's machine need not have that."""
-        gates = ("gate",) if network == "sequence" else ("gate", "unreadable")
+        """The checkpoint to load into this network, or None if it is meant for the gate.
+
+        An unreadable file may be a gate that is missing on a model worker's machine, which does not
+        need it. Only the sequence model shares the gate's file suffix.
+        """
+        gate_kinds = ("gate",) if network == "sequence" else ("gate", "unreadable")
         file = self.gate_file
-        return None if file and kind_of(file) in gates else self.checkpoint
+        return None if file and kind_of(file) in gate_kinds else self.checkpoint

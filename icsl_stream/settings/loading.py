@@ -1,4 +1,4 @@
-"""Flags win over `ICSL_*` variables, which win over the TOML file."""
+"""Loads the settings. Flags win over `ICSL_*` variables, which win over the TOML file."""
 
 import os
 import tomllib
@@ -15,12 +15,12 @@ from icsl_stream.settings.topics import TABLES
 
 
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
-    """Combine the sources. A flag that is None was not given."""
+    """Combine the file, the variables and the flags. A flag that is None was not given."""
     config = config or (Path(name) if (name := os.environ.get("ICSL_CONFIG")) else None)
     values = read_file(config) if config else {}
-    values = overlaid(values, _variables(Settings, "ICSL_"))
-    tables = {name: _variables(table, f"ICSL_{name}_") for name, table in TABLES.items()}
-    values = overlaid(values, {name: own for name, own in tables.items() if own})
+    values = overlaid(values, _read_environment(Settings, "ICSL_"))
+    tables = {name: _read_environment(table, f"ICSL_{name}_") for name, table in TABLES.items()}
+    values = overlaid(values, {name: overrides for name, overrides in tables.items() if overrides})
     return checked_settings(values | {name: v for name, v in flags.items() if v is not None})
 
 
@@ -32,12 +32,14 @@ def read_file(config: Path) -> dict[str, Any]:
 
 
 def overlaid(values: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """Tables such as `[events]` change key by key."""
-    both = (n for n in TABLES if all(isinstance(each.get(n), dict) for each in (values, changes)))
-    return values | changes | {name: values[name] | changes[name] for name in both}
+    """The values with the changes applied. A table such as `[events]` changes key by key."""
+    in_both = (
+        n for n in TABLES if all(isinstance(each.get(n), dict) for each in (values, changes))
+    )
+    return values | changes | {name: values[name] | changes[name] for name in in_both}
 
 
-def _variables(table: Any, prefix: str) -> dict[str, Any]:
+def _read_environment(table: Any, prefix: str) -> dict[str, Any]:
     try:
         return EnvSettingsSource(table, env_prefix=prefix, env_ignore_empty=True)()
     except SettingsError as error:
@@ -45,6 +47,7 @@ def _variables(table: Any, prefix: str) -> dict[str, Any]:
 
 
 def checked_settings(values: dict[str, Any]) -> Settings:
+    """Validate raw values. The first bad one raises an `IcslError` that names it."""
     try:
         return Settings.model_validate(_with_inherited_overrides(values))
     except ValidationError as error:
@@ -52,11 +55,12 @@ def checked_settings(values: dict[str, Any]) -> Settings:
 
 
 def _with_inherited_overrides(values: dict[str, Any]) -> dict[str, Any]:
+    """Completes each `[streams.NAME]` table with the top-level values that it does not set."""
     streams = values.get("streams", {})
     if not isinstance(streams, dict) or not all(isinstance(s, dict) for s in streams.values()):
         raise IcslError("bad setting streams: expected one [streams.NAME] table for each stream")
     shared = {name: values[name] for name in StreamSettings.model_fields if name in values}
-    return values | {"streams": {name: shared | own for name, own in streams.items()}}
+    return values | {"streams": {name: shared | overrides for name, overrides in streams.items()}}
 
 
 def _describe(error: ValidationError) -> str:

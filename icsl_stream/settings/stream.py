@@ -1,4 +1,4 @@
-"""What can differ from one stream to the next."""
+"""The settings that can differ from one stream to the next."""
 
 from datetime import timedelta
 from importlib.metadata import entry_points
@@ -13,12 +13,14 @@ from icsl_stream.settings.values import UNKNOWN_LABELS, Duration, listed
 ENTRY_POINTS = "icsl_stream.models"
 
 
-def _one_of(*ours: str) -> AfterValidator:
-    """Or a network that another package has registered."""
+def _one_of(*built_in: str) -> AfterValidator:
+    """A validator that accepts these model names, and the networks that other packages register."""
 
     def check(name: str) -> str:
-        if name not in ours and name not in (others := entry_points(group=ENTRY_POINTS).names):
-            raise ValueError(f"expected one of {', '.join([*ours, *sorted(others)])}")
+        if name not in built_in and name not in (
+            registered := entry_points(group=ENTRY_POINTS).names
+        ):
+            raise ValueError(f"expected one of {', '.join([*built_in, *sorted(registered)])}")
         return name
 
     return AfterValidator(check)
@@ -32,8 +34,8 @@ def _check_label(label: LabelValue) -> LabelValue:
     return label
 
 
-def _pairs(value: object) -> object:
-    """A variable has fraud=0.2,review=0.4 where TOML has a table."""
+def _parse_pairs(value: object) -> object:
+    """Parses `fraud=0.2,review=0.4`, which is how an environment variable writes a table."""
     if not isinstance(value, str):
         return value
     pairs = [pair.rpartition("=") for pair in value.split(",")]
@@ -43,13 +45,16 @@ def _pairs(value: object) -> object:
 
 
 Thresholds = Annotated[
-    dict[str, Annotated[float, Field(gt=0, le=1)]], NoDecode, BeforeValidator(_pairs)
+    dict[str, Annotated[float, Field(gt=0, le=1)]], NoDecode, BeforeValidator(_parse_pairs)
 ]
 Urls = Annotated[tuple[HttpUrl, ...], NoDecode, BeforeValidator(listed), Field(min_length=1)]
 
 
 class StreamSettings(BaseModel, extra="forbid", frozen=True):
-    """What a `[streams.NAME]` table can override. None leaves the choice to the model."""
+    """The settings of one stream, which a `[streams.NAME]` table can override.
+
+    Where a size or `refresh` is None, the model's own default applies.
+    """
 
     model: Annotated[str, _one_of("builtin", "blend", *NETWORKS, "majority")] = "builtin"
     blend_with: Annotated[str, _one_of(*NETWORKS)] = "tabpfn"
@@ -73,11 +78,15 @@ class StreamSettings(BaseModel, extra="forbid", frozen=True):
 
     @property
     def default_after_ms(self) -> int:
+        """Rounded up, or 0 if the stream has no default label."""
         return -(-self.default_after // timedelta(milliseconds=1)) if self.default_after else 0
 
     @property
     def refresh_labels(self) -> int | None:
-        """Between refreshes of the memory. In a blend, `refresh` is for the network alone."""
+        """How many labels come between refreshes of the memory, or None if the model decides.
+
+        In a blend, the setting `refresh` applies to the network alone.
+        """
         if self.model == "blend":
             return None
         return self.refresh or (1 if self.memory == "paper" else None)
@@ -104,7 +113,7 @@ class StreamSettings(BaseModel, extra="forbid", frozen=True):
         return self
 
     @model_validator(mode="after")
-    def _paper_has_fixed_sizes(self) -> Self:
+    def _preset_has_fixed_sizes(self) -> Self:
         sizes = (self.short_term_rows, self.long_term_rows)
         if self.memory == "paper" and sizes != (None, None):
             raise ValueError("memory 'paper' fixes short_term_rows and long_term_rows: use 'dual'")

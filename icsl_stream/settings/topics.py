@@ -1,4 +1,4 @@
-"""The settings that describe a deployment's topics, the user's records and their registry."""
+"""The settings for the Kafka topics, the layout of the user's records and the Schema Registry."""
 
 import re
 from pathlib import Path
@@ -17,11 +17,16 @@ from pydantic_settings import NoDecode
 
 from icsl_stream.settings.values import DecimalMark, listed
 
-Kind = Literal["field", "key", "header", "constant"]
+PlaceKind = Literal["field", "key", "header", "constant"]
 
 
 class Place(NamedTuple):
-    kind: Kind
+    """Where a record keeps a value such as its id: in a field, in its key or in a header.
+
+    A place can also be a constant, which is the same for all records.
+    """
+
+    kind: PlaceKind
     name: str  # empty for the whole key
 
     def __str__(self) -> str:
@@ -31,7 +36,8 @@ class Place(NamedTuple):
 
 
 def place_of(text: str) -> Place:
-    """
+    """Parses a place as the settings write it.
+
     >>> [tuple(place_of(text)) for text in ("card.id", "key", "header:x-tenant", "field:key")]
     [('field', 'card.id'), ('key', ''), ('header', 'x-tenant'), ('field', 'key')]
     """
@@ -66,6 +72,8 @@ _PLACES = {"stream", "id", "time", "label", "features"}
 
 
 class InputSettings(BaseModel, extra="forbid", frozen=True):
+    """What `[events]` and `[labels]` share: the user's topics, and the places in their records."""
+
     topic: Annotated[tuple[TopicName, ...], NoDecode, BeforeValidator(listed)] = ()
     stream: AnyPlace | None = None
     id: VaryingPlace = "id"
@@ -79,6 +87,8 @@ class InputSettings(BaseModel, extra="forbid", frozen=True):
 
 
 class EventSettings(InputSettings, frozen=True):
+    """The `[events]` table: where events come from, and how their features are read."""
+
     features: Name | None = None  # the field that holds them, if they are not the whole value
     ignore: Names = ()
     categories: Names = ()
@@ -88,20 +98,27 @@ class EventSettings(InputSettings, frozen=True):
 
 
 class LabelSettings(InputSettings, frozen=True):
+    """The `[labels]` table: where labels come from."""
+
     label: AnyPlace = "label"
 
 
 class PredictionSettings(BaseModel, extra="forbid", frozen=True):
+    """The `[predictions]` table: where predictions go, and in which format."""
+
     topic: TopicName | None = None
     format: Literal["json", "avro", "json-schema"] = "json"
     headers: Names = ()  # to pass on from the event, besides those of tracing
 
 
 _TLS = ("ca_file", "cert_file", "key_file", "key_password")
-_COMPANIONS = {"password": "username", "key_file": "cert_file", "key_password": "key_file"}
+# The setting that each of these is useless without. All others need `url`.
+_REQUIRES = {"password": "username", "key_file": "cert_file", "key_password": "key_file"}
 
 
 class RegistrySettings(BaseModel, extra="forbid", frozen=True, hide_input_in_errors=True):
+    """The `[registry]` table: how to connect to the Schema Registry."""
+
     url: Annotated[tuple[HttpUrl, ...], NoDecode, BeforeValidator(listed)] = ()
     username: str | None = Field(default=None, pattern=r"^[^:]+$")
     password: SecretStr | None = Field(default=None, min_length=1)
@@ -115,7 +132,7 @@ class RegistrySettings(BaseModel, extra="forbid", frozen=True, hide_input_in_err
         if any(url.username or url.password for url in self.url):
             raise ValueError("a URL is logged, so give the login as username and password")
         for name in (name for name, value in self if value):
-            if not getattr(self, needed := _COMPANIONS.get(name, "url")):
+            if not getattr(self, needed := _REQUIRES.get(name, "url")):
                 raise ValueError(f"{name} needs {needed}")
             if name in _TLS and any(url.scheme != "https" for url in self.url):
                 raise ValueError(f"{name} needs a url that starts with https")
@@ -131,6 +148,8 @@ TABLES: dict[str, type[BaseModel]] = {
 
 
 class TopicSettings(BaseModel, frozen=True):
+    """The deployment's own topics, whose names start with `prefix`, and the user's topics."""
+
     prefix: str = Field(default="icsl", pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,199}$")
     partitions: int = Field(default=8, ge=1, le=1000)
     replicas: int | None = Field(default=None, ge=1)
@@ -148,8 +167,12 @@ class TopicSettings(BaseModel, frozen=True):
 
     @property
     def stream_places(self) -> tuple[Place, Place]:
-        """Of events, and of labels. One that is not given is as the other, so that they meet."""
-        events, labels = self.events.stream, self.labels.stream
+        """Where events and where labels name their stream.
+
+        If only one of the two is set, it applies to both, so that a label finds its event.
+        """
+        events = self.events.stream
+        labels = self.labels.stream
         either = events or labels or "constant:default"
         return place_of(either), place_of(labels or either)
 

@@ -1,4 +1,4 @@
-"""The kinds of value that several settings have."""
+"""The types of value that several settings share, such as durations and ports."""
 
 import re
 from datetime import timedelta
@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 DecimalMark = Literal[".", ","]
-# Labels that are no class. Fewer than a feature's gaps: "none" and "-" are common names of classes.
+# Labels that say that the class is not known. There are fewer than words for a missing feature,
+# because "none" and "-" are common names of classes.
 UNKNOWN_LABELS = ("", "n/a", "#n/a", "nan", "null", "?")
 
 _UNIT_SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
@@ -22,6 +23,7 @@ def _parse_duration(value: object) -> timedelta:
 
 
 def listed(value: object) -> object:
+    """Splits text at commas, which is how a flag or an environment variable gives a list."""
     return [each.strip() for each in value.split(",")] if isinstance(value, str) else value
 
 

@@ -1,4 +1,8 @@
-"""Tells our own kinds of weights apart, since they share a suffix."""
+"""Tells which model a `.safetensors` file is for.
+
+The built-in model's gate and the sequence model both keep their weights in such files. Each marks
+its own with a key in the file's metadata.
+"""
 
 from pathlib import Path
 from typing import Literal
@@ -6,13 +10,14 @@ from typing import Literal
 from safetensors import SafetensorError, safe_open
 
 SUFFIX = ".safetensors"
-GATE_KEY, SEQUENCE_KEY = "icsl-gate", "icsl-sequence"  # in a file's metadata
+GATE_KEY = "icsl-gate"
+SEQUENCE_KEY = "icsl-sequence"
 
 Kind = Literal["gate", "sequence", "foreign", "unreadable"]
 
 
 def kind_of(path: Path) -> Kind:
-    """A missing file is unreadable, and so is any that is not in the safetensors format."""
+    """The kind of weights in a file. It is unreadable if it is missing or not safetensors."""
     try:
         with safe_open(path, "numpy") as file:
             keys = file.metadata() or {}
@@ -22,7 +27,10 @@ def kind_of(path: Path) -> Kind:
 
 
 def misfit(path: Path) -> str | None:
-    """What to tell a user who has given one of our files to another model."""
+    """The error message for a user who has given a gate or a sequence model to another model.
+
+    It is None for any other file.
+    """
     return {
         "gate": f"{path} is a gate, for --model builtin or blend",
         "sequence": f'{path} is a sequence model, for --model sequence or blend_with = "sequence"',

@@ -82,7 +82,7 @@ CELLS = st.sampled_from(ODD_CELLS) | st.floats().map(repr) | st.integers().map(s
 
 
 @given(st.lists(CELLS, min_size=3, max_size=3), st.sampled_from(",;\t"), st.booleans())
-def test_the_short_cut_for_numbers_reads_as_a_cell_at_a_time(
+def test_the_fast_path_for_numbers_reads_as_a_cell_at_a_time(
     tmp_path_factory, cells, separator, quoted
 ):
     rows = [["city", *"abc", "label"], *[["Faro", "1", "2.5", "3", "ok"]] * 10]

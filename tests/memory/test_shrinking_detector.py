@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from icsl_stream.memory.shrinking import WINDOW, ErrorRiseDetector
+from icsl_stream.memory.shrinking import MAX_ERRORS, ErrorRiseDetector
 
 
 def errors(*stretches, seed=0):
@@ -33,10 +33,10 @@ def test_a_falling_error_is_not_reported(seed):
     assert rises(errors((np.linspace(0.5, 0.01, 20_000), 20_000), seed=seed)) == []
 
 
-@pytest.mark.parametrize("cut", [0, 7, 8, WINDOW - 1, WINDOW + 1001])
+@pytest.mark.parametrize("cut", [0, 7, 8, MAX_ERRORS - 1, MAX_ERRORS + 1001])
 def test_a_restored_detector_goes_on_as_the_original(cut):
     wrongs, original = errors((0.1, 12_000), (0.3, 1000)), ErrorRiseDetector()
     rises(wrongs[:cut], original)
     restored = ErrorRiseDetector(original.state())
     assert rises(wrongs[cut:], restored) == rises(wrongs[cut:], original) != []
-    assert len(original.state()) <= WINDOW // 8 + 1
+    assert len(original.state()) <= MAX_ERRORS // 8 + 1

@@ -1,12 +1,12 @@
-"""What is particular to each context strategy."""
+"""What is particular to each memory strategy."""
 
 import numpy as np
 import pytest
 
 from harness.driver import Driver, prequential, threshold_task
 from icsl_stream.features.columns import Columns
-from icsl_stream.memory import distances as neighbours
-from icsl_stream.memory.distances import Space
+from icsl_stream.memory import distances
+from icsl_stream.memory.distances import DistanceSpace
 from icsl_stream.memory.factory import make_memory
 from icsl_stream.memory.rows import Rows
 
@@ -95,17 +95,17 @@ def test_the_window_shrinks_to_the_rows_since_a_drift_and_only_then():
 def test_the_space_ignores_units_ids_and_constants():
     a, count = normal(100, 1), np.arange(100.0)[:, None]
     cluttered = np.hstack([1e12 + 1e3 * a, count, 0 * a, np.nan * a])
-    expected = Space(columns(False))(a)
-    assert np.array_equal(Space(columns(False, True, False, False))(cluttered), expected)
+    expected = DistanceSpace(columns(False))(a)
+    assert np.array_equal(DistanceSpace(columns(False, True, False, False))(cluttered), expected)
 
 
 def test_a_wild_value_does_not_squash_the_others():
-    assert len(np.unique(Space(columns(False))(np.append(normal(99), 1e29)[:, None]))) > 30
+    assert len(np.unique(DistanceSpace(columns(False))(np.append(normal(99), 1e29)[:, None]))) > 30
 
 
 @pytest.mark.parametrize(("is_text", "values"), [(True, [7, 8, 4e9, np.nan]), (False, [1, np.nan])])
 def test_categories_and_presence_set_rows_apart(is_text, values):
-    points = Space(columns(is_text))(np.array(values * 5)[:, None])
+    points = DistanceSpace(columns(is_text))(np.array(values * 5)[:, None])
     assert len(np.unique(points, axis=0)) == len(values)
 
 
@@ -114,11 +114,11 @@ def test_searching_in_chunks_finds_the_same(monkeypatch):
 
     def found():
         return [
-            neighbours.nearest(points, points[::7])[0].tolist(),
-            neighbours.near_duplicates(points, 9).tolist(),
-            neighbours.doubts(points, y, 20, voters=3).tolist(),
+            distances.nearest(points, points[::7])[0].tolist(),
+            distances.near_duplicates(points, 9).tolist(),
+            distances.neighbour_errors(points, y, 20, voters=3).tolist(),
         ]
 
     whole = found()
-    monkeypatch.setattr(neighbours, "CHUNK_DISTANCES", 160)
+    monkeypatch.setattr(distances, "CHUNK_DISTANCES", 160)
     assert found() == whole

@@ -1,4 +1,4 @@
-"""What every context strategy promises, checked through the engine."""
+"""What every memory strategy promises, checked through the engine."""
 
 from itertools import pairwise
 from typing import get_args
@@ -22,7 +22,7 @@ def options(name, **more):
     return {"memory": name, "short_term_rows": SHORT, "long_term_rows": LONG} | more
 
 
-class Witness(MajorityModel):
+class RecordingModel(MajorityModel):
     """Notes the context of each refresh, and answers by the rows that it is shown."""
 
     def __init__(self, interval=25):
@@ -40,7 +40,7 @@ class Witness(MajorityModel):
         return answers
 
 
-class Silent(Witness):
+class UnavailableModel(RecordingModel):
     def predict(self, context, fresh, queries):
         raise ModelUnavailableError("no answer")
 
@@ -84,7 +84,7 @@ def run_in_pieces(driver, name, count):
 
 @each_strategy
 def test_batches_and_restarts_change_no_context_and_no_stored_row(name):
-    whole, pieces = driver_of(Witness(1), name), driver_of(Witness(1), name)
+    whole, pieces = driver_of(RecordingModel(1), name), driver_of(RecordingModel(1), name)
     whole.run(*RECORDS)
     run_in_pieces(pieces, name, 120)
     assert_same_answers(pieces.predictions, whole.predictions, tolerance=0)
@@ -102,11 +102,11 @@ def test_the_built_in_model_answers_alike_in_any_batches(name):
 
 @each_strategy
 def test_later_records_change_no_earlier_prediction(name):
-    alone = driver_of(Witness(), name).run(*RECORDS[:700])
+    alone = driver_of(RecordingModel(), name).run(*RECORDS[:700])
     wild = prequential(
         [{"a": 1e9, "t": "unheard of", "extra": n} for n in range(80)], "pq" * 40, 999
     )
-    followed = driver_of(Witness(), name).run(*RECORDS[:700], *wild)
+    followed = driver_of(RecordingModel(), name).run(*RECORDS[:700], *wild)
     assert_same_answers(followed[: len(alone)], alone, tolerance=0)
 
 
@@ -114,7 +114,7 @@ def test_later_records_change_no_earlier_prediction(name):
 def test_stored_rows_depend_neither_on_answers_nor_on_when_the_model_refreshes(name):
     # A new class brings a refresh, so all three end on one.
     records = [*UNCORRECTED, event("end", {}), label("end", "last")]
-    drivers = [driver_of(model, name) for model in (Witness(1), Silent(200))]
+    drivers = [driver_of(model, name) for model in (RecordingModel(1), UnavailableModel(200))]
     drivers.append(Driver(**options(name)))
     for driver in drivers:
         driver.run(*records)
@@ -132,7 +132,7 @@ def assert_well_formed(contexts, most):
 @each_strategy
 @pytest.mark.parametrize(("short", "long"), [(SHORT, LONG), (1, 0), (1, 3)])
 def test_a_context_is_bounded_and_ends_in_a_run_of_the_newest_rows(name, short, long):
-    driver = driver_of(model := Witness(1), name, short_term_rows=short, long_term_rows=long)
+    driver = driver_of(model := RecordingModel(1), name, short_term_rows=short, long_term_rows=long)
     driver.run(*UNCORRECTED[: 4 * short + 240])
     assert [index[-1] for index, _ in model.contexts] == list(range(driver.counts().labels_seen))
     assert_well_formed(model.contexts, short + long)
@@ -141,7 +141,7 @@ def test_a_context_is_bounded_and_ends_in_a_run_of_the_newest_rows(name, short, 
 
 @each_strategy
 def test_stored_rows_are_real_rows_with_their_corrected_labels(name):
-    driver = driver_of(Witness(), name)
+    driver = driver_of(RecordingModel(), name)
     driver.run(*prequential([{"n": n} for n in range(300)], "xy" * 150))
     oldest = stored(driver)[0]
     driver.run(label(oldest.index, "new"))
@@ -154,7 +154,7 @@ def test_stored_rows_are_real_rows_with_their_corrected_labels(name):
 @pytest.mark.parametrize("before", ["dual", "retrieval", "shrinking"])
 @pytest.mark.parametrize("after", STRATEGIES)
 def test_a_change_of_strategy_or_size_keeps_the_rows_that_fit(before, after):
-    driver = driver_of(model := Witness(1), before)
+    driver = driver_of(model := RecordingModel(1), before)
     driver.run(*UNCORRECTED[:500])
     rows = stored(driver)
     driver.restart(**options(after, short_term_rows=400))
@@ -183,7 +183,7 @@ def test_a_change_of_strategy_or_size_keeps_the_rows_that_fit(before, after):
 )
 def test_awkward_streams_leave_a_context_that_the_built_in_model_can_use(name, features, classes):
     sizes = {"short_term_rows": 12, "long_term_rows": 4}
-    driver = driver_of(Witness(), name, **sizes)
+    driver = driver_of(RecordingModel(), name, **sizes)
     driver.run(*prequential(map(features, range(130)), [n % classes for n in range(130)]))
     builtin = Driver(**options(name, **sizes))
     builtin.store.apply(driver.store.entries)

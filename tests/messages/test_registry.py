@@ -195,7 +195,7 @@ def test_an_unknown_schema_is_a_dead_letter_until_it_is_registered(registry, mon
     "failure",
     [(500, ""), (429, ""), (403, {"error_code": 40301}), (404, "<p>"), (200, "<p>"), (200, {})],
 )
-def test_a_failing_registry_is_a_setback_and_not_a_dead_letter(registry, client, failure):
+def test_a_failing_registry_is_retried_and_makes_no_dead_letter(registry, client, failure):
     own, value = codecs(registry.url, form="avro"), avro(client, "t", PAYMENT, PAID)
     registry.failure = failure
     with pytest.raises(RetriableError):
@@ -207,7 +207,7 @@ def test_a_failing_registry_is_a_setback_and_not_a_dead_letter(registry, client,
     assert own.write_prediction(EXPLAINED)
 
 
-def test_a_registry_that_is_down_or_misnamed_is_a_setback(registry):
+def test_a_registry_that_is_down_or_misnamed_is_retried(registry):
     for url in (f"http://127.0.0.1:{free_port()}", f"{registry.url}/wrong"):
         with pytest.raises(RetriableError, match="registry http://127"):
             read(codecs(url), "txns", framed(1, b"{}"))

@@ -1,4 +1,8 @@
-"""The paper's Algorithm 1, written line by line with no thought for speed."""
+"""The dual memory, written line by line from its paper with no thought for speed.
+
+It is Algorithm 1 of Lourenço, Gama, Xing and Marreiros, "In-context Learning of Evolving Data
+Streams with Tabular Foundational Models".
+"""
 
 from collections import Counter
 

@@ -7,7 +7,7 @@ from icsl_stream.models.protocol import Context, Queries
 
 
 def context_of(x):
-    """Of two classes, which take turns."""
+    """A context with these rows, whose labels alternate between two classes."""
     places = np.arange(len(x))
     rows = Rows(places, places, places % 2, x)
     return Context(rows, 0, np.zeros(x.shape[1], bool), ["a", "b"], np.bincount(rows.y), len(x))

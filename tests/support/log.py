@@ -25,6 +25,8 @@ class CrashError(Exception):
 
 
 class Logs:
+    """A stand-in for Kafka, with a list for each topic. It crashes after `writes_left` writes."""
+
     def __init__(self):
         self.values = defaultdict(list)
         self.first = 0  # of the changelog

@@ -1,1 +1,4 @@
-"""Readers that turn the rows of a file into samples, one at a time."""
+"""Reads CSV, ARFF, JSON Lines and Parquet files as samples, one row at a time.
+
+`sample_file.SampleFile` is the entry point, and picks the reader by the file's name.
+"""

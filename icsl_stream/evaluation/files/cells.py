@@ -1,12 +1,12 @@
-"""A file's decimal mark, and its cells read with that mark."""
+"""Reads single cells of a text file, and finds out the file's decimal mark."""
 
 from collections.abc import Callable, Iterable
 
 from icsl_stream.features.values import formatted_number, read_text
 from icsl_stream.settings.values import DecimalMark
 
-_REMEMBERED_CELLS = 1000
-_CLEAR_LEAD = 100  # cells in favour of one mark, after which no more are looked at
+_CACHED_CELLS = 1000
+_CLEAR_LEAD = 100  # once one mark leads by so many cells, the rest are not looked at
 
 
 def has_content(cells: list[str]) -> bool:
@@ -14,7 +14,7 @@ def has_content(cells: list[str]) -> bool:
 
 
 def decimal_mark(cells: Iterable[str]) -> DecimalMark | None:
-    """The mark that more of the cells can only be read with; None if they do not tell.
+    """The decimal mark with which more of the cells can be read as numbers, or None on a tie.
 
     >>> [decimal_mark(cells) for cells in (["1,5"], ["1,234.5"], ["1,234", "7"])]
     [',', '.', None]
@@ -30,8 +30,13 @@ def decimal_mark(cells: Iterable[str]) -> DecimalMark | None:
 
 
 def read_with_either_mark(cell: str, on_comma: Callable[[], None]) -> float | str | None:
-    """For a file whose decimal mark is not known. Refuses a number that depends on it."""
-    with_point, with_comma = read_text(cell, "."), read_text(cell, ",")
+    """Reads a cell of a file whose decimal mark is not known.
+
+    A number that reads differently with each mark is refused. `on_comma` is called for one that
+    only a decimal comma explains.
+    """
+    with_point = read_text(cell, ".")
+    with_comma = read_text(cell, ",")
     if with_point == with_comma or isinstance(with_comma, str):
         return with_point
     if not isinstance(with_point, str):
@@ -41,13 +46,13 @@ def read_with_either_mark(cell: str, on_comma: Callable[[], None]) -> float | st
 
 
 class ColumnReader(dict[str, float | str | None]):
-    """Maps one column's cells to values. Most columns repeat a few, so those are remembered."""
+    """Maps the cells of one column to values, with a cache since most columns repeat a few."""
 
     def __init__(self, read: Callable[[str], float | str | None]) -> None:
         self._read = read
 
     def __missing__(self, cell: str) -> float | str | None:
         value = self._read(cell)
-        if len(self) < _REMEMBERED_CELLS:
+        if len(self) < _CACHED_CELLS:
             self[cell] = value
         return value

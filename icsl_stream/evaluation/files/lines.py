@@ -1,4 +1,4 @@
-"""The lines of a text file, plain or gzipped."""
+"""Reads the lines of a UTF-8 text file, plain or gzipped, in bounded memory."""
 
 import gzip
 import re
@@ -14,11 +14,11 @@ from icsl_stream.errors import IcslError
 
 MAX_LINE_CHARS = 1 << 20
 BLOCK_CHARS = 1 << 16
-PREVIEW_ROWS = 200  # these decide the columns and the decimal mark
+PREVIEW_ROWS = 200  # the first rows, from which the columns and the decimal mark are detected
 
 
 class RowError(IcslError):
-    """What is wrong, and where in the file."""
+    """An error at one line or row of a file. `SampleFile` adds the file's name."""
 
     def __init__(self, number: int, cause: object, unit: str = "line") -> None:
         super().__init__(f"{unit} {number}: {cause}")
@@ -31,12 +31,13 @@ def open_lines(path: Path) -> Iterator[Iterator[str]]:
 
 
 def is_json_array(path: Path) -> bool:
-    """Looks at its start only, since the whole array can be one line of any length."""
+    """Whether the file is one JSON array. Only its start is read, as it can be one huge line."""
     with _open(path, newline=None) as file:
         return bool(re.match(r"\s*\[\s*[\[{]", file.read(BLOCK_CHARS)))
 
 
 def count_lines(path: Path, enough: int | None) -> int:
+    """The number of lines. Counting stops soon after `enough`."""
     count = 0
     with _open(path, newline=None) as file:
         for block in iter(partial(file.read, BLOCK_CHARS), ""):

@@ -55,7 +55,7 @@ def _records(file: ParquetFile, layout: FileLayout) -> Iterator[Record]:
 
 
 def _values(column: pa.Array) -> list[Any]:
-    """The column as JSON would hold it."""
+    """The column's values in JSON's types."""
     if types.is_dictionary(column.type):
         column = column.dictionary_decode()
     if types.is_float32(column.type):
@@ -69,7 +69,7 @@ def _values(column: pa.Array) -> list[Any]:
 
 
 def _within_calendar(value: pa.Scalar) -> Any:
-    """A time outside the years 1 to 9999, such as a database's "never", becomes a gap."""
+    """The value, with None for a time outside the years 1 to 9999 (a database's "never")."""
     try:
         return value.as_py(maps_as_pydicts="lossy")
     except OverflowError:

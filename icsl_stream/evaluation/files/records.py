@@ -1,4 +1,4 @@
-"""Reads records of typed values, as JSON Lines and Parquet have them."""
+"""Reads samples from records of typed values, as JSON Lines and Parquet files have them."""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from typing import Any
 
 from icsl_stream.errors import BadRecordError
 from icsl_stream.evaluation.files.lines import PREVIEW_ROWS, RowError
-from icsl_stream.evaluation.files.roles import FileLayout, Roles
+from icsl_stream.evaluation.files.roles import ColumnRoles, FileLayout
 from icsl_stream.evaluation.samples import Sample
 from icsl_stream.features.classes import class_name
 from icsl_stream.features.reader import MAX_DEPTH
@@ -21,7 +21,7 @@ Record = dict[str, Any]
 def read_records(
     records: Iterator[tuple[int, Record]], layout: FileLayout, unit: str
 ) -> Iterator[Sample]:
-    """Each record comes with the number of its `unit`, a line or a row."""
+    """Each record comes with its number, and `unit` says for errors if that is a line or a row."""
     preview = list(islice(records, PREVIEW_ROWS))
     if not preview:
         return
@@ -34,18 +34,23 @@ def read_records(
 
 
 class _RecordReader:
+    """Turns records into samples. The first records, `examples`, decide the columns.
+
+    A record is either flat, or an event in our Kafka format with its features in `features`.
+    """
+
     def __init__(self, examples: list[Record], layout: FileLayout) -> None:
         self._has_events = isinstance(examples[0].get("features"), dict)
         self._stream = examples[0].get("stream")
-        outer = _names(examples)
+        outer = _field_names(examples)
         names = outer
         verbatim: set[str] = set()
         if self._has_events:
             verbatim = verbatim.union(*map(verbatim_of, examples))
             examples = [each for e in examples if isinstance(each := e.get("features"), dict)]
-            names = list(dict.fromkeys(outer + _names(examples)))
+            names = list(dict.fromkeys(outer + _field_names(examples)))
             layout = replace(layout, label=layout.label or "label")
-        self._roles = Roles(names, layout)
+        self._roles = ColumnRoles(names, layout)
         self._label_is_guessed = layout.label is None and "label" not in names
         self._special = [(at, names[at], names[at] in outer) for at in self._roles.special]
         used = {at for at, _ in self._roles.features}.union(self._roles.special)
@@ -58,7 +63,7 @@ class _RecordReader:
     def read(self, record: Record) -> Sample:
         values = self._features_of(record) if self._has_events else record
         cells = {
-            at: _cell(name, (record if is_outer else values).pop(name, None))
+            at: _as_cell(name, (record if is_outer else values).pop(name, None))
             for at, name, is_outer in self._special
         }
         for name in self._nameless:
@@ -78,8 +83,8 @@ class _RecordReader:
         return features
 
 
-def _names(records: list[Record]) -> list[str]:
-    """Those of the fullest record come last, so that "the last column" is its last."""
+def _field_names(records: list[Record]) -> list[str]:
+    """The names of all fields. The fullest record's come last, as its last is the default label."""
     fullest = max(records, key=len)
     return [*dict.fromkeys(n for record in records for n in record if n not in fullest), *fullest]
 
@@ -93,17 +98,18 @@ def _texts(values: Any, prefix: str = "", depth: int = 0) -> Iterator[tuple[str,
             yield from _texts(value, f"{prefix}{key}.", depth + 1)
 
 
-def _cell(name: str, value: Any) -> str:
+def _as_cell(name: str, value: Any) -> str:
+    """A label, an id or a time as the text that a CSV file would have."""
     if isinstance(value, dict | list):
         raise ValueError(f"{name!r} holds an object or a list, where one value is expected")
     return value if isinstance(value, str) else "" if value is None else class_name(value)
 
 
 def read_json_lines(lines: Iterator[str], layout: FileLayout) -> Iterator[Sample]:
-    return read_records(_records(lines), layout, "line")
+    return read_records(_parse_lines(lines), layout, "line")
 
 
-def _records(lines: Iterator[str]) -> Iterator[tuple[int, Record]]:
+def _parse_lines(lines: Iterator[str]) -> Iterator[tuple[int, Record]]:
     for number, line in enumerate(lines, 1):
         if line := line.strip().removeprefix("\ufeff"):  # files joined end to end have several
             try:

@@ -1,4 +1,4 @@
-"""The part that each column plays, in any format."""
+"""Finds which columns of a file hold the label, the id, the times and the features."""
 
 import re
 from collections import Counter
@@ -15,13 +15,13 @@ from icsl_stream.features.values import read_text
 from icsl_stream.messages.inputs import MAX_TEXT_CHARS
 from icsl_stream.settings.values import DecimalMark
 
-_MAX_SPELLINGS = 10_000  # of labels; past any stream's limit on classes
-_NAMELESS = re.compile(r"|Unnamed: \d+")  # the second is what pandas makes of the first
+_MAX_SPELLINGS = 10_000  # of labels; more than any stream's limit on classes
+_NAMELESS = re.compile(r"|Unnamed: \d+")  # pandas writes an empty name as "Unnamed: 0"
 
 
 @dataclass(frozen=True)
 class FileLayout:
-    """What the user has said about a file. Columns are given by name."""
+    """What the user has said about a file: the names of its special columns, and how to read it."""
 
     label: str | None
     id: str | None
@@ -33,15 +33,19 @@ class FileLayout:
     warn: Callable[[str], None]
 
     def find_decimal(self, cells: Iterable[tuple[str, str]]) -> DecimalMark | None:
-        """From the names and cells of the first rows' features. None if nothing tells it."""
+        """The file's decimal mark, or None if nothing tells it.
+
+        `cells` are pairs of a feature's name and its text, from the first rows.
+        """
         mark = self.decimal or decimal_mark(
-            cell for name, cell in cells if not self.reader.is_named(name)
+            cell for name, cell in cells if not self.reader.is_declared(name)
         )
         if mark == ",":
-            self.found_comma()
+            self.warn_of_comma()
         return mark or ("," if self.reader.decimal == "," else None)
 
-    def found_comma(self) -> None:
+    def warn_of_comma(self) -> None:
+        """Warn that the file has decimal commas, unless the workers' settings expect them too."""
         if self.reader.decimal != ",":
             self.warn(
                 "its numbers have decimal commas. If your Kafka records have them too, "
@@ -49,8 +53,13 @@ class FileLayout:
             )
 
 
-class Roles:
-    """Positions of columns. One without a name, such as a data frame's index, is left out."""
+class ColumnRoles:
+    """The position of each of a file's columns, by its role.
+
+    `special` has the positions of the label, the id and the times, and `features` has the others
+    with their names. A column without a name, such as a data frame's index, is left out. Unless the
+    layout names it, the label column is the one called "label", or else the last.
+    """
 
     def __init__(self, header: Sequence[str], layout: FileLayout) -> None:
         names = [name.strip() for name in header]
@@ -73,9 +82,10 @@ class Roles:
         if not self.features:
             raise ValueError("expected a label column and at least one feature")
         for _, name in self.features:
-            if layout.reader.is_named_in_any_case(name) and not layout.reader.is_named(name):
+            if layout.reader.is_declared_in_any_case(name) and not layout.reader.is_declared(name):
                 layout.warn(f"[events] does not apply to {name!r}, as it has another letter case")
-        self.label_name, self.width = names[self.label], max(named.values()) + 1
+        self.label_name = names[self.label]
+        self.width = max(named.values()) + 1
         self._read_time = layout.read_time
         self._spellings: dict[str, str] = {}
         self.read_label = lru_cache(4096)(self._read_label)
@@ -84,31 +94,31 @@ class Roles:
         return ((name, row[at]) for row in rows for at, name in self.features if at < len(row))
 
     def sample(self, features: Features, row: Sequence[str] | dict[int, str]) -> Sample:
-        """`row` need hold only the `special` cells."""
+        """Completes a row's features to a sample. `row` need hold only the `special` cells."""
         label = self.read_label(row[self.label])
         if len(self.special) == 1:
             return Sample(features, label)
-        event_id = None if self.id is None else _short(row[self.id])
+        event_id = None if self.id is None else _checked_text(row[self.id])
         if event_id == "":
             raise ValueError("the id is empty")
         time_s = None if self.time is None else self._read_time(row[self.time])
         label_time_s = None
         if self.label_time is not None:
             cell = row[self.label_time]
-            is_gap = read_text(cell) is None or cell == "NaT"
-            label_time_s = inf if is_gap else self._read_time(cell)
+            is_missing = read_text(cell) is None or cell == "NaT"
+            label_time_s = inf if is_missing else self._read_time(cell)
         return Sample(features, label, event_id, time_s, label_time_s)
 
     def _read_label(self, cell: str) -> str | None:
-        """Spelt as its class first was, so that samples can be scored by comparing labels."""
-        if means_unknown(label := _short(cell)):
+        """The label as its class was first spelt, so that scoring can compare labels as text."""
+        if means_unknown(label := _checked_text(cell)):
             return None
         if len(self._spellings) < _MAX_SPELLINGS:
             return self._spellings.setdefault(class_key(label), label)
         return self._spellings.get(class_key(label), label)
 
 
-def _short(cell: str) -> str:
+def _checked_text(cell: str) -> str:
     if len(text := cell.strip()) > MAX_TEXT_CHARS:
         raise ValueError(f"a label or an id can have at most {MAX_TEXT_CHARS} characters")
     return text
@@ -124,5 +134,6 @@ def _position(named: dict[str, int], wanted: str) -> int:
 
 
 def listed(names: Collection[str], most: int = 30) -> str:
+    """The first names, quoted, for an error message."""
     shown = ", ".join(repr(name[:MAX_TEXT_CHARS]) for name in list(names)[:most])
     return shown + (", ..." if len(names) > most else "")

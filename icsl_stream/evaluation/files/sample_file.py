@@ -1,4 +1,4 @@
-"""A file of samples, in the format that its name gives."""
+"""`SampleFile`, which reads a file in any of the supported formats."""
 
 import csv
 import logging
@@ -28,7 +28,11 @@ PARQUET = (".parquet", ".parq", ".pq")
 
 @dataclass(frozen=True)
 class SampleFile:
-    """Each iteration reads the file anew, a row at a time. A name that says nothing is CSV."""
+    """A file as an iterable of samples. Each iteration reads it anew, one row at a time.
+
+    The suffix gives the format: ARFF, JSON Lines or Parquet, and otherwise CSV. The fields match
+    the options of `icsl evaluate`.
+    """
 
     path: Path
     label_column: str | None = None
@@ -46,7 +50,7 @@ class SampleFile:
         return islice(self._read(times.read), self.limit)
 
     def count_rows(self) -> int:
-        """Near enough for a progress bar, and quick. Checks the header and the first row."""
+        """A quick estimate for a progress bar. It also checks the header and the first row."""
         if next(iter(self), None) is None:
             raise IcslError(f"{self.path} has no rows")
         with self._naming_errors():
@@ -84,7 +88,7 @@ class SampleFile:
                     yield from TEXT_READERS.get(self._suffix, read_csv)(lines, layout)
 
     def _warn(self, message: str) -> None:
-        """Once, however often the file is read."""
+        """Log a warning once, however often the file is read."""
         if message not in self._warnings:
             self._warnings.add(message)
             logging.getLogger("icsl").warning("%s: %s", self.path, message)
@@ -101,6 +105,7 @@ class SampleFile:
 
     @contextmanager
     def _naming_errors(self) -> Iterator[None]:
+        """Turns any failure to read the file into an `IcslError` that names the file."""
         try:
             yield
         except RowError as error:

@@ -1,4 +1,4 @@
-"""Dates and times as people write them, in seconds since 1970."""
+"""Reads a file's dates and times, as people write them, into seconds since 1970."""
 
 import re
 from collections.abc import Callable
@@ -22,12 +22,14 @@ TimeFormat = Literal["day-first", "month-first", "s", "ms", "d"]
 _UNIT_SECONDS = {unit: 1 / ticks for unit, ticks in TICKS_PER_SECOND.items()} | {"d": 86_400}
 _NUMBER = re.compile(r"-?\d+(?:[.,]\d+)?(?:[eE]\+?\d\d?)?")
 _YEAR_LAST = re.compile(r"(?<![\d:./-])(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)")
-_LARGEST_START = 10_000  # of a counter; days since 1970 passed it in 1997, a spreadsheet's in 1927
+# A first time below this is taken for a counter and not a date. Days since 1970 passed it in 1997,
+# and a spreadsheet's days in 1927.
+_LARGEST_START = 10_000
 _MAX_CHARS = 100
 
 
 def date_order(cell: str) -> TimeFormat | None:
-    """The order that a date proves.
+    """Whether the day or the month comes first, if this date can be read only one way.
 
     >>> [date_order(cell) for cell in ("13/01/2024", "1/13/24 9:00", "01/02/2024", "2024-01-13")]
     ['day-first', 'month-first', None, None]
@@ -39,9 +41,11 @@ def date_order(cell: str) -> TimeFormat | None:
 
 
 class TimeReader:
-    """Reads what Kafka's event times can be, and more: only the time between rows matters here.
+    """Reads the cells of a time column.
 
-    Without a format, the first cell that needs one decides it.
+    It accepts all that an event's time on Kafka can be, and more, such as a counter: a backtest
+    needs only the time between rows. Without a format, the first cell that needs one decides it,
+    and `find_order` is called to settle whether the day or the month comes first.
 
     >>> read = TimeReader(None, find_order=lambda: "day-first", warn=print).read
     >>> [read(cell) for cell in ("1970-01-02T01:00+01:00", "02/01/1970", "2 Jan 1970", "19700102")]
@@ -55,7 +59,8 @@ class TimeReader:
         warn: Callable[[str], None],
     ) -> None:
         self._unit_s: float | None = _UNIT_SECONDS.get(form or "")
-        self._order, self._find_order = None if self._unit_s else form, find_order
+        self._order = None if self._unit_s else form
+        self._find_order = find_order
         self._warn = warn
         self._is_first = True
         self.read = lru_cache(256)(self._read)
@@ -66,7 +71,8 @@ class TimeReader:
             raise ValueError("the time is empty")
         if len(text) > _MAX_CHARS:
             raise ValueError(f"a time can have at most {_MAX_CHARS} characters")
-        is_first, self._is_first = self._is_first, False
+        is_first = self._is_first
+        self._is_first = False
         if _NUMBER.fullmatch(text):
             return self._read_number(parse_number(text.replace(",", ".")), is_first)
         moment = _parse(_YEAR_LAST.sub(self._year_first, text, count=1))
@@ -92,7 +98,9 @@ class TimeReader:
 
     def _year_first(self, date: re.Match[str]) -> str:
         self._order = self._order or self._find_order()
-        first, second, year = int(date[1]), int(date[3]), int(date[4])
+        first = int(date[1])
+        second = int(date[3])
+        year = int(date[4])
         if self._order is None and first != second:
             raise ValueError(
                 f"{date[0]!r} is ambiguous: add --time-format day-first or month-first"

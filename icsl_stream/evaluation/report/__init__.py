@@ -1,1 +1,1 @@
-"""A backtest as one self-contained web page."""
+"""Renders a backtest's result as one self-contained web page."""

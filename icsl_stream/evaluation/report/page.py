@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from icsl_stream.evaluation.result import Evaluation
-from icsl_stream.scores.tally import Curve, Tally
+from icsl_stream.scores.tally import AccuracyCurve, Tally
 from icsl_stream.templating import templates_of
 
 MAX_CLASSES = 50  # in the confusion matrix; the rarer ones share a row and a column
@@ -13,9 +13,10 @@ MAX_ALERTS = 200
 
 
 def render_report(result: Evaluation, title: str, setup: dict[str, str]) -> str:
-    """`setup` describes the run, such as {"Model": "builtin"}."""
+    """The page's HTML. `setup` describes the run, such as {"Model": "builtin"}."""
     templates = templates_of(__package__)
-    tally, baselines = result.scorer.tally, result.scorer.baselines
+    tally = result.scorer.tally
+    baselines = result.scorer.baselines
     tallies = {"majority": baselines.majority, "last": baselines.last_label, "model": tally}
     curves = {name: _points(each.curve, result.events) for name, each in tallies.items()}
     lowest = min((accuracy for curve in curves.values() for _, accuracy in curve), default=0)
@@ -34,7 +35,7 @@ def render_report(result: Evaluation, title: str, setup: dict[str, str]) -> str:
     )
 
 
-def _points(curve: Curve, rows: int) -> list[tuple[float, float]]:
+def _points(curve: AccuracyCurve, rows: int) -> list[tuple[float, float]]:
     """Each window's accuracy, at the middle of its rows."""
     return [
         ((max(first, curve.first_row or 0) + min(first + curve.width, rows)) / 2, accuracy)
@@ -43,6 +44,7 @@ def _points(curve: Curve, rows: int) -> list[tuple[float, float]]:
 
 
 def _ticks(rows: int) -> range:
+    """At most eleven round row numbers, for the horizontal axis."""
     steps = (digit * 10**power for power in range(19) for digit in (1, 2, 5))
     return range(0, rows + 1, next(step for step in steps if 10 * step >= rows))
 
@@ -56,7 +58,9 @@ def _calibration(tally: Tally) -> list[dict[str, float]]:
 
 
 def _confusion(tally: Tally, classes: list[str]) -> dict[str, Any]:
-    counts, names = tally.confusion, ["(null)", *classes]
+    """The confusion matrix of the commonest classes, with all others in one row and one column."""
+    counts = tally.confusion
+    names = ["(null)", *classes]
     sizes = counts.sum(0) + counts.sum(1)
     commonest = sorted((c for c in range(1, len(counts)) if sizes[c]), key=lambda c: -sizes[c])
     shown = sorted(commonest[:MAX_CLASSES], key=lambda code: _natural_order(names[code]))

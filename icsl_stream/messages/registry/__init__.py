@@ -1,1 +1,1 @@
-"""Avro and JSON Schema in the Schema Registry's wire format."""
+"""Reads and writes Avro and JSON Schema records in the Schema Registry's wire format."""

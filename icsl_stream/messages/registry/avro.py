@@ -1,4 +1,4 @@
-"""Reads Avro by the schema that it was written with."""
+"""Decodes Avro values with fastavro, by the schema that they were written with."""
 
 import json
 from collections.abc import Callable
@@ -20,7 +20,7 @@ from icsl_stream.messages.logical_types import (
 from icsl_stream.messages.registry.avro_limits import largest_value
 
 # fastavro's table of logical types serves the whole process, so ours have names of their own.
-_OURS = "icsl:"
+_TYPE_PREFIX = "icsl:"
 _TYPES = AVRO_TYPES | CONNECT_TYPES
 
 
@@ -29,14 +29,14 @@ def _read_logical(read: ReadLogical, value: Any, schema: dict[str, Any], _: Any)
 
 
 def _encodings(name: str) -> tuple[str, ...]:
-    """Avro ignores a logical type on any other type than its own."""
+    """The Avro types that can carry this logical type. On any other, Avro ignores it."""
     if name == VARIABLE_DECIMAL:
         return ("record",)
     return ("bytes", "fixed") if name.lower().endswith("decimal") else ("int", "long")
 
 
 _READERS: dict[str, Callable[..., Any]] = {
-    f"{encoding}-{_OURS}{name}": partial(_read_logical, read)
+    f"{encoding}-{_TYPE_PREFIX}{name}": partial(_read_logical, read)
     for name, read in _TYPES.items()
     for encoding in _encodings(name)
 }
@@ -44,27 +44,38 @@ LOGICAL_READERS.update(_READERS)
 
 
 class AvroReader:
-    """For one schema. A value over `limit` bytes could fill the RAM, and must not be read."""
+    """Decodes the values of one schema.
+
+    The caller must refuse a value of more than `limit` bytes, which could fill the RAM.
+    """
 
     def __init__(self, schema: Schema, registry: Any) -> None:
         named: dict[str, Any] = {}
         _parse_references(schema, registry, named, set())
-        own = _prepared(json.loads(schema.schema_str or ""))
-        self._is_raw = own in ("bytes", {"type": "bytes"})  # serializers write no length for these
+        writer_schema = _prepared(json.loads(schema.schema_str or ""))
+        self._is_raw = writer_schema in (
+            "bytes",
+            {"type": "bytes"},
+        )  # serializers write no length for these
         # Only a record keeps the referenced schemas once it is parsed, and it adds no bytes.
-        holder = {"type": "record", "name": "_Holder", "fields": [{"name": "value", "type": own}]}
-        self._schema = parse_schema(holder, named)
+        wrapper = {
+            "type": "record",
+            "name": "_Holder",
+            "fields": [{"name": "value", "type": writer_schema}],
+        }
+        self._schema = parse_schema(wrapper, named)
         self.limit = largest_value(self._schema, named)
 
     def read(self, data: bytes) -> Any:
-        """Its JSON values."""
+        """The decoded value, in JSON's types."""
         if self._is_raw:
             return as_json_values(data)
-        holder: Any = schemaless_reader(BytesIO(data), self._schema)
-        return as_json_values(holder["value"])
+        wrapper: Any = schemaless_reader(BytesIO(data), self._schema)
+        return as_json_values(wrapper["value"])
 
 
 def _parse_references(schema: Any, registry: Any, named: dict[str, Any], seen: set[Any]) -> None:
+    """Adds the types of all schemas that this one refers to, directly or not, to `named`."""
     for reference in schema.references or ():
         if (version := (reference.subject, reference.version)) not in seen:
             seen.add(version)
@@ -74,8 +85,11 @@ def _parse_references(schema: Any, registry: Any, named: dict[str, Any], seen: s
 
 
 def _prepared(schema: Any) -> Any:
-    """With our logical types, and without defaults. Reading by the writer's own schema needs none,
-    and fastavro would refuse the wrong ones that Java's older libraries let through."""
+    """The schema with our own logical types in place of the standard ones, and without defaults.
+
+    Reading by the writer's schema needs no defaults, and fastavro would refuse the invalid ones
+    that older Java libraries let through.
+    """
     if isinstance(schema, list):
         return [_prepared(each) for each in schema]
     if not isinstance(schema, dict):
@@ -89,5 +103,5 @@ def _prepared(schema: Any) -> Any:
     if str(schema.get("name")).rpartition(".")[2] == VARIABLE_DECIMAL.rpartition(".")[2]:
         names.append(VARIABLE_DECIMAL)  # its namespace can be given, or be inherited
     if known := [name for name in names if isinstance(name, str) and name in _TYPES]:
-        prepared["logicalType"] = _OURS + known[0]
+        prepared["logicalType"] = _TYPE_PREFIX + known[0]
     return prepared

@@ -1,4 +1,7 @@
-"""A few bytes of Avro can stand for gigabytes, since names, nulls and records take none."""
+"""Works out from an Avro schema how large a value can safely be decoded.
+
+A few bytes of Avro can decode to gigabytes, since field names, nulls and records take no bytes.
+"""
 
 from math import inf
 from typing import Any, NamedTuple
@@ -10,9 +13,11 @@ ITEM_BYTES = 64  # about what a value takes in RAM
 
 
 class _Cost(NamedTuple):
-    decoded: float  # at most, without the items of arrays and maps
-    encoded: float  # at least
-    growth: float = 1  # at most, in decoded bytes for each encoded one
+    """Bounds on the size of a value of one Avro type, in bytes."""
+
+    decoded: float  # the most that it takes in RAM, without the items of arrays and maps
+    encoded: float  # the least that it takes in Avro
+    growth: float = 1  # the most bytes of RAM for each encoded byte of such items
 
 
 def largest_value(schema: Any, named: dict[str, Any]) -> int:
@@ -24,7 +29,7 @@ def largest_value(schema: Any, named: dict[str, Any]) -> int:
 
 
 def _cost(schema: Any, named: dict[str, Any], known: dict[str, _Cost | None]) -> _Cost:
-    """`known` has the records that were seen, with None for those under way."""
+    """`known` caches the costs of records by name, with None while one is being worked out."""
     if isinstance(schema, list):
         decoded, encoded, growth = zip(*(_cost(each, named, known) for each in schema), strict=True)
         return _Cost(max(decoded), 1 + min(encoded), max(growth))

@@ -1,4 +1,4 @@
-"""The registry's client, with its failures sorted into a record's fault and a setback."""
+"""A Schema Registry client whose errors say whether the record or the registry is at fault."""
 
 from collections.abc import Callable
 from functools import partial
@@ -16,26 +16,31 @@ _REFUSED_SCHEMA = (409, 422)
 
 
 class UnknownSchemaError(BadRecordError):
-    pass
+    """The registry does not have the schema or the subject that was asked for."""
 
 
 class Registry:
-    """Has the methods of a `SchemaRegistryClient`, which confluent-kafka's serializers call."""
+    """A proxy for a `SchemaRegistryClient`, which confluent-kafka's serializers can use as one.
+
+    A schema that is not found raises `UnknownSchemaError`, so the record becomes a dead letter.
+    Every other failure raises `RetriableError`, so the record is read again later.
+    """
 
     def __init__(self, settings: RegistrySettings, client: Any = None) -> None:
         self.url = ",".join(map(str, settings.url))
         self._client = client or _connect(self.url, settings)
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        return partial(self._ask, getattr(self._client, name))
+        return partial(self._call, getattr(self._client, name))
 
-    def _ask(self, method: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    def _call(self, method: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
         try:
             return method(*arguments, **keywords)
         except SchemaRegistryError as error:
             if error.error_code in _NOT_FOUND:
                 raise UnknownSchemaError("the registry does not have it") from None
-            # Other answers are not repeated, since a proxy's may quote the login.
+            # The text of most answers is left out of the message, since a proxy's may quote the
+            # login.
             status = error.http_status_code
             remark = f": {error.error_message!s:.300}" if status in _REFUSED_SCHEMA else ""
             if status in (401, 403):

@@ -1,4 +1,4 @@
-"""Reads each value by the schema that it was written with."""
+"""Deserializes values in the Schema Registry's wire format."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -12,20 +12,22 @@ from icsl_stream.messages.parsing import MAX_RECORD_BYTES, TOO_LARGE, parse_json
 from icsl_stream.messages.registry.avro import AvroReader
 from icsl_stream.messages.registry.client import Registry
 
-FRAME_BYTES = 5
-KNOWN_SCHEMAS = 1000
+FRAME_BYTES = 5  # the magic byte, and a 4-byte schema id
+CACHED_SCHEMAS = 1000
 
 Read = Callable[[bytes], Any]
 
 
 class RegistryDeserializer:
+    """Decodes each value by the schema that it was written with, which is fetched once."""
+
     def __init__(self, registry: Registry) -> None:
         self._registry: Any = registry
-        self._reader = lru_cache(KNOWN_SCHEMAS)(self._new_reader)
-        self._reader_or_refusal = lru_cache(KNOWN_SCHEMAS)(self._try_reader)
+        self._reader = lru_cache(CACHED_SCHEMAS)(self._new_reader)
+        self._reader_or_refusal = lru_cache(CACHED_SCHEMAS)(self._try_reader)
 
     def read(self, value: bytes) -> Any:
-        """Its JSON values. Raises a `RetriableError` if the registry is needed and fails."""
+        """The decoded value. Raises `RetriableError` if the registry is needed and fails."""
         if len(value) > MAX_RECORD_BYTES:
             raise BadRecordError(TOO_LARGE)
         schema_id = int.from_bytes(value[1:FRAME_BYTES], signed=True)
@@ -43,7 +45,11 @@ class RegistryDeserializer:
             ) from None
 
     def _try_reader(self, schema_id: int, _second: int) -> Read | str:
-        """A refusal stands for a second, so that an unknown id is not asked for at each record."""
+        """The schema's reader, or the reason why it has none.
+
+        `_second` is part of the cache's key. A refusal is thus remembered for up to a second, and
+        the registry is not asked about an unknown id at every record.
+        """
         try:
             return self._reader(schema_id)
         except RetriableError:

@@ -1,4 +1,4 @@
-"""Writes predictions with a schema."""
+"""Serializes predictions as Avro or JSON Schema, in the Schema Registry's wire format."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,40 +18,46 @@ from icsl_stream.messages.registry.client import Registry, UnknownSchemaError
 from icsl_stream.settings.topics import TopicSettings
 
 _SCHEMAS = files("icsl_stream") / "topics/schemas"
-_TRIAL = Prediction("", "", "ok", None, {}, "", 0)
+_DUMMY_PREDICTION = Prediction("", "", "ok", None, {}, "", 0)
 
 
 def prediction_writer(registry: Registry, settings: TopicSettings) -> Callable[[Prediction], bytes]:
-    """Looks the schema up before it registers it, which takes more rights."""
+    """Makes the function that serializes a prediction.
+
+    The schema is looked up first, and registered only if it is missing, since that takes more
+    permissions.
+    """
     context = SerializationContext(settings.predictions_topic, MessageField.VALUE)
-    make = _avro if settings.predictions.format == "avro" else _json
+    make_serializer = (
+        _avro_serializer if settings.predictions.format == "avro" else _json_serializer
+    )
     for registers in (False, True):
         config = {
             "auto.register.schemas": registers,
             "subject.name.strategy": topic_subject_name_strategy,
         }
-        serializer = make(registry, config)
+        serializer = make_serializer(registry, config)
         with suppress(UnknownSchemaError, SerializationError):
-            serializer(_TRIAL, context)  # from now on it knows the schema's id
+            serializer(_DUMMY_PREDICTION, context)  # from now on it knows the schema's id
             break
     else:
         raise RetriableError(f"the registry {registry.url} does not take the predictions' schema")
     return lambda prediction: serializer(prediction, context)
 
 
-def _json(registry: Any, config: dict[str, Any]) -> Any:
+def _json_serializer(registry: Any, config: dict[str, Any]) -> Any:
     schema = (_SCHEMAS / "prediction.json").read_text()
     return JSONSerializer(
         schema, registry, conf=config | {"validate": False}, json_encode=json.encode
     )
 
 
-def _avro(registry: Any, config: dict[str, Any]) -> Any:
+def _avro_serializer(registry: Any, config: dict[str, Any]) -> Any:
     return AvroSerializer(registry, (_SCHEMAS / "prediction.avsc").read_text(), _as_record, config)
 
 
 def _as_record(prediction: Any, _: SerializationContext) -> dict[str, Any]:
-    """Ids and labels are text, as they compare: most of Avro's tools stumble over wider unions."""
+    """Ids and labels are written as text, since most Avro tools handle wider unions badly."""
     record = to_builtins(prediction)
     for each in (record, *record.get("reasons", {}).get("neighbours", ())):
         each["id"] = None if each["id"] is None else str(each["id"])
