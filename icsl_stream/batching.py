@@ -1,7 +1,8 @@
 """Lets many jobs wait at once, so that their requests can be served in one batch.
 
 The engine runs each stream as such a job, and a stream that asks a network waits for its reply.
-Each job runs in a greenlet until it waits. Nothing runs in parallel, so no locks are needed.
+Each job runs in a greenlet (a coroutine that needs no `async`) until it waits. Nothing runs in
+parallel, so no locks are needed.
 """
 
 from collections import defaultdict
@@ -11,7 +12,7 @@ from typing import Any, TypeVar
 
 from greenlet import getcurrent, greenlet
 
-MOST_WAITING = 64  # requests in a batch, since each waiting stream stays in RAM
+MAX_WAITING = 64  # requests in a batch, since each waiting stream stays in RAM
 
 T = TypeVar("T")
 Serve = Callable[[list[Any]], list[Any]]  # gives a reply for each request
@@ -23,36 +24,47 @@ class _Job(greenlet):
 
 
 def run_batched(handle: Callable[[T], object], items: Iterable[T]) -> None:
-    """Handle each item, going on to the next while one waits. Calls can be nested."""
-    left, is_last, batches = iter(items), False, 0
+    """Call `handle` on each item, going on to the next whenever one calls `wait_for`.
+
+    Once all items wait, or `MAX_WAITING` requests do, the requests are served together. Calls can
+    be nested, and then share their batches.
+    """
+    left = iter(items)
+    is_exhausted = False
+    batches = 0
     waiting: list[tuple[_Job, Requests]] = []
 
     def work() -> None:
-        nonlocal is_last
+        nonlocal is_exhausted
         began = batches
         for item in left:
             handle(item)
-            if batches > began:  # it has waited, and others may have taken up the room
+            if batches > began:  # it has waited, and other jobs may have filled the next batch
                 return
-        is_last = True
+        is_exhausted = True
 
     def resume(job: _Job, *replies: list[Any]) -> None:
         asked = job.switch(*replies)
         if not job.dead:
             waiting.append((job, asked))
 
-    while waiting or not is_last:
-        while not is_last and sum(len(asked) for _, asked in waiting) < MOST_WAITING:
+    while waiting or not is_exhausted:
+        while not is_exhausted and sum(len(asked) for _, asked in waiting) < MAX_WAITING:
             resume(_Job(work))
         if waiting:
-            served, waiting, batches = waiting, [], batches + 1
+            served = waiting
+            waiting = []
+            batches += 1
             replies = iter(wait_for([each for _, asked in served for each in asked]))
             for job, asked in served:
                 resume(job, list(islice(replies, len(asked))))
 
 
 def wait_for(requests: Requests) -> list[Any]:
-    """The replies. Within `run_batched`, requests with an equal `Serve` share one call of it."""
+    """Return the reply to each request, given as a pair of a `Serve` function and its argument.
+
+    Within `run_batched`, the requests of all jobs that have an equal function share one call of it.
+    """
     if isinstance(job := getcurrent(), _Job) and job.parent is not None:
         return job.parent.switch(requests)
     batches: dict[Serve, list[Any]] = defaultdict(list)

@@ -14,7 +14,7 @@ class ModelUnavailableError(IcslError):
 
 
 class RetriableError(IcslError):
-    """A worker cannot go on from where it is. It starts again from what Kafka holds."""
+    """A failure that may pass, such as a refused write. A worker starts over from Kafka."""
 
 
 class StoredFormatError(IcslError):

@@ -1,4 +1,4 @@
-"""What the workers' HTTP servers have in common."""
+"""Starting and stopping, as the worker's and the model worker's servers both do it."""
 
 import asyncio
 import os
@@ -79,7 +79,10 @@ def stop_signal() -> asyncio.Event:
 
 
 def exit_soon(status: int) -> None:
-    """Python would wait for a thread that a slow model holds up. Its batch is safe to drop."""
+    """End the process in a second, if it has not ended by then.
+
+    Python would wait for a thread that a slow model holds up. That thread's batch is safe to drop.
+    """
     timer = Timer(1, os._exit, [status])
     timer.daemon = True
     timer.start()

@@ -1,10 +1,10 @@
-"""Jinja, as the report and the page both use it."""
+"""The Jinja set-up that the backtest's report and the worker's status page share."""
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 
 def templates_of(package: str) -> Environment:
-    """Those in its folder `templates`. Users' text is escaped."""
+    """The templates in a package's folder `templates`. All values in them are escaped."""
     return Environment(
         loader=PackageLoader(package, "templates"),
         autoescape=True,

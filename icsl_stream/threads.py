@@ -1,4 +1,4 @@
-"""Holds BLAS to one thread: the matrices are small, and more threads would only spin."""
+"""Limits BLAS to one thread: our matrices are small, and more threads would only spin."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -14,7 +14,10 @@ _libraries = ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 def one_thread(function: Callable[P, T]) -> Callable[P, T]:
-    """Like threadpoolctl's own wrapper, which is too slow to call for every event."""
+    """A decorator that limits BLAS to one thread while the function runs.
+
+    threadpoolctl has one of its own, but that is too slow to call for every event.
+    """
 
     @wraps(function)
     def limited(*args: P.args, **kwargs: P.kwargs) -> T:

@@ -1,6 +1,6 @@
 import pytest
 
-from icsl_stream.batching import MOST_WAITING, run_batched, wait_for
+from icsl_stream.batching import MAX_WAITING, run_batched, wait_for
 
 
 class Doubling:
@@ -22,7 +22,7 @@ def test_nested_jobs_share_bounded_batches_and_each_gets_its_own_replies():
 
     run_batched(lambda first: run_batched(stream, range(first, first + 10)), range(0, 500, 10))
     assert replies == {n: [2 * (n + turn) for turn in range(n % 3)] for n in range(500)}
-    assert MOST_WAITING <= max(backend.batches) < MOST_WAITING + 10
+    assert MAX_WAITING <= max(backend.batches) < MAX_WAITING + 10
 
 
 def test_a_jobs_error_reaches_the_caller():

@@ -1,4 +1,8 @@
-"""The `icsl` command. Each command imports its machinery when it runs, so that help is quick."""
+"""The `icsl` command line, with one module for each command.
+
+A command imports the rest of the package only when it runs, so that `icsl --help` is quick. The
+docstring of a command's function is its help text.
+"""
 
 import sys
 from io import TextIOWrapper
@@ -35,7 +39,7 @@ app.command()(evaluate.evaluate)
 app.add_typer(topics.app, name="topics")
 app.command()(worker.worker)
 app.command()(model_worker.model_worker)
-app.command()(replay.replay)
+app.command("replay")(replay.replay_file)
 app.command()(tail.tail)
 app.command()(status.status)
 app.add_typer(memory.app, name="memory")
@@ -44,6 +48,7 @@ app.command()(train.train)
 
 
 def main() -> None:
+    """Run a command. An expected failure is printed as one line, without a traceback."""
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # labels are in any script, whatever the locale
     try:

@@ -1,3 +1,5 @@
+"""`icsl dead-letters`: lists the records that workers have refused, and sends them again."""
+
 import re
 from collections import Counter, deque
 from collections.abc import Iterator
@@ -34,13 +36,11 @@ def list_letters(
     """Show each one's offset, time, topic and reason. `icsl tail dead-letters` has the values."""
     import json
 
-    from icsl_stream.kafka.cluster import Cluster
     from icsl_stream.kafka.dead_letters import read_letters
-    from icsl_stream.settings import load_settings
 
     latest: deque[dict[str, Any]] = deque(maxlen=limit)
     total = 0
-    for letter in read_letters(Cluster(load_settings(config, brokers=brokers, prefix=prefix))):
+    for letter in read_letters(options.connect(config, brokers, prefix)):
         if _has_reason(letter, reason) and (resent or not letter.was_resent):
             total += 1
             latest.append(_row(letter))
@@ -75,10 +75,8 @@ def resend(
         raise BadParameter("give either --all, or offsets, --reason or both")
 
     from icsl_stream.kafka import dead_letters
-    from icsl_stream.kafka.cluster import Cluster
-    from icsl_stream.settings import load_settings
 
-    cluster = Cluster(load_settings(config, brokers=brokers, prefix=prefix))
+    cluster = options.connect(config, brokers, prefix)
     partitions = cluster.partitions(cluster.topics.dead_letters)
     first = min(cluster.first_offsets(partitions).values())
     end = max(cluster.end_offsets(partitions).values())
@@ -91,17 +89,15 @@ def resend(
     def chosen() -> Iterator["PublishedDeadLetter"]:
         for letter in dead_letters.read_letters(cluster):
             is_named = not ranges or any(letter.offset in each for each in ranges)
-            if is_named and _has_reason(letter, reason):
-                fate = (
-                    "never"
-                    if not letter.can_be_resent
-                    else "before"
-                    if letter.was_resent
-                    else "now"
-                )
-                counts[fate] += 1
-                if fate == "now":
-                    yield letter
+            if not (is_named and _has_reason(letter, reason)):
+                continue
+            if not letter.can_be_resent:
+                counts["never"] += 1
+            elif letter.was_resent:
+                counts["before"] += 1
+            else:
+                counts["now"] += 1
+                yield letter
 
     dead_letters.resend(cluster, chosen())
     print(f"Resent {_letters(counts['now'])}.")

@@ -1,3 +1,5 @@
+"""`icsl demo`: runs a worker on an embedded broker, and shows how well it predicts."""
+
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
@@ -53,7 +55,7 @@ def demo(
         samples = islice(demo_payments(), rows)
     with (
         own_model_worker(settings, DEFAULT_STREAM) as settings,
-        live_result(rows, chatty=not as_json) as show,
+        live_result(rows, verbose=not as_json) as show,
     ):
         result = run_demo(samples, rows, settings, DEFAULT_STREAM, delay, show)
     print_result(result, as_json=as_json)

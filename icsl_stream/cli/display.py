@@ -1,4 +1,4 @@
-"""Progress on standard error, and results on standard output."""
+"""What long commands show: progress on standard error, and results on standard output."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,11 +15,12 @@ from rich.progress import (
 
 from icsl_stream.evaluation.result import Evaluation, Result
 
-PLAIN_LINES = 10
-ALERT_LOOKS = {"firing": ("ALERT", "yellow"), "resolved": ("RESOLVED", "green")}
+PLAIN_LINES = 10  # of progress in a whole job, where there is no terminal for a bar
+ALERT_STYLES = {"firing": ("ALERT", "yellow"), "resolved": ("RESOLVED", "green")}
 
 
 def progress_bar() -> Progress:
+    """A bar on standard error, which is turned off if that is no terminal."""
     console = Console(stderr=True, markup=False, highlight=False, emoji=False)
     columns = BarColumn(20), MofNCompleteColumn(), TimeRemainingColumn()
     return Progress(
@@ -33,9 +34,12 @@ def progress_bar() -> Progress:
 
 
 @contextmanager
-def live_result(rows: int, *, chatty: bool) -> Iterator[Callable[[Result], None]]:
-    """A bar with the accuracy and speed. If `chatty`, alerts show as they come, and where there
-    is no terminal for the bar, a few lines of progress."""
+def live_result(rows: int, *, verbose: bool) -> Iterator[Callable[[Result], None]]:
+    """Give a function that shows a backtest's progress, accuracy and speed so far.
+
+    If `verbose`, it also prints alerts as they come and, without a terminal, a few lines of
+    progress.
+    """
     with progress_bar() as bar:
         task = bar.add_task("starting", total=rows)
         alerts_shown = lines_shown = 0
@@ -43,10 +47,10 @@ def live_result(rows: int, *, chatty: bool) -> Iterator[Callable[[Result], None]
         def show(result: Result) -> None:
             nonlocal alerts_shown, lines_shown
             bar.update(task, completed=result.predictions, description=_figures(result))
-            if not chatty:
+            if not verbose:
                 return
             for alert in result.alerts[alerts_shown:]:
-                word, style = ALERT_LOOKS[alert.state]
+                word, style = ALERT_STYLES[alert.state]
                 line = f"{word} {alert.kind} at event {alert.id}: {alert.message}"
                 bar.console.print(line, style=style, soft_wrap=True)
             alerts_shown = len(result.alerts)
@@ -59,7 +63,7 @@ def live_result(rows: int, *, chatty: bool) -> Iterator[Callable[[Result], None]
 
 @contextmanager
 def live_stages() -> Iterator[Callable[[str, int, int], None]]:
-    """A bar for a job of several stages or, without a terminal, a few lines for each."""
+    """Give a function that shows the progress of a job with several stages."""
     with progress_bar() as bar:
         task = bar.add_task("starting")
 

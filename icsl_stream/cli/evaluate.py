@@ -1,13 +1,75 @@
+"""`icsl evaluate`: backtests a model on a file, without Kafka."""
+
 from contextlib import ExitStack
+from datetime import timedelta
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-from typer import Argument
+from typer import Argument, BadParameter, Option
 
-from icsl_stream.cli import evaluate_options as own
 from icsl_stream.cli import options
 from icsl_stream.constants import DEFAULT_STREAM
 from icsl_stream.errors import IcslError
+
+
+def _check_share(share: float) -> float:
+    if not 0 <= share <= 1:
+        raise BadParameter("expected a share from 0 to 1, such as 0.3")
+    return share
+
+
+Delay = Annotated[
+    str,
+    Option(
+        metavar="N|TIME",
+        help="Give each label only after N more events, or after a time such as 30m or 3d.",
+    ),
+]
+TimeColumn = Annotated[
+    str | None, Option(metavar="COL", help="A column of event times, which is not a feature.")
+]
+LabelTimeColumn = Annotated[
+    str | None, Option(metavar="COL", help="A column of the times at which the labels came.")
+]
+TimeFormat = Annotated[
+    Literal["day-first", "month-first", "s", "ms", "d"] | None,
+    Option(help="The order of dates, or the unit of numbers, where the file leaves it open."),
+]
+MissingLabels = Annotated[
+    float,
+    Option(
+        metavar="SHARE",
+        callback=_check_share,
+        help="The share of labels that never come. Their rows are still scored.",
+    ),
+]
+Seed = Annotated[int, Option(min=0, metavar="N", help="Picks the labels that never come.")]
+Positive = Annotated[
+    str | None, Option(metavar="CLASS", help="The class for PR-AUC.  [default: the rarer of two]")
+]
+ScoreFrom = Annotated[
+    int | None,
+    Option(
+        min=0,
+        metavar="ROW",
+        help="Score every row from this one on, counting from 0, with a null as wrong.  "
+        "[default: all that are not warming up]",
+    ),
+]
+Predictions = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE",
+        callback=options.ending_in(".csv", ".jsonl", ".ndjson"),
+        help="Write each prediction to a .csv or .jsonl file.",
+    ),
+]
+Report = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE", callback=options.ending_in(".html", ".htm"), help="Write an .html report."
+    ),
+]
 
 
 def evaluate(
@@ -15,16 +77,16 @@ def evaluate(
     label: options.LabelColumn = None,
     id_column: options.IdColumn = None,
     decimal: options.Decimal = None,
-    delay: own.Delay = "0",
-    time_column: own.TimeColumn = None,
-    label_time_column: own.LabelTimeColumn = None,
-    time_format: own.TimeFormat = None,
-    missing_labels: own.MissingLabels = 0,
-    seed: own.Seed = 0,
-    positive: own.Positive = None,
-    score_from: own.ScoreFrom = None,
-    predictions: own.Predictions = None,
-    report: own.Report = None,
+    delay: Delay = "0",
+    time_column: TimeColumn = None,
+    label_time_column: LabelTimeColumn = None,
+    time_format: TimeFormat = None,
+    missing_labels: MissingLabels = 0,
+    seed: Seed = 0,
+    positive: Positive = None,
+    score_from: ScoreFrom = None,
+    predictions: Predictions = None,
+    report: Report = None,
     limit: options.Limit = None,
     model: options.Model = None,
     memory: options.Memory = None,
@@ -39,7 +101,7 @@ def evaluate(
 
     Each row is predicted before its label is learned, by the engine that the worker runs.
     """
-    wait = own.read_delay(delay, time_column, label_time_column)  # before the slow imports
+    wait = _read_delay(delay, time_column, label_time_column)  # before the slow imports
 
     import gc
     import logging
@@ -74,7 +136,7 @@ def evaluate(
             settings,
             stream,
             wait,
-            stack.enter_context(live_result(rows, chatty=not as_json)),
+            stack.enter_context(live_result(rows, verbose=not as_json)),
             missing_labels=missing_labels,
             seed=seed,
             positive=positive,
@@ -82,6 +144,43 @@ def evaluate(
             on_predictions=write,
         )
         if page:
-            setup = own.describe(wait, delay, label_time_column, missing_labels)
+            setup = _describe_labels(wait, delay, label_time_column, missing_labels)
             page.write(render_report(result, file.name, {"Model": model_name} | setup))
     print_result(result, as_json=as_json)
+
+
+def _read_delay(
+    text: str, time_column: str | None, label_time_column: str | None
+) -> int | timedelta:
+    """The value of `--delay`: a number of events, or a time."""
+    if label_time_column:
+        if text != "0" or not time_column:
+            problem = "it needs --time-column, and takes the place of --delay"
+            raise BadParameter(problem, param_hint="'--label-time-column'")
+        return timedelta(0)
+    if text.isdecimal() and len(text) < 19:
+        return int(text)
+    if (wait := _read_duration(text)) and time_column:
+        return wait
+    expected = "expected a number of events, or a time such as 30s, 15m, 12h or 3d"
+    raise BadParameter("a time needs --time-column" if wait else expected, param_hint="'--delay'")
+
+
+def _describe_labels(
+    wait: int | timedelta, text: str, label_time_column: str | None, missing_labels: float
+) -> dict[str, str]:
+    """The report's lines on how late the labels came, and how many never did."""
+    delay = f"{wait:,} event{'s' * (wait != 1)}" if isinstance(wait, int) else text
+    missing = {"Missing labels": f"{100 * missing_labels:g}%"} if missing_labels else {}
+    return {"Label delay": f"by {label_time_column}" if label_time_column else delay} | missing
+
+
+def _read_duration(text: str) -> timedelta | None:
+    from pydantic import TypeAdapter, ValidationError
+
+    from icsl_stream.settings.values import Duration
+
+    try:  # a setting takes a bare number for seconds, which here would be a slip
+        return TypeAdapter(Duration).validate_python(text) if text[-1:].isalpha() else None
+    except ValidationError:
+        return None

@@ -1,3 +1,5 @@
+"""`icsl memory`: shows, exports, imports and erases what a stream remembers."""
+
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -6,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from icsl_stream.cli import evaluate_options, options
+from icsl_stream.cli import options
 from icsl_stream.constants import DEFAULT_STREAM
 from icsl_stream.errors import IcslError
 
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
     from icsl_stream.kafka.memory_client import MemoryClient
     from icsl_stream.settings import Settings
 
-IDS_PER_COMMAND = 200
+IDS_PER_COMMAND = 200  # so that a command is a small Kafka record, however many ids are given
 WAIT_S = 120
 
 Timeout = Annotated[
@@ -38,8 +40,8 @@ def show(
     """Show how many rows a stream remembers, of which classes and features."""
     import orjson
 
-    with _commanding(_settings(config, brokers, prefix), stream, timeout) as commander:
-        found = commander.ask("show")
+    with _memory_client(_settings(config, brokers, prefix), stream, timeout) as client:
+        found = client.ask("show")
     if as_json:
         print(orjson.dumps({"stream": stream} | found).decode())
         return
@@ -60,7 +62,7 @@ def export(
     file: Annotated[
         Path | None,
         Argument(
-            callback=evaluate_options.ending_in(".jsonl", ".ndjson"),
+            callback=options.ending_in(".jsonl", ".ndjson"),
             help="A .jsonl file.  [default: standard output]",
         ),
     ] = None,
@@ -74,12 +76,12 @@ def export(
     from icsl_stream.evaluation.export_file import write_export
     from icsl_stream.output_file import output_file
 
-    with _commanding(_settings(config, brokers, prefix), stream, timeout) as commander:
+    with _memory_client(_settings(config, brokers, prefix), stream, timeout) as client:
         if file is None:
-            write_export(commander.export(), sys.stdout.buffer)
+            write_export(client.export(), sys.stdout.buffer)
             return
         with output_file(file) as output:
-            rows = write_export(commander.export(), output.buffer)
+            rows = write_export(client.export(), output.buffer)
     print(f"Wrote {rows:,} rows to {file}.")
 
 
@@ -107,12 +109,13 @@ def import_history(
 
     settings = _settings(config, brokers, prefix)
     table = SampleFile(file, label, id_column, decimal, limit, settings=settings)
-    history, imported = ImportFile(table, settings.of_stream(stream).default_label), 0
-    with _commanding(settings, stream, timeout) as commander, progress_bar() as bar:
+    history = ImportFile(table, settings.of_stream(stream).default_label)
+    imported = 0
+    with _memory_client(settings, stream, timeout) as client, progress_bar() as bar:
         checked = bar.track(history, history.about_rows, description="checking")
-        rows = history.check(checked, commander.classes())
+        rows = history.check(checked, client.classes())
         task = bar.add_task("importing", total=rows)
-        for answer in commander.ask_each("import", "rows", in_chunks(history)):
+        for answer in client.ask_each("import", "rows", in_chunks(history)):
             imported += answer["imported"]
             bar.advance(task, answer["imported"] + answer["skipped"])
     print(f"Imported {imported:,} rows into the stream {stream}.")
@@ -140,8 +143,8 @@ def forget(
         raise IcslError(f"an id is printable text of 1 to {MAX_TEXT_CHARS} characters")
     ids = list(dict.fromkeys(ids))
     chunks = [ids[at : at + IDS_PER_COMMAND] for at in range(0, len(ids), IDS_PER_COMMAND)]
-    with _commanding(_settings(config, brokers, prefix), stream, timeout) as commander:
-        answers = commander.ask_each("forget", "ids", chunks)
+    with _memory_client(_settings(config, brokers, prefix), stream, timeout) as client:
+        answers = client.ask_each("forget", "ids", chunks)
         found = [was_held for answer in answers for was_held in answer["found"]]
     for event_id, was_held in zip(ids, found, strict=True):
         print(f"Forgot {event_id}." if was_held else f"The stream {stream} holds no id {event_id}.")
@@ -157,8 +160,8 @@ def reset(
     config: options.Config = None,
 ) -> None:
     """Start a stream anew: delete its memory, waiting events, classes, features and scores."""
-    with _commanding(_settings(config, brokers, prefix), stream, timeout) as commander:
-        found = commander.ask("show")
+    with _memory_client(_settings(config, brokers, prefix), stream, timeout) as client:
+        found = client.ask("show")
         held = f"{found['rows']:,} remembered rows and {found['pending']:,} waiting events"
         if not yes:
             if sys.stdin.isatty():
@@ -166,7 +169,7 @@ def reset(
                 print(question, end="", file=sys.stderr, flush=True)
             if sys.stdin.readline().strip().lower() not in ("y", "yes"):
                 raise IcslError("the reset was not confirmed, and nothing has changed: add --yes")
-        commander.ask("reset")
+        client.ask("reset")
     print(f"Reset the stream {stream}, which had {held}.")
 
 
@@ -177,12 +180,12 @@ def _settings(config: Path | None, brokers: str | None, prefix: str | None) -> "
 
 
 @contextmanager
-def _commanding(settings: "Settings", stream: str, timeout_s: float) -> Iterator["MemoryClient"]:
+def _memory_client(settings: "Settings", stream: str, timeout_s: float) -> Iterator["MemoryClient"]:
     from icsl_stream.kafka.cluster import Cluster
     from icsl_stream.kafka.memory_client import MemoryClient
 
-    with closing(MemoryClient(Cluster(settings), stream, timeout_s)) as commander:
-        yield commander
+    with closing(MemoryClient(Cluster(settings), stream, timeout_s)) as client:
+        yield client
 
 
 def _listed(names: list[str], most: int = 20) -> str:

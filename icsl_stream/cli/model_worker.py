@@ -1,3 +1,5 @@
+"""`icsl model-worker`: serves a pretrained network to the workers."""
+
 from typing import Annotated
 
 from typer import Option

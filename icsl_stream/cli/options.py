@@ -1,13 +1,42 @@
-"""Options that several commands have. A setting's flag is None when it is not given."""
+"""The command-line options that several commands share.
 
+An option that stands for a setting is None when it is not given, so that the settings file and the
+`ICSL_*` variables apply.
+"""
+
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import BadParameter, Option
 
 from icsl_stream.constants import MemoryName
 
+if TYPE_CHECKING:
+    from icsl_stream.kafka.cluster import Cluster
+
 FILE_HELP = "CSV, JSON Lines, ARFF (each also as .gz) or Parquet, with rows in stream order."
+
+
+def connect(
+    config: Path | None, brokers: str | None, prefix: str | None, **flags: Any
+) -> "Cluster":
+    """Load the settings, with these flags on top, and connect to the Kafka cluster they name."""
+    from icsl_stream.kafka.cluster import Cluster
+    from icsl_stream.settings import load_settings
+
+    return Cluster(load_settings(config, brokers=brokers, prefix=prefix, **flags))
+
+
+def ending_in(*suffixes: str) -> Callable[[Path | None], Path | None]:
+    """An option's callback, which refuses a file name that has none of these suffixes."""
+
+    def check(path: Path | None) -> Path | None:
+        if path and path.suffix.lower() not in suffixes:
+            raise BadParameter(f"expected a name that ends in {' or '.join(suffixes)}")
+        return path
+
+    return check
 
 
 def _check_stream(name: str) -> str:

@@ -1,3 +1,5 @@
+"""`icsl replay`: sends a file to Kafka as events and labels."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +9,7 @@ from icsl_stream.cli import options
 from icsl_stream.constants import DEFAULT_STREAM
 
 
-def replay(
+def replay_file(
     file: Annotated[Path, Argument(help=options.FILE_HELP)],
     stream: options.Stream = DEFAULT_STREAM,
     label: options.LabelColumn = None,
@@ -29,26 +31,28 @@ def replay(
     from icsl_stream.cli.display import progress_bar
     from icsl_stream.evaluation.files.sample_file import SampleFile
     from icsl_stream.evaluation.samples import schedule
-    from icsl_stream.kafka import replay as sending
     from icsl_stream.kafka.cluster import Cluster
+    from icsl_stream.kafka.replay import first_timestamp, replay
     from icsl_stream.messages.inputs import Event
     from icsl_stream.settings import load_settings
 
     settings = load_settings(config, brokers=brokers, prefix=prefix)
     table = SampleFile(file, label, id_column, decimal, limit, settings=settings)
-    run, events, labels = token_hex(4), 0, 0
+    run = token_hex(4)
+    events = 0
+    labels = 0
     with progress_bar() as bar:
         lines = table.count_rows()
         cluster = Cluster(settings)
         inputs = cluster.partitions(cluster.topics.features, cluster.topics.labels)
         rows = sum(1 for _ in bar.track(table, lines, description="checking"))
-        first_ms = sending.first_timestamp(rows, cluster.latest_timestamps(inputs))
+        first_ms = first_timestamp(rows, cluster.latest_timestamps(inputs))
         task = bar.add_task("sending", total=rows)
-        for chunk, _ in sending.replay(
-            cluster, schedule(table, stream, delay, f"{run}-"), first_ms
-        ):
+        records = schedule(table, stream, delay, f"{run}-")
+        for chunk, _ in replay(cluster, records, first_ms):
             new_events = sum(isinstance(record, Event) for record in chunk)
-            events, labels = events + new_events, labels + len(chunk) - new_events
+            events += new_events
+            labels += len(chunk) - new_events
             bar.update(task, completed=events)
     ids = f"from {id_column}" if id_column else f"{run}-ROW"
     print(f"Sent {events:,} events and {labels:,} labels to the stream {stream}, with ids {ids}.")

@@ -1,3 +1,5 @@
+"""`icsl tail`: prints a topic's messages as lines of JSON."""
+
 from contextlib import closing
 from itertools import chain, count, islice
 from typing import Annotated
@@ -31,13 +33,12 @@ def tail(
 
     features, labels and predictions include the topics of yours that the settings name.
     """
-    from icsl_stream.kafka.cluster import Cluster
     from icsl_stream.kafka.reader import TopicReader
     from icsl_stream.kafka.tail import line_as_read, line_of
-    from icsl_stream.settings import load_settings
 
-    cluster = Cluster(load_settings(config, brokers=brokers, prefix=prefix))
-    topics, own = cluster.topics, cluster.settings.own_topic(topic)
+    cluster = options.connect(config, brokers, prefix)
+    topics = cluster.topics
+    own = cluster.settings.own_topic(topic)
     names = {
         "features": topics.all_events,
         "labels": topics.all_labels,

@@ -1,3 +1,5 @@
+"""`icsl topics`: creates and checks the Kafka topics."""
+
 import sys
 from typing import TYPE_CHECKING, Annotated
 
@@ -23,14 +25,8 @@ def create(
 ) -> None:
     """Create the topics that are missing. Those that exist are left alone."""
     from icsl_stream.kafka.admin import create_topics, find_problems
-    from icsl_stream.kafka.cluster import Cluster
-    from icsl_stream.settings import load_settings
 
-    cluster = Cluster(
-        load_settings(
-            config, brokers=brokers, prefix=prefix, partitions=partitions, replicas=replicas
-        )
-    )
+    cluster = options.connect(config, brokers, prefix, partitions=partitions, replicas=replicas)
     created = create_topics(cluster)
     for name in cluster.topics.declared:
         print("created" if name in created else "exists ", name)
@@ -51,10 +47,8 @@ def check(
     No worker starts while there is an error. Workers log a warning, and go on.
     """
     from icsl_stream.kafka.admin import find_problems
-    from icsl_stream.kafka.cluster import Cluster
-    from icsl_stream.settings import load_settings
 
-    cluster = Cluster(load_settings(config, brokers=brokers, prefix=prefix))
+    cluster = options.connect(config, brokers, prefix)
     if problems := find_problems(cluster):
         _report(problems)
         raise Exit(1)

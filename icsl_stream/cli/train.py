@@ -1,3 +1,5 @@
+"""`icsl train`: trains the built-in model's gate, or a network, on synthetic data."""
+
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -9,6 +11,7 @@ from icsl_stream.errors import IcslError
 if TYPE_CHECKING:
     from icsl_stream.training.networks.run import TrainingRun
 
+# Options for every architecture, and those for the gate alone. All others are for networks alone.
 SHARED_OPTIONS = {"out", "arch", "seed", "as_json"}
 GATE_OPTIONS = {"streams", "epochs"}
 
@@ -65,7 +68,7 @@ def train(
     from icsl_stream.settings import checked_settings
     from icsl_stream.settings.deployment import GATE_SUFFIX
 
-    _refuse_strays(context, arch)
+    _refuse_unused_options(context, arch)
     suffix = ".ckpt" if arch == "tabpfn" else GATE_SUFFIX
     out = out or Path(arch + suffix)
     if out.suffix != suffix:
@@ -88,11 +91,12 @@ def train(
     _train_network(run, device, as_json)
 
 
-def _refuse_strays(context: Context, arch: str) -> None:
+def _refuse_unused_options(context: Context, arch: str) -> None:
+    """Refuse an option that was given although this architecture would ignore it."""
     for option in context.command.params:
         name = str(option.name)
-        is_stray = name not in SHARED_OPTIONS and (name in GATE_OPTIONS) != (arch == "gate")
-        if is_stray and context.params[name] != option.default:
+        is_unused = name not in SHARED_OPTIONS and (name in GATE_OPTIONS) != (arch == "gate")
+        if is_unused and context.params[name] != option.default:
             raise IcslError(f"{option.opts[0]} does not apply to --arch {arch}")
 
 

@@ -1,3 +1,5 @@
+"""`icsl worker`: runs a worker, which turns events and labels on Kafka into predictions."""
+
 import os
 import signal
 from pathlib import Path
@@ -44,7 +46,7 @@ def worker(
 
     Workers with the same prefix share the streams. SIGTERM or Ctrl-C stops one cleanly.
     """
-    # Until the worker takes this signal over, there is nothing to finish.
+    # Until the worker sets its own handler, there is no work to finish, so SIGTERM exits at once.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
 
     import asyncio

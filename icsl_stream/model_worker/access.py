@@ -1,4 +1,4 @@
-"""Who may ask a model worker: its token, and TLS."""
+"""The bearer token and the TLS that protect a model worker, for both server and client."""
 
 import socket
 import ssl
@@ -10,6 +10,7 @@ from icsl_stream.settings import Settings
 
 
 def require_token_beyond_loopback(settings: Settings) -> None:
+    """Refuse to listen without a token on an address that other machines could reach."""
     host = settings.model_host
     try:
         found = socket.getaddrinfo(host or None, None if host else 0, flags=socket.AI_PASSIVE)
@@ -23,6 +24,7 @@ def require_token_beyond_loopback(settings: Settings) -> None:
 
 
 def is_allowed(authorization: str, settings: Settings) -> bool:
+    """Whether a request's `Authorization` header has the token, if one is set."""
     if not settings.model_token:
         return True
     expected = f"Bearer {settings.model_token.get_secret_value()}"

@@ -1,4 +1,4 @@
-"""Gathers the questions of many requests into one batch."""
+"""Dynamic batching: gathers the questions of many requests into one call of the network."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -10,27 +10,31 @@ from icsl_stream.models.networks.backend import Question, Reply
 from icsl_stream.models.networks.runner import LARGEST_BATCH
 
 T = TypeVar("T")
-Waiting = tuple[Sequence[Question], asyncio.Future[list[Reply]]]
+PendingRequest = tuple[Sequence[Question], asyncio.Future[list[Reply]]]
 
 
 class Batcher:
-    """One batch runs at a time. It is due when full, or `wait_s` after its first request came."""
+    """A queue of requests, which `run` answers in batches, one batch at a time.
+
+    A batch starts when it is full, or `wait_s` after its first request came.
+    """
 
     def __init__(self, answer: Callable[[list[Question]], list[Reply]], wait_s: float) -> None:
-        self._answer, self._wait_s = answer, wait_s
-        self._queue: asyncio.Queue[tuple[float, Waiting]] = asyncio.Queue()
+        self._answer = answer
+        self._wait_s = wait_s
+        self._queue: asyncio.Queue[tuple[float, PendingRequest]] = asyncio.Queue()
         self._running = asyncio.Lock()
         self._thread = ThreadPoolExecutor(1)  # CUDA's libraries keep their plans by thread
 
     async def ask(self, questions: Sequence[Question]) -> list[Reply]:
-        """If this is cancelled before its turn, the questions cost nothing."""
+        """Wait for the replies. If this is cancelled before its turn, the questions are dropped."""
         loop = asyncio.get_running_loop()
         replies: asyncio.Future[list[Reply]] = loop.create_future()
         self._queue.put_nowait((loop.time() + self._wait_s, (questions, replies)))
         return await replies
 
     async def between_batches(self, action: Callable[[], T]) -> T:
-        """After the questions that are already waiting."""
+        """Call `action` while no batch runs, once the questions already waiting are answered."""
         await self.ask([])
         async with self._running:
             return action()
@@ -52,7 +56,7 @@ class Batcher:
     def _replies(self, questions: list[Question]) -> asyncio.Future[list[Reply]]:
         return asyncio.wrap_future(self._thread.submit(self._answer, questions))
 
-    async def _gather(self) -> list[Waiting]:
+    async def _gather(self) -> list[PendingRequest]:
         deadline, first = await self._queue.get()
         batch = [first]
         try:

@@ -1,4 +1,4 @@
-"""The connection to one model worker."""
+"""The HTTP connection from a worker to one model worker."""
 
 import time
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -21,17 +21,20 @@ from icsl_stream.model_worker.wire import (
 from icsl_stream.settings import Settings
 
 CONNECT_TIMEOUT_S = 3
-CHECK_EVERY_S = 1
+CHECK_EVERY_S = 1  # a request that takes longer is accompanied by health checks
 HEALTH_TIMEOUT_S = 4
 FORGET_TIMEOUT_S = 2
-SHORTEST_REST_S = 2
+MIN_BACKOFF_S = 2
 
 
-class Link:
-    """All streams wait while it does, so it asks a slow model worker whether it is still alive.
+class Connection:
+    """Sends requests to one model worker, and stops trying for a while when it fails.
 
-    After a failure it rests for as long as that took. One that hung is not asked again until a
-    health check in the background has been answered.
+    All of the worker's streams wait during a request. So while one is slow, health checks tell a
+    busy model worker from one that hangs.
+
+    After a failure, the connection backs off for as long as the failure took. A model worker that
+    hung is not asked again until it has answered a health check in the background.
     """
 
     def __init__(self, url: HttpUrl, settings: Settings) -> None:
@@ -49,46 +52,49 @@ class Link:
             ssl_context=client_tls(settings) if url.scheme == "https" else None,
         )
         self._threads = ThreadPoolExecutor(4)
-        self._resting_until, self._failure = 0.0, ""
+        self._backoff_until = 0.0
+        self._failure = ""
         self._check: Future[None] | None = None
 
     def post(self, body: bytes) -> bytes:
+        """Send a request for predictions, and return the body of the response."""
         started = time.monotonic()
-        if started < self._resting_until or self._still_hangs():
+        if started < self._backoff_until or self._still_hangs():
             raise ModelUnavailableError(self._failure)
         try:
-            response = self._watched_post(body)
+            response = self._post_with_health_checks(body)
         except HTTPError as error:
-            self._failure = self._silence(error)
+            self._failure = self._no_answer_text(error)
             if time.monotonic() - started > CHECK_EVERY_S:
                 self._check = self._threads.submit(self._check_health)
         else:
             if response.status == HTTPStatus.OK:
                 return response.data
-            self._failure = self._refusal(response)
+            self._failure = self._refusal_text(response)
         now = time.monotonic()
-        self._resting_until = now + max(SHORTEST_REST_S, now - started)
+        self._backoff_until = now + max(MIN_BACKOFF_S, now - started)
         raise ModelUnavailableError(self._failure)
 
     def forget(self, streams: list[str]) -> None:
-        """This is tried during a rest too, and its failure starts none."""
-        url, timeout = self._url + FORGET_PATH, urllib3.Timeout(FORGET_TIMEOUT_S)
+        """Have it drop these streams. This neither heeds nor starts a back-off."""
+        url = self._url + FORGET_PATH
+        timeout = urllib3.Timeout(FORGET_TIMEOUT_S)
         try:
             response = self._pool.request("POST", url, pack(Forget(streams)), timeout=timeout)
         except HTTPError as error:
-            raise ModelUnavailableError(self._silence(error)) from None
+            raise ModelUnavailableError(self._no_answer_text(error)) from None
         if response.status != HTTPStatus.OK:
-            raise ModelUnavailableError(self._refusal(response))
+            raise ModelUnavailableError(self._refusal_text(response))
 
-    def _silence(self, error: HTTPError) -> str:
+    def _no_answer_text(self, error: HTTPError) -> str:
         cause = error if isinstance(error, SSLError) else type(error).__name__
         return f"no model worker answers at {self.address} ({cause})"
 
-    def _refusal(self, response: urllib3.BaseHTTPResponse) -> str:
+    def _refusal_text(self, response: urllib3.BaseHTTPResponse) -> str:
         cause = response.data[:300].decode(errors="replace")
         return f"the model worker at {self.address} answered {response.status}: {cause}"
 
-    def _watched_post(self, body: bytes) -> urllib3.BaseHTTPResponse:
+    def _post_with_health_checks(self, body: bytes) -> urllib3.BaseHTTPResponse:
         answer = self._threads.submit(self._pool.request, "POST", self._url + PREDICT_PATH, body)
         while not wait([answer], CHECK_EVERY_S).done:
             self._check_health()

@@ -1,4 +1,4 @@
-"""A version of a context as its difference from an earlier one."""
+"""Sends a stream's context as its difference from an earlier version, since few rows change."""
 
 from collections import defaultdict
 from typing import Annotated
@@ -8,12 +8,13 @@ from msgspec import Meta, Struct
 
 from icsl_stream.models.networks.backend import Sheet
 
-NEW = -1
+NEW = -1  # in `sources`: the row is not in the earlier version
 MAX_CONTEXT_BYTES = 256 << 20
 
 
 class ContextDelta(Struct):
-    """
+    """A version of a context, given as the rows kept from an earlier one and the rows added.
+
     >>> old = Sheet(np.array([[1.0], [2.0]]), np.array([0, 1]), [False], ["a", "b"])
     >>> new = Sheet(np.array([[2.0], [3.0]]), np.array([1, 1]), [False], ["a", "b"])
     >>> change = ContextDelta.between(old, new)
@@ -22,9 +23,9 @@ class ContextDelta(Struct):
     """
 
     base: bytes | None  # the earlier version; None if all rows are new
-    sources: np.ndarray  # for each row, its place in that version, or NEW
+    sources: np.ndarray  # for each row, its index in that version, or NEW
     x: np.ndarray  # the new rows
-    y: np.ndarray
+    y: np.ndarray  # their labels
     is_text: list[bool]
     class_names: Annotated[list[str], Meta(max_length=1000)]
     fair_rows: Annotated[int, Meta(ge=0)] = 0
@@ -38,29 +39,32 @@ class ContextDelta(Struct):
         sources = np.array(found, np.int32)
         base = old.version if old and (sources != NEW).any() else None
         added = sources == NEW
-        x, y = new.x[added], new.y[added]
+        x = new.x[added]
+        y = new.y[added]
         return cls(base, sources, x, y, new.is_text, new.class_names, new.fair_rows)
 
     def applied_to(self, old: Sheet | None) -> Sheet:
-        """`old` is the base. A change that makes no sense is a `ValueError`."""
+        """The new version, given the base `old`. An inconsistent delta is a `ValueError`."""
         self._check(len(old.y) if old else 0)
-        x, y = (
-            np.empty((len(self.sources), len(self.is_text))),
-            np.empty(len(self.sources), np.int64),
-        )
+        x = np.empty((len(self.sources), len(self.is_text)))
+        y = np.empty(len(self.sources), np.int64)
         added = self.sources == NEW
-        x[added], y[added] = self.x, self.y
+        x[added] = self.x
+        y[added] = self.y
         if old:
-            x[~added], y[~added] = old.x[self.sources[~added]], old.y[self.sources[~added]]
+            x[~added] = old.x[self.sources[~added]]
+            y[~added] = old.y[self.sources[~added]]
         if not 0 <= y.min() <= y.max() < len(self.class_names):
             raise ValueError("a label is not among the classes")
         return Sheet(x, y, self.is_text, self.class_names, self.fair_rows)
 
     def _check(self, old_rows: int) -> None:
-        sources, width = self.sources, len(self.is_text)
+        sources = self.sources
+        width = len(self.is_text)
         if (sources.dtype, self.x.dtype, self.y.dtype) != (np.int32, np.float64, np.int64):
             raise ValueError("an array has the wrong type")
-        added, kept = int((sources == NEW).sum()), sources[sources != NEW]
+        added = int((sources == NEW).sum())
+        kept = sources[sources != NEW]
         if (sources.ndim, self.x.shape, self.y.shape) != (1, (added, width), (added,)):
             raise ValueError("an array has the wrong shape")
         if not len(sources) or len(kept) > old_rows or ((kept < 0) | (kept >= old_rows)).any():

@@ -17,10 +17,14 @@ from icsl_stream.model_worker.wire import MAX_QUERIES, Forget, Item, Outcome, Re
 from icsl_stream.models.networks.backend import Fresh, Question, Reply, Sheet
 from icsl_stream.models.networks.runner import Runner
 
-PREFIX = "icsl_model_"
+PREFIX = "icsl_model_"  # of the metrics' names
+
+log = logging.getLogger("icsl")
 
 
 class Metrics(Collector):
+    """A model worker's Prometheus metrics."""
+
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
         self.registry = registry = CollectorRegistry()
@@ -30,7 +34,7 @@ class Metrics(Collector):
         def counter(name: str, text: str, *labels: str) -> Counter:
             return Counter(PREFIX + name, text, labels, registry=registry)
 
-        def histogram(name: str, text: str, *buckets: float) -> Histogram:
+        def histogram(name: str, text: str, buckets: tuple[float, ...]) -> Histogram:
             return Histogram(PREFIX + name, text, buckets=buckets, registry=registry)
 
         self.requests = counter("requests", "Requests for predictions, by HTTP status", "status")
@@ -38,14 +42,15 @@ class Metrics(Collector):
         self.events = counter("events", "Events asked about", "outcome")
         self.lost = counter("lost_contexts", "Contexts that had to be asked for whole")
         self.batch_streams = histogram(
-            "batch_streams", "Streams in a batch", 1, 2, 4, 8, 16, 32, 64
+            "batch_streams", "Streams in a batch", buckets=(1, 2, 4, 8, 16, 32, 64)
         )
         self.batch_seconds = histogram(
-            "batch_seconds", "A batch's time", 0.01, 0.1, 0.3, 1, 3, 10, 60
+            "batch_seconds", "A batch's time", buckets=(0.01, 0.1, 0.3, 1, 3, 10, 60)
         )
 
     def collect(self) -> Iterator[Metric]:
-        counts, contexts = self._runner.counts, self._runner.contexts
+        counts = self._runner.counts
+        contexts = self._runner.contexts
         yield CounterMetricFamily(PREFIX + "fits", "Contexts fitted", counts["fits"])
         yield CounterMetricFamily(
             PREFIX + "out_of_memory", "Batches shrunk", counts["out_of_memory"]
@@ -55,16 +60,16 @@ class Metrics(Collector):
         yield GaugeMetricFamily(PREFIX + "cache_budget_bytes", "Its limit", contexts.budget_bytes)
 
 
-log = logging.getLogger("icsl")
-
-
 class RequestHandler:
+    """Checks and decodes the bodies of requests, and has the network answer them in batches."""
+
     def __init__(self, runner: Runner, batch_wait_s: float) -> None:
-        self.runner, self.metrics = runner, Metrics(runner)
+        self.runner = runner
+        self.metrics = Metrics(runner)
         self.batcher = Batcher(self._run, batch_wait_s)
 
     async def respond(self, body: bytes) -> bytes:
-        """A bad request is a `ValueError`."""
+        """The response to a request for predictions. A bad request is a `ValueError`."""
         self.metrics.received.inc(len(body))
         read = await asyncio.to_thread(self._read, body)
         questions = [question for question in read if question]
@@ -74,6 +79,7 @@ class RequestHandler:
         return pack([Outcome.of(next(replies)) if question else lacking for question in read])
 
     async def forget(self, body: bytes) -> bytes:
+        """Drop all that is cached of the streams that the request names."""
         streams = unpack(body, Forget).streams
 
         def drop() -> None:
@@ -84,7 +90,10 @@ class RequestHandler:
         return b""
 
     async def drop_idle(self, idle_s: float) -> None:
-        """Runs for ever. It bounds how long rows stay if the request to forget them never comes."""
+        """Keep dropping the contexts that have not been used for `idle_s`.
+
+        This bounds how long erased rows stay if the request to forget them never comes.
+        """
         drop = partial(self.runner.contexts.drop_idle, idle_s)
         while True:
             await asyncio.sleep(await self.batcher.between_batches(drop))
@@ -98,26 +107,27 @@ class RequestHandler:
         return [self._question(item) for item in request.items]
 
     def _question(self, item: Item) -> Question | None:
-        """None if the context has to be sent whole."""
+        """Rebuild the question from the item and the cache. None if the whole context is needed."""
         if item.x.dtype != np.float64 or item.x.ndim != 2 or not 0 < len(item.x) <= MAX_QUERIES:
             raise ValueError(f"expected 1 to {MAX_QUERIES} queries, as rows of float64")
-        held, change = self.runner.contexts.peek(item.stream), item.change
-        sheet = held.sheet if held else None
+        held = self.runner.contexts.peek(item.stream)
+        change = item.change
+        context = held.sheet if held else None
         if change and not change.base:
-            sheet = change.applied_to(None)
-            if sheet.version != item.version:
+            context = change.applied_to(None)
+            if context.version != item.version:
                 raise ValueError("a context does not match its version")
-        elif change and sheet and sheet.version == change.base:
-            sheet = change.applied_to(sheet)
-        if not sheet or sheet.version != item.version:
+        elif change and context and context.version == change.base:
+            context = change.applied_to(context)
+        if not context or context.version != item.version:
             return None
         if not item.fresh:
-            return Question(item.stream, sheet, item.x)
+            return Question(item.stream, context, item.x)
         base = held.fresh if held and item.fresh.base else None
         if item.fresh.base != (base.version if base else None):
             return None
-        fresh = _checked_fresh(item.fresh.applied_to(base), item, sheet)
-        return Question(item.stream, sheet, item.x, fresh=fresh)
+        fresh = _checked_fresh(item.fresh.applied_to(base), item, context)
+        return Question(item.stream, context, item.x, fresh=fresh)
 
     def _run(self, questions: list[Question]) -> list[Reply]:
         self.metrics.batch_streams.observe(len(questions))
@@ -130,8 +140,9 @@ class RequestHandler:
         return replies
 
 
-def _checked_fresh(rows: Sheet, item: Item, sheet: Sheet) -> Fresh:
-    if (rows.is_text, rows.class_names) != (sheet.is_text, sheet.class_names):
+def _checked_fresh(rows: Sheet, item: Item, context: Sheet) -> Fresh:
+    """The rows learned since the context was made, once they are seen to fit it."""
+    if (rows.is_text, rows.class_names) != (context.is_text, context.class_names):
         raise ValueError("fresh rows do not have their context's columns and classes")
     visible = item.visible
     if visible is None or (visible.dtype, visible.shape) != (np.int64, (len(item.x),)):

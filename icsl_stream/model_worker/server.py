@@ -1,4 +1,4 @@
-"""The model worker's HTTP server, as a process of its own or inside the demo."""
+"""The model worker's HTTP server, which runs as a process of its own or inside the demo."""
 
 import asyncio
 import logging
@@ -27,6 +27,7 @@ from icsl_stream.models.networks.runner import Runner
 from icsl_stream.servers import exit_soon, listening, running_in_thread, stop_signal
 from icsl_stream.settings import Settings, StreamSettings
 
+# Requests that wait at once, and their size. Beyond these, more are refused, to bound the RAM.
 MAX_OPEN_REQUESTS = 256
 MAX_OPEN_BYTES = 4 * MAX_REQUEST_BYTES
 DEFAULT_URL = StreamSettings.model_fields["model_url"].default
@@ -36,7 +37,10 @@ log = logging.getLogger("icsl")
 
 
 async def serve_model(settings: Settings, runner: Runner | None = None) -> None:
-    """A `runner` takes the place of the network that the settings name."""
+    """Run a model worker until SIGINT or SIGTERM. This is `icsl model-worker`.
+
+    If a `runner` is given, it takes the place of the network that the settings name.
+    """
     require_token_beyond_loopback(settings)
     tls = server_tls(settings)
     runner = runner or load_runner(settings.network, settings)
@@ -58,23 +62,27 @@ async def serve_until(
     on_ready: Callable[[str], None],
     tls: ssl.SSLContext | None = None,
 ) -> None:
-    desk = RequestHandler(runner, settings.model_batch_wait.total_seconds())
+    """Serve until `stop` is set. `on_ready` is called with the address once it listens."""
+    request_handler = RequestHandler(runner, settings.model_batch_wait.total_seconds())
     idle_s = settings.model_cache_idle.total_seconds()
-    jobs = desk.batcher.run(), desk.drop_idle(idle_s), stop.wait()
+    jobs = request_handler.batcher.run(), request_handler.drop_idle(idle_s), stop.wait()
     tasks = [asyncio.create_task(job) for job in jobs]
-    async with listening(_app(desk, settings), settings.model_host, settings.model_port, tls) as at:
+    async with listening(
+        _app(request_handler, settings), settings.model_host, settings.model_port, tls
+    ) as at:
         on_ready(at)
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     done.pop().result()
 
 
-def _app(desk: RequestHandler, settings: Settings) -> web.Application:
+def _app(request_handler: RequestHandler, settings: Settings) -> web.Application:
     open_sizes: list[int] = []
 
     async def post(
         respond: Callable[[bytes], Awaitable[bytes]], request: web.Request
     ) -> web.Response:
-        size, is_compressed = request.content_length, "Content-Encoding" in request.headers
+        size = request.content_length
+        is_compressed = "Content-Encoding" in request.headers
         if request.content_type != CONTENT_TYPE or size is None or is_compressed:
             return _refusal(HTTPStatus.BAD_REQUEST, f"expected plain {CONTENT_TYPE} with a length")
         if size > MAX_REQUEST_BYTES:
@@ -91,17 +99,17 @@ def _app(desk: RequestHandler, settings: Settings) -> web.Application:
             open_sizes.remove(size)
 
     async def health(_: web.Request) -> web.Response:
-        runner = desk.runner
+        runner = request_handler.runner
         return web.json_response(
             {"status": "ok", "model": runner.name, "device": runner.network.device}
         )
 
     async def metrics(_: web.Request) -> web.Response:
-        body = generate_latest(desk.metrics.registry)
+        body = generate_latest(request_handler.metrics.registry)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     @web.middleware
-    async def guarded(
+    async def check_token(
         request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
     ) -> web.StreamResponse:
         authorization = request.headers.get("Authorization", "")
@@ -110,12 +118,12 @@ def _app(desk: RequestHandler, settings: Settings) -> web.Application:
         else:
             response = _refusal(HTTPStatus.UNAUTHORIZED, "model_token is missing or wrong")
         if request.path == PREDICT_PATH:
-            desk.metrics.requests.labels(int(response.status)).inc()
+            request_handler.metrics.requests.labels(int(response.status)).inc()
         return response
 
-    app = web.Application(client_max_size=MAX_REQUEST_BYTES + 1, middlewares=[guarded])
-    app.router.add_post(PREDICT_PATH, partial(post, desk.respond))
-    app.router.add_post(FORGET_PATH, partial(post, desk.forget))
+    app = web.Application(client_max_size=MAX_REQUEST_BYTES + 1, middlewares=[check_token])
+    app.router.add_post(PREDICT_PATH, partial(post, request_handler.respond))
+    app.router.add_post(FORGET_PATH, partial(post, request_handler.forget))
     app.add_routes([web.get(HEALTH_PATH, health), web.get(METRICS_PATH, metrics)])
     return app
 
@@ -126,8 +134,10 @@ def _refusal(status: HTTPStatus, reason: str) -> web.Response:
 
 @contextmanager
 def own_model_worker(settings: Settings, stream: str) -> Iterator[Settings]:
-    """Gives settings that lead to it. None is started for a stream that needs no network, or whose
-    `model_url` is set."""
+    """Run a model worker in a thread, and give settings with which the stream uses it.
+
+    None is started if the stream needs no network, or if its `model_url` is set.
+    """
     own = settings.of_stream(stream)
     if not own.uses_network or own.model_url != DEFAULT_URL:
         yield settings

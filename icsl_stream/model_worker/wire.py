@@ -22,29 +22,35 @@ StreamName = Annotated[str, Meta(max_length=1000)]
 
 
 class Item(Struct):
+    """One stream's question: the rows to predict, and the context to predict them from."""
+
     stream: StreamName
     version: bytes  # of the context to answer from
-    x: np.ndarray
+    x: np.ndarray  # the rows to predict, [queries, columns]
     change: ContextDelta | None = None  # what makes that version, unless the model worker holds it
     fresh: ContextDelta | None = None  # the rows learned since, for a network that appends them
     visible: np.ndarray | None = None  # for each query, how many of those it may see
 
 
 class Request(Struct):
+    """The body of a request for predictions, with at most one item for each stream."""
+
     network: Annotated[str, Meta(max_length=200)]
     items: Annotated[list[Item], Meta(max_length=MAX_STREAMS)]
 
 
 class Forget(Struct):
+    """The body of a request to drop all that is cached of some streams."""
+
     streams: Annotated[list[StreamName], Meta(max_length=MAX_STREAMS)]
 
 
 class Outcome(Struct):
-    """A response has one for each item."""
+    """The answer to one item. The body of a response is a list of these."""
 
     probabilities: np.ndarray | None = None
     failure: str = ""
-    lacks_context: bool = False  # so send it whole
+    lacks_context: bool = False  # if so, the client asks again with the whole context
 
     @classmethod
     def of(cls, reply: Reply) -> "Outcome":

@@ -1,4 +1,9 @@
-"""The Faust app: a member of the workers' group, with an agent for each duty."""
+"""Builds the Faust app, which makes a worker a member of the consumer group.
+
+Faust provides the group and the commits, and runs one agent for each consumer loop. It fetches no
+records: the items of an agent's stream are the group's assignments, and the agent runs its loop on
+each in turn.
+"""
 
 import asyncio
 from collections.abc import Iterable
@@ -16,27 +21,32 @@ from icsl_stream.worker.faust_internals import App
 
 
 class RebalanceListener(Protocol):
-    def take_over(self, assigned: list[Partition]) -> None: ...
+    """What the app calls when the group gives or takes partitions, and when a loop fails."""
 
-    async def hand_over(self) -> None: ...
+    def start_assignments(self, assigned: list[Partition]) -> None: ...
+
+    async def finish_assignments(self) -> None: ...
 
     def fail(self, error: BaseException) -> None: ...
 
 
 def build_app(
-    cluster: Cluster, duties: Iterable[ConsumerLoop], member: RebalanceListener
+    cluster: Cluster, loops: Iterable[ConsumerLoop], listener: RebalanceListener
 ) -> tuple[App, dict[ConsumerLoop, Any]]:
-    """Also gives the channels on which the agents take their shifts, once they have started."""
+    """Return the app, and for each loop the channel on which its agent takes assignments.
+
+    A loop's channel is added to that dictionary only once its agent has started.
+    """
     app = App(
         cluster.topics,
-        member.take_over,
+        listener.start_assignments,
         broker=[f"kafka://{broker}" for broker in cluster.settings.brokers.split(",")],
         broker_client_id="icsl",
         broker_credentials=faust_credentials(cluster.settings),
         # A killed worker holds its partitions for this long.
         broker_session_timeout=10,
         broker_heartbeat_interval=1,
-        broker_max_poll_interval=1e10,  # it never polls
+        broker_max_poll_interval=1e10,  # Faust's consumer never polls
         consumer_metadata_max_age_ms=30_000,
         datadir=cluster.settings.data_dir.absolute(),
         stream_wait_empty=False,
@@ -48,27 +58,28 @@ def build_app(
 
     channels: dict[ConsumerLoop, Any] = {}
 
-    def add_agent(duty: ConsumerLoop) -> None:
-        async def agent(shifts: StreamT[Assignment]) -> None:
-            channels[duty] = shifts.channel
+    def add_agent(loop: ConsumerLoop) -> None:
+        async def agent(assignments: StreamT[Assignment]) -> None:
+            channels[loop] = assignments.channel
             try:
-                async for shift in shifts:
-                    await asyncio.wrap_future(duty.thread.submit(duty.run, shift))
-            except Exception as error:  # Faust would go on
-                member.fail(error)
+                async for assignment in assignments:
+                    await asyncio.wrap_future(loop.thread.submit(loop.run, assignment))
+            except Exception as error:  # Faust would restart the agent, and hide the error
+                listener.fail(error)
 
-        app.agent(app.topic(*duty.topics, acks=False), name=type(duty).__name__)(agent)
+        app.agent(app.topic(*loop.topics, acks=False), name=type(loop).__name__)(agent)
 
     async def on_revoked(*_: Any, **__: Any) -> None:
-        await member.hand_over()
+        await listener.finish_assignments()
 
     app.on_partitions_revoked.connect(on_revoked)
-    for duty in duties:
-        add_agent(duty)
+    for loop in loops:
+        add_agent(loop)
     return app, channels
 
 
 def faust_credentials(settings: SecuritySettings) -> CredentialsT | None:
+    """The TLS and SASL settings in Faust's form."""
     context = tls_context(settings) if settings.uses_tls else None
     if settings.uses_sasl:
         return SASLCredentials(

@@ -1,4 +1,7 @@
-"""Every use of Faust's and aiokafka's private names. Their versions are pinned for it."""
+"""Our subclasses of Faust's app, assignor and consumer.
+
+They hold every use of Faust's and aiokafka's private names, which is why both versions are pinned.
+"""
 
 import asyncio
 import logging
@@ -26,30 +29,34 @@ aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_crea
 
 
 class App(faust.App):
-    """An app whose consumer joins the group and commits, and leaves fetching to `Fetcher`."""
+    """A Faust app whose consumer joins the group and commits, and leaves fetching to `Fetcher`."""
 
     def __init__(
         self, topics: Topics, on_assigned: Callable[[list[Partition]], None], **settings: Any
     ) -> None:
-        self.own_topics, self._on_assigned = topics, on_assigned
-        super().__init__(topics.group, PartitionAssignor=_OneRouter, **settings)
+        self.own_topics = topics
+        self._on_assigned = on_assigned
+        super().__init__(topics.group, PartitionAssignor=_OneRouterAssignor, **settings)
 
     def on_rebalance_end(self) -> None:
-        """Until now, Faust may still empty the agents' queues."""
+        """Hand out the new partitions. Any earlier, Faust could still empty the agents' queues."""
         super().on_rebalance_end()
         self._on_assigned([(tp.topic, tp.partition) for tp in self.consumer.assignment()])
 
     async def commit_offsets(self, commits: Mapping[Partition, Commit]) -> bool:
         thread = cast(Any, self.consumer)._thread
-        return await thread.call_thread(thread.commit_with_notes, commits)
+        return await thread.call_thread(thread.commit_with_metadata, commits)
 
     def _new_transport(self) -> Any:
         return _Transport(self.conf.broker_consumer, self)
 
 
-class _OneRouter(PartitionAssignor):
-    """Evens out the internal topic's partitions, of which Faust can leave a worker none, and
-    gives all our own input partitions to the worker with the first."""
+class _OneRouterAssignor(PartitionAssignor):
+    """Faust's partition assignor, changed so that exactly one worker routes.
+
+    All partitions of our own input topics go to the worker that has partition 0 of the ordered
+    topic. It also evens out the ordered topic's partitions, of which Faust can leave a worker none.
+    """
 
     def _get_copartitioned_groups(self, topics: set[str], *args: Any) -> Any:  # type: ignore[override]
         inputs = cast(App, self.app).own_topics.own_inputs
@@ -71,17 +78,23 @@ class _OneRouter(PartitionAssignor):
 
 
 class _ConsumerThread(driver.AIOKafkaConsumerThread):
+    """Faust's thread for aiokafka, with every partition paused and a commit of our own."""
+
     async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
         consumer = self._ensure_consumer()
         consumer.pause(*consumer.assignment())
         await super().on_partitions_assigned(assigned, generation_id)
 
-    async def commit_with_notes(self, commits: Mapping[Partition, Commit]) -> bool:
-        """Faust would crash, but a missed commit only means that some records are read again."""
-        # confluent-kafka reads a note up to the first zero byte, even past the note's end.
+    async def commit_with_metadata(self, commits: Mapping[Partition, Commit]) -> bool:
+        """Commit the offsets, and return whether that worked.
+
+        Faust would crash on a failure, but a missed commit only means that some records are read
+        again.
+        """
+        # confluent-kafka reads the metadata up to the first zero byte, even past its end.
         offsets = {
-            TopicPartition(*where): OffsetAndMetadata(offset, f"{note}\0")
-            for where, (offset, note) in commits.items()
+            TopicPartition(*where): OffsetAndMetadata(offset, f"{metadata}\0")
+            for where, (offset, metadata) in commits.items()
         }
         consumer: Any = self._ensure_consumer()
         subscription = consumer._subscription.subscription
@@ -99,14 +112,16 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
 
 
 class _Consumer(driver.Consumer):
+    """Faust's consumer, with its fetching, seeking and watchdog turned off."""
+
     def _new_consumer_thread(self) -> _ConsumerThread:
         return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
 
     async def perform_seek(self) -> None:
-        """Each duty knows where to start."""
+        """Do nothing, since each consumer loop finds its own offsets."""
 
     def verify_event_path(self, now: float, tp: TP) -> None:
-        """Faust's watchdog knows nothing of our commits."""
+        """Do nothing, since Faust's watchdog knows nothing of our commits."""
 
     async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> Any:
         await asyncio.sleep(timeout)
@@ -114,4 +129,6 @@ class _Consumer(driver.Consumer):
 
 
 class _Transport(driver.Transport):
+    """Faust's aiokafka transport, with our consumer."""
+
     Consumer = _Consumer

@@ -1,4 +1,4 @@
-"""Reads a worker's partitions in bulk, and holds back those that are read too far ahead."""
+"""Reads a consumer loop's partitions in bulk through librdkafka, with backpressure."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -13,20 +13,28 @@ from icsl_stream.messages.headers import bounded, headers_of
 from icsl_stream.messages.inputs import Source
 from icsl_stream.settings import Settings
 
-POLL_S = 0.05
-MOST_RECORDS = 20_000
+POLL_S = 0.05  # the longest wait for a record, so that an idle loop still does its other work
+MAX_RECORDS = 20_000  # in one fetch
+RESUME_LEVEL = 0.5  # pausing drops what librdkafka has fetched ahead, so a pause should be long
 
-Loads = Mapping[Partition, float]  # what is held of a partition, as a share of what may be
+# How full the caller's buffer for each partition is: 0 is empty, and 1 is full.
+FillLevels = Mapping[Partition, float]
 
 
 @dataclass(slots=True)
 class Fetched:
+    """The records that one fetch has brought from one partition."""
+
     partition: Partition
     sources: list[Source]
-    position: int  # can be well past the last source, after aborted or compacted records
+    # The next offset to read. It can be well past the last source, after aborted or compacted
+    # records.
+    position: int
 
 
 class Fetcher:
+    """A consumer of fixed partitions, which pauses one while the caller's buffer for it is full."""
+
     def __init__(
         self,
         settings: Settings,
@@ -34,7 +42,8 @@ class Fetcher:
         on_undecodable: Callable[[Partition, range], None],
     ) -> None:
         """`on_undecodable` is told the offsets of each batch that has to be left out."""
-        self._settings, self._on_undecodable = settings, on_undecodable
+        self._settings = settings
+        self._on_undecodable = on_undecodable
         self._consumer = consumer_at(settings, starts, out_of_range="error")
         self._positions = dict(starts)
         self._paused: set[Partition] = set()
@@ -43,25 +52,26 @@ class Fetcher:
         self._consumer.close()
 
     def last_seen_ends(self) -> dict[Partition, int] | None:
-        """Where the partitions ended at the last fetch, if all are being fetched."""
+        """The partitions' end offsets as of the last fetch, or None if any is not known."""
         if self._paused:
             return None
         ask = self._consumer.get_watermark_offsets
         ends = {where: ask(TopicPartition(*where), cached=True)[1] for where in self._positions}
         return ends if min(ends.values()) >= 0 else None
 
-    def fetch(self, loads: Loads, *, waits: bool) -> list[Fetched]:
-        """What has come. If nothing has and it `waits`, that is for up to `POLL_S`."""
-        self._pace(loads)
-        if (first := self._consumer.poll(POLL_S * waits)) is None:  # `consume` waits for them all
+    def fetch(self, fill_levels: FillLevels, *, waits: bool) -> list[Fetched]:
+        """Return the records that have come. If none has and it `waits`, wait up to `POLL_S`."""
+        self._pause_or_resume(fill_levels)
+        # `poll` returns with the first record, where `consume` would wait for a full batch.
+        if (first := self._consumer.poll(POLL_S * waits)) is None:
             return []
         found: dict[Partition, Fetched] = {}
-        failures = self._sort([first, *self._consumer.consume(MOST_RECORDS, 0)], found)
+        failures = self._collect([first, *self._consumer.consume(MAX_RECORDS, 0)], found)
         for where, failure in failures.items():
             salvage = skip_undecodable(
                 self._consumer, self._settings, failure, found[where].position
             )
-            self._sort(salvage.messages, found)
+            self._collect(salvage.messages, found)
             if salvage.lost:
                 self._on_undecodable(where, salvage.lost)
             found[where].position = salvage.next_offset
@@ -69,14 +79,17 @@ class Fetcher:
         self._positions |= {each.partition: each.position for each in moved}
         return moved
 
-    def _sort(self, messages: list[Any], found: dict[Partition, Fetched]) -> dict[Partition, Any]:
+    def _collect(
+        self, messages: list[Any], found: dict[Partition, Fetched]
+    ) -> dict[Partition, Any]:
         """Add the records to `found`. Returns the errors about batches that were not decoded."""
         failures = {}
         for message in messages:
             where = message.topic(), message.partition()
             if (fetched := found.get(where)) is None:
                 fetched = found[where] = Fetched(where, [], self._positions.get(where, 0))
-            (topic, number), offset = fetched.partition, message.offset()
+            (topic, number) = fetched.partition
+            offset = message.offset()
             if error := message.error():
                 if error.code() == KafkaError._PARTITION_EOF:
                     fetched.position = max(fetched.position, offset)
@@ -85,16 +98,21 @@ class Fetcher:
                 else:
                     raise RetriableError(f"cannot read {topic} partition {number}: {error.str()}")
             elif offset >= fetched.position:
-                fetched.position, time_ms = offset + 1, message.timestamp()[1]
+                fetched.position = offset + 1
+                time_ms = message.timestamp()[1]
                 source = Source(topic, number, offset, time_ms, message.key(), message.value())
                 if headers := headers_of(message):
                     source.headers = bounded(headers)
                 fetched.sources.append(source)
         return failures
 
-    def _pace(self, loads: Loads) -> None:
-        """Pausing drops what was fetched ahead, so it lasts until half the load is gone."""
-        full = {at for at, load in loads.items() if load >= (0.5 if at in self._paused else 1)}
+    def _pause_or_resume(self, fill_levels: FillLevels) -> None:
+        """Pause the partitions whose buffer is full, and resume them below `RESUME_LEVEL`."""
+        full = {
+            at
+            for at, level in fill_levels.items()
+            if level >= (RESUME_LEVEL if at in self._paused else 1)
+        }
         if pausing := full - self._paused:
             self._consumer.incremental_unassign([TopicPartition(*where) for where in pausing])
         if resuming := self._paused - full:

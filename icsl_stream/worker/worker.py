@@ -1,4 +1,4 @@
-"""A worker: starts and stops its duties as the group gives and takes partitions."""
+"""The worker, which starts and stops its consumer loops as the group gives and takes partitions."""
 
 import asyncio
 import logging
@@ -22,53 +22,64 @@ from icsl_stream.worker.consumer_loop import DRAIN_S, Assignment, Commits, Consu
 from icsl_stream.worker.metrics import ASSIGNMENTS
 from icsl_stream.worker.processing.loop import ProcessingLoop
 from icsl_stream.worker.routing.router import Router
-from icsl_stream.worker.settings_in_force import SettingsWatch, admit
+from icsl_stream.worker.settings_in_force import SettingsMonitor, admit_worker
 
-LEAVE_S = 2
+LEAVE_S = 2  # how long a stopping worker waits to close its tables and leave the group
 
 log = logging.getLogger("icsl")
 
 
 class Worker:
-    """Make it inside the event loop that will run it. It stops at an error that is no setback."""
+    """One member of a deployment: a Faust app with a router and a processing loop.
+
+    Make it inside the event loop that will run it. It stops at any error that is not retriable.
+    """
 
     def __init__(self, cluster: Cluster, *, accepts_changes: bool = False) -> None:
         self.name = f"{socket.gethostname()}-{os.getpid()}"
         changelogs = cluster.partitions(cluster.topics.changelog)
         summaries = read_summaries(cluster, [number for _, number in changelogs]).values()
-        owner = admit(cluster, self.name, summaries, accepts_changes)
+        owner = admit_worker(cluster, self.name, summaries, accepts_changes)
         TopicIds(cluster).restore(each for summary in summaries for each in summary.topic_ids)
-        self.duties = self._router, self.learning = Router(cluster), ProcessingLoop(cluster, owner)
-        self._settings_watch = SettingsWatch(cluster, owner)
-        self._shifts: dict[ConsumerLoop, Assignment] = {}
+        self._router = Router(cluster)
+        self.processing = ProcessingLoop(cluster, owner)
+        self.loops = self._router, self.processing
+        self._settings_monitor = SettingsMonitor(cluster, owner)
+        self._assignments: dict[ConsumerLoop, Assignment] = {}
         self._tasks: set[asyncio.Task[None]] = set()
-        self._loop = asyncio.get_running_loop()
+        self._event_loop = asyncio.get_running_loop()
         self._failure: asyncio.Future[BaseException] = asyncio.Future()
-        self._settings, self._stopping = cluster.settings, False
-        self._app, self._channels = build_app(cluster, self.duties, self)
+        self._settings = cluster.settings
+        self._stopping = False
+        self._app, self._channels = build_app(cluster, self.loops, self)
         self._app.conf.broker_client_id = self.name  # by which `icsl status` lists it
 
     @property
     def is_ready(self) -> bool:
-        return bool(self._shifts) and all(shift.is_ready for shift in self._shifts.values())
+        """Whether it has been assigned partitions, and all its loops have recovered theirs."""
+        assignments = self._assignments.values()
+        return bool(assignments) and all(each.is_ready for each in assignments)
 
     @property
     def partitions(self) -> list[int]:
-        shift = self._shifts.get(self.learning)
-        return [number for _, number in shift.partitions] if shift else []
+        """The numbers of its partitions of the ordered topic."""
+        assignment = self._assignments.get(self.processing)
+        return [number for _, number in assignment.partitions] if assignment else []
 
     @property
     def routed(self) -> list[Partition]:
-        return shift.partitions if (shift := self._shifts.get(self._router)) else []
+        """The input partitions that it reads: none, unless it is the worker that routes."""
+        return assignment.partitions if (assignment := self._assignments.get(self._router)) else []
 
     async def run(self, stop: asyncio.Event) -> None:
-        self._start(self._run_app())
+        """Work until `stop` is set or an error ends it. The error is raised after cleaning up."""
+        self._start_task(self._run_app())
         stopped: asyncio.Future[Any] = asyncio.create_task(stop.wait())
         await asyncio.wait([stopped, self._failure], return_when=asyncio.FIRST_COMPLETED)
         self._stopping = True
-        await self.hand_over()
+        await self.finish_assignments()
         failure = self._failure.result() if self._failure.done() else None
-        closed = asyncio.wrap_future(self.learning.thread.submit(self.learning.close))
+        closed = asyncio.wrap_future(self.processing.thread.submit(self.processing.close))
         with suppress(TimeoutError):
             await asyncio.wait_for(asyncio.gather(closed, self._app.stop()), LEAVE_S)
         for task in (*self._tasks, stopped):
@@ -80,43 +91,50 @@ class Worker:
         if not self._failure.done():
             self._failure.set_result(error)
 
-    def take_over(self, assigned: list[Partition]) -> None:
-        self._end_shifts()
+    def start_assignments(self, assigned: list[Partition]) -> None:
+        """Give each loop its share of the partitions that the group has assigned."""
+        self._end_assignments()
         if self._stopping:
             return
         ASSIGNMENTS.inc()
-        for duty in self.duties:
-            own = sorted(partition for partition in assigned if partition[0] in duty.topics)
-            if own or duty is self.learning:  # which may have others to close
-                self._shifts[duty] = Assignment(own, self._commit)
-        self._start(self._begin(self._shifts))
+        for loop in self.loops:
+            own = sorted(partition for partition in assigned if partition[0] in loop.topics)
+            # The processing loop runs even with no partitions, to close those that it has lost.
+            if own or loop is self.processing:
+                self._assignments[loop] = Assignment(own, self._commit)
+        self._start_task(self._run_assignments(self._assignments))
 
-    async def hand_over(self) -> None:
-        """Let the duties finish their batches and commit. The journal fences one that is late."""
-        self._end_shifts()
-        idle = [duty.thread.submit(lambda: None) for duty in self.duties]
+    async def finish_assignments(self) -> None:
+        """Let the loops finish their batches and commit, for up to `DRAIN_S`.
+
+        A loop that is later than that does no harm: the journal refuses its batch if the
+        partition's new owner has written first.
+        """
+        self._end_assignments()
+        idle = [loop.thread.submit(lambda: None) for loop in self.loops]
         await asyncio.wait(map(asyncio.wrap_future, idle), timeout=DRAIN_S)
 
-    def _end_shifts(self) -> None:
-        for shift in self._shifts.values():
-            shift.end()
-        self._shifts = {}
+    def _end_assignments(self) -> None:
+        for assignment in self._assignments.values():
+            assignment.end()
+        self._assignments = {}
 
-    async def _begin(self, shifts: dict[ConsumerLoop, Assignment]) -> None:
-        for duty, shift in shifts.items():
-            await self._channels[duty].put(shift)
-        while self._shifts is shifts:
+    async def _run_assignments(self, assignments: dict[ConsumerLoop, Assignment]) -> None:
+        """Pass the assignments to the agents, and log once all loops are ready."""
+        for loop, assignment in assignments.items():
+            await self._channels[loop].put(assignment)
+        while self._assignments is assignments:
             if self.is_ready:
                 routing = ", and routing" if self.routed else ""
                 log.info("Worker ready: partitions %s%s", self.partitions, routing)
                 if not self.routed:
-                    ended = shifts[self.learning].ended
-                    Thread(target=self._settings_watch.run, args=[ended], daemon=True).start()
+                    ended = assignments[self.processing].ended
+                    Thread(target=self._settings_monitor.run, args=[ended], daemon=True).start()
                 return
             await asyncio.sleep(0.02)
 
     def _commit(self, commits: Commits) -> Future[bool]:
-        return asyncio.run_coroutine_threadsafe(self._app.commit_offsets(commits), self._loop)
+        return asyncio.run_coroutine_threadsafe(self._app.commit_offsets(commits), self._event_loop)
 
     async def _run_app(self) -> None:
         try:
@@ -129,7 +147,9 @@ class Worker:
         except KafkaError as error:
             raise IcslError(f"Kafka: {error}") from None
 
-    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+    def _start_task(self, work: Coroutine[Any, Any, None]) -> None:
+        """Run a task whose error stops the worker."""
+
         def on_done(task: asyncio.Task[None]) -> None:
             self._tasks.remove(task)
             if not task.cancelled() and (error := task.exception()):

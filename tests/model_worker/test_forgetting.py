@@ -66,7 +66,7 @@ def test_streams_pile_up_during_an_outage_and_are_all_forgotten_after_it(monkeyp
             raise ModelUnavailableError("down")
         requests.append(streams)
 
-    owed, streams = client.Forgetting(SimpleNamespace(forget=forget)), set(map(str, range(600)))
+    owed, streams = client.ForgetQueue(SimpleNamespace(forget=forget)), set(map(str, range(600)))
     for stream in streams:
         owed.add(stream)
         owed.wait()

@@ -76,6 +76,6 @@ def test_a_worker_that_repeats_what_another_has_done_gets_the_same_answers(serve
 )
 def test_fresh_rows_that_make_no_sense_are_refused(damage):
     item = replace(Item("s", SHEET.version, SHEET.x, WHOLE, WHOLE, np.array([1, 2])), **damage)
-    desk = RequestHandler(Runner("sequence", AppendingNeighbours()), 0)
+    handler = RequestHandler(Runner("sequence", AppendingNeighbours()), 0)
     with pytest.raises(ValueError, match=r"visible rows|fresh rows"):
-        asyncio.run(desk.respond(pack(Request("sequence", [item]))))
+        asyncio.run(handler.respond(pack(Request("sequence", [item]))))

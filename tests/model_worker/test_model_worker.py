@@ -15,7 +15,7 @@ ROW = {"a": 2, "b": 0, "c": 0}
 
 
 def test_answers_equal_local_ones_and_survive_the_workers_death(processes, monkeypatch):
-    monkeypatch.setattr(connection, "SHORTEST_REST_S", 0)
+    monkeypatch.setattr(connection, "MIN_BACKOFF_S", 0)
     port, records = free_port(), prequential(*threshold_task(110))
     worker = processes.model_worker(port, "--model", "neighbours")
     driver, local = remote_driver(urls(port), model_timeout="1h"), Driver(model="neighbours")

@@ -195,11 +195,11 @@ def test_each_batch_of_a_recovery_is_a_sign_of_life(site, tmp_path):
     def refuse(_):
         raise RetriableError("the site's worker still owns the partitions")
 
-    with closing(ProcessingLoop(cluster)) as learning:
-        learning.pulse.beat = lambda: beats.append(1)
-        shift = Assignment(cluster.partitions(cluster.topics.ordered), None)
+    with closing(ProcessingLoop(cluster)) as loop:
+        loop.heartbeat.beat = lambda: beats.append(1)
+        assignment = Assignment(cluster.partitions(cluster.topics.ordered), None)
         with pytest.raises(RetriableError, match="still owns"):
-            learning._prepare(shift, SimpleNamespace(send=list, append=refuse))
+            loop.prepare(assignment, SimpleNamespace(send=list, append=refuse))
     assert len(beats) >= batches > 1
 
 

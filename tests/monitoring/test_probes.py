@@ -28,32 +28,32 @@ def clock(monkeypatch):
 
 @contextmanager
 def running(prepare):
-    """A real duty, whose broker is down."""
+    """A real loop, whose broker is down."""
 
-    class Learning(ConsumerLoop):
-        _work = _checkpoint = _check_topics = None
+    class Loop(ConsumerLoop):
+        work_once = checkpoint = check_topics = None
 
-        def _prepare(self, shift, publisher):
+        def prepare(self, assignment, publisher):
             entered.set()
-            prepare(shift, publisher)
+            prepare(assignment, publisher)
             raise RetriableError("the end")
 
     settings, entered = Settings(brokers=f"127.0.0.1:{free_port()}"), Event()
-    duty = Learning(SimpleNamespace(settings=settings, topics=Topics(settings)), (), "learning")
-    shift = Assignment([], None)
-    done = duty.thread.submit(duty.run, shift)
+    loop = Loop(SimpleNamespace(settings=settings, topics=Topics(settings)), (), "learning")
+    assignment = Assignment([], None)
+    done = loop.thread.submit(loop.run, assignment)
     try:
         assert entered.wait(30)
-        yield duty
+        yield loop
     finally:
-        shift.end()
+        assignment.end()
         done.result()
 
 
-def live(duty):
+def live(loop):
     async def ask():
         app = web.Application()
-        app.add_routes(probe_routes(SimpleNamespace(duties=[duty]), Settings()))
+        app.add_routes(probe_routes(SimpleNamespace(loops=[loop]), Settings()))
         async with TestClient(TestServer(app)) as client:
             answer = await client.get("/live")
             return answer.status, await answer.json()
@@ -61,24 +61,24 @@ def live(duty):
     return asyncio.run(ask())
 
 
-def test_a_duty_that_hangs_is_not_live_and_the_log_says_where(clock, caplog):
-    def hang_here(shift, _):
-        shift.ended.wait()
+def test_a_loop_that_hangs_is_not_live_and_the_log_says_where(clock, caplog):
+    def hang_here(assignment, _):
+        assignment.ended.wait()
 
-    with running(hang_here) as duty:
-        assert live(duty) == (200, {"status": "ok"})
+    with running(hang_here) as loop:
+        assert live(loop) == (200, {"status": "ok"})
         clock.passed = 1
-        assert live(duty) == (503, {"status": "stuck", "duty": "learning"})
+        assert live(loop) == (503, {"status": "stuck", "duty": "learning"})
         assert "hang_here" in caplog.text
     clock.passed = 2
-    assert live(duty)[0] == 200  # between shifts, nothing is expected of it
+    assert live(loop)[0] == 200  # between assignments, nothing is expected of it
 
 
-def test_a_duty_that_waits_for_a_lost_broker_stays_live(clock, monkeypatch):
+def test_a_loop_that_waits_for_a_lost_broker_stays_live(clock, monkeypatch):
     monkeypatch.setattr("icsl_stream.worker.consumer_loop.DRAIN_S", 0)
-    with running(lambda _, publisher: publisher.send([Message("t", None, b"")])) as duty:
+    with running(lambda _, publisher: publisher.send([Message("t", None, b"")])) as loop:
         for clock.passed in (1, 2):
-            wait_for(lambda: live(duty)[0] == 200, timeout_s=20)
+            wait_for(lambda: live(loop)[0] == 200, timeout_s=20)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from icsl_stream.cli.status_tables import print_status
+from icsl_stream.cli.status import print_status
 from icsl_stream.engine.state.event_state import EventState
 from icsl_stream.kafka.status.feeds import AlertFeed
 from icsl_stream.kafka.status.lag import Lag
@@ -21,7 +21,7 @@ from icsl_stream.scores.history import Point, ScoreHistory
 from icsl_stream.scores.rolling import Rolling
 from icsl_stream.settings import Settings
 from icsl_stream.worker.metrics import MAX_CLASSES, StreamMetrics
-from icsl_stream.worker.processing.processor import Reporter
+from icsl_stream.worker.processing.processor import PartitionStats
 from icsl_stream.worker.web.page.chart import LINES, lay_out, points_of
 from icsl_stream.worker.web.page.data import PageData
 from icsl_stream.worker.web.page.routes import render
@@ -51,7 +51,7 @@ def feed(*alerts):
         body = {"stream": stream, "kind": kind, "state": state, "message": f"{hours} h"}
         value = json.dumps(body | {"figures": {"episode": episode} if episode else {}})
         stamp = 0, int(NOW_MS - hours * HOUR_MS)
-        found._add(SimpleNamespace(value=lambda v=value: v, timestamp=lambda s=stamp: s))
+        found.add(SimpleNamespace(value=lambda v=value: v, timestamp=lambda s=stamp: s))
     return found
 
 
@@ -87,9 +87,9 @@ def test_an_alert_fires_until_its_follow_up_a_reset_or_half_an_hour_without_a_re
 
 def test_series_are_bounded_and_go_to_named_streams_and_the_largest():
     metrics = StreamMetrics(Settings(metrics_streams=2, streams={"named": {}}))
-    metrics.start_over({f"s{n}": Counts(events=n) for n in range(5000)})
+    metrics.reset({f"s{n}": Counts(events=n) for n in range(5000)})
     for name in [*(f"s{n}" for n in range(6000)), "named"]:
-        metrics.note({"stream": name} | score(classes=100 if name == "named" else 1))
+        metrics.add_score({"stream": name} | score(classes=100 if name == "named" else 1))
     found = {family.name: family.samples for family in metrics.collect()}
     assert {s.labels["stream"] for s in found["icsl_stream_events"]} == {"s4998", "s4999", "named"}
     assert len(found["icsl_class_recall"]) == 2 + MAX_CLASSES
@@ -97,10 +97,10 @@ def test_series_are_bounded_and_go_to_named_streams_and_the_largest():
 
 
 def test_the_lag_is_that_of_the_oldest_envelope_that_is_not_done():
-    reporter = Reporter()
+    stats = PartitionStats()
     for offset in range(3):
-        reporter.came(offset, 1000 + offset)
-    assert [reporter.oldest_ms(done) for done in (0, 2, 3)] == [1000, 1002, None]
+        stats.add_envelope(offset, 1000 + offset)
+    assert [stats.oldest_ms(done) for done in (0, 2, 3)] == [1000, 1002, None]
 
 
 def test_a_page_of_10_000_streams_is_small_and_starts_with_those_that_fire():
@@ -140,15 +140,15 @@ def test_a_history_that_is_not_ours_draws_nothing():
 
 def test_a_removed_stream_leaves_the_metrics_and_its_place_there():
     metrics = StreamMetrics(Settings(metrics_streams=1))
-    metrics.note({"stream": "gone"} | score())
+    metrics.add_score({"stream": "gone"} | score())
     metrics.remove("gone")
-    metrics.note({"stream": "next"} | score())
+    metrics.add_score({"stream": "next"} | score())
     found = {family.name: family.samples for family in metrics.collect()}
     assert [sample.labels["stream"] for sample in found["icsl_stream_events"]] == ["next"]
     assert found["icsl_streams"][0].value == 1
 
 
-def test_without_findings_the_page_says_why():
+def test_without_a_reading_the_page_says_why():
     text = render(None, {}, prefix="icsl", worker="w", problem="no <broker>")
     assert "no &lt;broker&gt;." in text
 

@@ -90,7 +90,7 @@ class Logs:
         for at in range(processor.inbox.cursor.offset, len(ordered))[:envelopes]:
             processor.receive(at, read_envelope(ordered[at]), arrived_ms=self.arrived_ms)
         run_round([processor], self)
-        self.first = processor.journal.mark.snapshots.base
+        self.first = processor.journal.position.snapshots.base
 
 
 def new_table(folder):

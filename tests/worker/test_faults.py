@@ -73,16 +73,16 @@ def test_an_admin_client_that_has_stopped_answering_is_replaced(deployment, monk
     monkeypatch.setattr("icsl_stream.kafka.cluster.REQUEST_TIMEOUT_S", 2)
     deployment.create()
     brokers = deployment.client["bootstrap.servers"]
-    cluster, shift = (
+    cluster, assignment = (
         Cluster(Settings(brokers=brokers, prefix=deployment.prefix)),
         Assignment([], None),
     )
     router = Router(cluster)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         cluster.admin = AdminClient({"bootstrap.servers": f"127.0.0.1:{silent.getsockname()[1]}"})
-        running = router.thread.submit(router.run, shift)
+        running = router.thread.submit(router.run, assignment)
         try:
-            wait_for(lambda: shift.is_ready or running.done(), timeout_s=30)
+            wait_for(lambda: assignment.is_ready or running.done(), timeout_s=30)
         finally:
-            shift.end()
+            assignment.end()
     running.result()

@@ -15,7 +15,7 @@ def recover(tmp_path):
 
 @pytest.fixture
 def small_snapshots(monkeypatch):
-    monkeypatch.setattr(snapshot, "LEAST_GROWTH_BYTES", 2000)
+    monkeypatch.setattr(snapshot, "MIN_GROWTH_BYTES", 2000)
     monkeypatch.setattr(snapshot, "SLICE_BYTES", 100)
 
 
@@ -95,7 +95,7 @@ def test_a_trimmed_changelog_stays_short_and_rebuilds_empty_and_stale_tables(
         changes = {key: chance.choice([None, chance.randbytes(40)]) for key in keys}
         append(journal, log, changes)
         expected = {key: value for key, value in (expected | changes).items() if value}
-        base = journal.mark.snapshots.base
+        base = journal.position.snapshots.base
         longest = max(longest, len(log) - base)
         if chance.random() < 0.02:
             assert contents(replayed(stale, log, base)) == expected
@@ -114,4 +114,4 @@ def test_the_changelog_shrinks_with_the_table(recover):
             append(journal, log, {key: value})
     for _ in range(300):
         append(journal, log, {})
-    assert sum(map(len, log[journal.mark.snapshots.base :])) < 100_000
+    assert sum(map(len, log[journal.position.snapshots.base :])) < 100_000

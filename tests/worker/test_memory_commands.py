@@ -93,6 +93,6 @@ def test_a_forget_outlasts_a_crash_at_any_write(tmp_path):
         logs.writes_left = None
         processor = logs.run(logs.start(new_table(tmp_path)))
         assert set(logs.values[TOPICS.replies]) == {b'{"found":[true]}'}
-        kept = logs.values[TOPICS.changelog][processor.journal.mark.snapshots.base :]
+        kept = logs.values[TOPICS.changelog][processor.journal.position.snapshots.base :]
         assert b"person-17" not in b"".join(kept)
         assert processor.engine.counts()["default"].labels_seen == 20

@@ -69,9 +69,9 @@ def test_stamps_from_the_future_neither_block_nor_move_the_clock():
 def test_a_partition_that_runs_ahead_is_paused():
     merger = new_merger()
     merger.add(EVENTS, [Source(*EVENTS, 0, 1, None, bytes(9 << 20))], 1, NOW)
-    assert merger.loads()[EVENTS] > 1
+    assert merger.fill_levels()[EVENTS] > 1
     release(merger, {EVENTS: 1})
-    assert merger.loads()[EVENTS] == 0
+    assert merger.fill_levels()[EVENTS] == 0
 
 
 def test_a_live_record_with_a_late_event_time_is_not_taken_for_a_bulk_load():

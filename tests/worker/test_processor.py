@@ -39,7 +39,7 @@ def test_crashes_overtaking_and_trimming_lose_and_change_nothing(tmp_path, monke
     undisturbed = calm.run(calm.start(new_table(tmp_path), label_wait="50ms"))
     monkeypatch.setattr(journal, "PART_BYTES", 6000)
     monkeypatch.setattr(inbox, "BATCH_RECORDS", 10)
-    monkeypatch.setattr(snapshot, "LEAST_GROWTH_BYTES", 20_000)
+    monkeypatch.setattr(snapshot, "MIN_GROWTH_BYTES", 20_000)
     monkeypatch.setattr(snapshot, "SLICE_BYTES", 100)
 
     tables, crashes, processor = [new_table(tmp_path) for _ in range(2)], -1, None

@@ -1,7 +1,7 @@
-"""What has been read of one internal partition, and waits for the engine.
+"""The records that have been read from one partition of the ordered topic, queued by stream.
 
-Streams take turns, so a quiet one overtakes a busy one's backlog, and one that has waited
-brings all its rows at once.
+Streams take turns. So a quiet stream overtakes a busy one's backlog, and a stream that has waited
+gives the engine all its records at once, which is cheaper than one by one.
 """
 
 from collections import OrderedDict, deque
@@ -13,29 +13,34 @@ from icsl_stream.kafka.internal.progress import Cursor, Overtaking, Progress, or
 from icsl_stream.messages.binary import unpack
 from icsl_stream.messages.inputs import Source
 
-BATCH_RECORDS = 2000
+BATCH_RECORDS = 2000  # in one step of the engine, and in one stream's turn
 BATCH_BYTES = 4 << 20
-RUN_OVERHEAD_BYTES = 400
+QUEUED_OVERHEAD_BYTES = 400  # a rough allowance for the RAM of a `QueuedRecords` itself
 
 
 @dataclass(slots=True)
-class Waiting:
-    run: StreamRecords
+class QueuedRecords:
+    """One stream's records from one envelope, while they wait in the inbox."""
+
+    records: StreamRecords
     cursor: Cursor  # just before its envelope
-    after: Cursor
-    repeats: list[tuple[OffsetSpan, Cursor]]  # spans of which a cursor has passed some records
+    after: Cursor  # just after it
+    # Spans of the envelope that may hold records which were routed before, each with the cursor
+    # that tells which.
+    repeats: list[tuple[OffsetSpan, Cursor]]
     labels_topic: str
-    arrived_ms: int
+    arrived_ms: int  # when the envelope was routed
 
     @property
     def size(self) -> int:
-        return len(self.run.sources) + RUN_OVERHEAD_BYTES
+        return len(self.records.sources) + QUEUED_OVERHEAD_BYTES
 
     def sources(self) -> list[Source]:
-        """Without those that were routed before."""
-        sources = unpack(self.run.sources, list[Source])
+        """Unpack the records, without those that were routed before."""
+        sources = unpack(self.records.sources, list[Source])
         for span, cursor in self.repeats:
-            where, origin = (span.topic, span.partition), origin_of(span)
+            where = (span.topic, span.partition)
+            origin = origin_of(span)
             sources = [
                 source
                 for source in sources
@@ -46,21 +51,32 @@ class Waiting:
 
 
 class Inbox:
+    """The queues of one partition, and the bookkeeping of how far each stream has come.
+
+    `add` takes envelopes in offset order, `take` gives a batch for the engine, and `progress` gives
+    what has to be stored so that a restart resumes each stream at the right record.
+    """
+
     def __init__(
         self, progress: Progress, cursors: Mapping[int, Cursor], overtakings: list[Overtaking]
     ) -> None:
-        """The last two are what `cursors` and `overtakings` gave along with `progress`."""
-        self.cursor, self.size = progress.start, 0
+        """Resume from a stored `progress`, with the cursors and overtakings stored beside it."""
+        self.cursor = progress.start  # after the last envelope that was added
+        self.size = 0  # bytes that are queued
         self.overtakings = overtakings
-        self._end, self._behind = progress.end, dict(progress.behind)
+        self._end = progress.end
+        self._behind = dict(progress.behind)
         self._cursors = dict(cursors)
-        self._queues: OrderedDict[str, deque[Waiting]] = OrderedDict()
+        self._queues: OrderedDict[str, deque[QueuedRecords]] = OrderedDict()
 
     def __bool__(self) -> bool:
         return bool(self._queues)
 
     def add(self, offset: int, envelope: Envelope | None, arrived_ms: int) -> None:
-        """`arrived_ms` is the envelope's own timestamp, which says when it was routed."""
+        """Queue the envelope at `offset`, or None for a stray record there.
+
+        `arrived_ms` is its Kafka timestamp, which says when it was routed.
+        """
         before = self.cursor.moved_to(offset)
         if envelope is None or not envelope.counts_at(offset):
             self.cursor = before.moved_to(offset + 1)
@@ -71,29 +87,34 @@ class Inbox:
             self._end = offset + 1
             self._cursors[self._end] = self.cursor
 
-    def take(self, held_up: Container[str]) -> Iterator[Waiting]:
-        """One batch, of the streams that are not `held_up`. With many streams waiting it is
-        larger, since `progress` names them all."""
-        records, room = max(BATCH_RECORDS, len(self._queues)), BATCH_BYTES
+    def take(self, held_up: Container[str]) -> Iterator[QueuedRecords]:
+        """Take one batch, of the streams that are not `held_up`, in the order of their turns.
+
+        With many streams queued the batch is larger, since each batch's `progress` names them all.
+        """
+        records_left = max(BATCH_RECORDS, len(self._queues))
+        bytes_left = BATCH_BYTES
         for stream in [stream for stream in self._queues if stream not in held_up]:
-            if records <= 0 or room <= 0:
+            if records_left <= 0 or bytes_left <= 0:
                 return
-            queue, share = self._queues.pop(stream), BATCH_RECORDS
-            while queue and share > 0 and room > 0:
-                waiting = queue.popleft()
-                self._behind[stream] = waiting.after.offset
-                self._cursors[waiting.after.offset] = waiting.after
-                self.size -= waiting.size
-                share -= waiting.run.count
-                room -= waiting.size
-                yield waiting
-            records -= BATCH_RECORDS - share
+            queue = self._queues.pop(stream)
+            turn_left = BATCH_RECORDS
+            while queue and turn_left > 0 and bytes_left > 0:
+                queued = queue.popleft()
+                self._behind[stream] = queued.after.offset
+                self._cursors[queued.after.offset] = queued.after
+                self.size -= queued.size
+                turn_left -= queued.records.count
+                bytes_left -= queued.size
+                yield queued
+            records_left -= BATCH_RECORDS - turn_left
             if queue:
                 self._queues[stream] = queue
 
     def progress(self) -> Progress:
-        """As it will be once all that was taken is done."""
-        if self.cursor.offset >= self._end:  # else some are behind on what is yet to be read again
+        """The partition's progress as it will be once all that was taken is processed."""
+        # After a restart, a stream can be behind on envelopes that are yet to be read again.
+        if self.cursor.offset >= self._end:
             self._behind = {stream: self._behind[stream] for stream in self._queues}
         fronts = (queue[0].cursor for queue in self._queues.values())
         start = min(fronts, key=lambda cursor: cursor.offset, default=self.cursor)
@@ -103,19 +124,21 @@ class Inbox:
         return Progress(start, self._end, dict(self._behind))
 
     def cursors(self) -> dict[int, Cursor]:
-        """By offset, those of the streams that are ahead of the start of the last `progress`."""
+        """The cursors of the streams that are ahead of the last `progress`'s start, by offset."""
         return dict(self._cursors)
 
     def _enqueue(self, envelope: Envelope, before: Cursor, arrived_ms: int) -> None:
         repeats = before.overlaps(envelope.spans) if envelope.stream_records else []
-        for run in envelope.stream_records:
-            if before.offset < self._behind.get(run.stream, self._end):
-                continue
+        for records in envelope.stream_records:
+            if before.offset < self._behind.get(records.stream, self._end):
+                continue  # the stream had these records before a restart
             own = repeats
             for overtaking in self.overtakings:
-                own = own + overtaking.cursor_of(run.stream).overlaps(envelope.spans)
-            waiting = Waiting(run, before, self.cursor, own, envelope.labels_topic, arrived_ms)
-            self._queues.setdefault(run.stream, deque()).append(waiting)
-            self._behind.setdefault(run.stream, before.offset)
+                own = own + overtaking.cursor_of(records.stream).overlaps(envelope.spans)
+            queued = QueuedRecords(
+                records, before, self.cursor, own, envelope.labels_topic, arrived_ms
+            )
+            self._queues.setdefault(records.stream, deque()).append(queued)
+            self._behind.setdefault(records.stream, before.offset)
             self._cursors[before.offset] = before
-            self.size += waiting.size
+            self.size += queued.size

@@ -1,4 +1,7 @@
-"""Runs the engine on partitions of the internal topic, so that a crash loses nothing."""
+"""Runs the engine on one partition of the ordered topic, so that a crash loses nothing.
+
+`run_round` has the order of the writes that makes this safe.
+"""
 
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
@@ -34,19 +37,25 @@ from icsl_stream.worker.metrics import PREDICTIONS
 from icsl_stream.worker.processing.inbox import Inbox
 from icsl_stream.worker.state.journal import Journal
 
-ROUND_S = 0.02
-_OUTBOX = b"!outbox"
-_CURSORS = b"!cursor"  # and an offset. Each is written once, since `Progress` is in every batch
-_OVERTAKINGS = b"!overtakings"
+ROUND_S = 0.02  # after this long a round takes on no more partitions, so that outputs wait little
+# Keys of the state table. The outbox holds the last batch's outputs, to publish again after a
+# crash.
+_OUTBOX_KEY = b"!outbox"
+# An offset follows. Cursors have keys of their own so that each is written once, while `Progress`
+# is in every batch.
+_CURSOR_PREFIX = b"!cursor"
+_OVERTAKINGS_KEY = b"!overtakings"
 
 
-class Reporter:
+class PartitionStats:
+    """What one partition has yet to report: its streams' new counts, and how far it lags."""
+
     def __init__(self) -> None:
-        self.unpublished: dict[str, Counts] = {}
+        self.unpublished: dict[str, Counts] = {}  # streams whose score is due
         self.removed: list[str] = []  # streams that the metrics have yet to drop
-        self._undone: deque[tuple[int, int]] = deque()  # envelopes: offset, time of routing
+        self._undone: deque[tuple[int, int]] = deque()  # each envelope's offset and timestamp
 
-    def note(self, step: Step) -> None:
+    def add_step(self, step: Step) -> None:
         self.unpublished |= step.counts
         for stream in step.removed:
             self.unpublished.pop(stream, None)
@@ -54,26 +63,33 @@ class Reporter:
         for status, count in Counter([each.status for each in step.outputs.predictions]).items():
             PREDICTIONS.labels(status).inc(count)
 
-    def came(self, offset: int, time_ms: int) -> None:
+    def add_envelope(self, offset: int, time_ms: int) -> None:
         self._undone.append((offset, time_ms))
 
     def oldest_ms(self, done_before: int) -> int | None:
-        """When the first envelope that is not done was routed."""
+        """When the first envelope at or after the offset `done_before` was routed."""
         undone = self._undone
         while undone and undone[0][0] < done_before:
             undone.popleft()
         return undone[0][1] if undone else None
 
     def take_scores(self, store: Store) -> Iterator[tuple[dict[str, Any], bytes]]:
-        """Each with its stream's packed history. `store` must hold the changes of every step."""
-        counts, self.unpublished = self.unpublished, {}
+        """Yield each score that is due, with its stream's packed history.
+
+        `store` must hold the changes of every step so far.
+        """
+        counts = self.unpublished
+        self.unpublished = {}
         for stream, own in counts.items():
             rolling, history = stored_scores(store, stream)
             yield {"stream": stream} | own.summary() | rolling.summary(), history
 
 
 class Processor:
-    """One partition. After any error it is ahead of its changelog, and must be closed."""
+    """One partition of the ordered topic, with its inbox, its engine and its journal.
+
+    After any error its RAM may be ahead of its changelog, so it must be closed.
+    """
 
     def __init__(
         self,
@@ -85,20 +101,28 @@ class Processor:
         ordered_end: int,
         owner: Owner | None = None,
     ) -> None:
-        """An ordered topic other than the one that the state came from is read from its start."""
-        self.partition, self.journal, self.engine = partition, journal, engine
-        self._topics, self._layout = topics, layout
-        self._constants: Changes = {
+        """Resume from the journal's table.
+
+        If the ordered topic is not the one that the stored state came from, it is read from its
+        start.
+        """
+        self.partition = partition
+        self.journal = journal
+        self.engine = engine
+        self._topics = topics
+        self._layout = layout
+        self._in_every_batch: Changes = {
             LAYOUT: str(layout).encode(),
             OWNER: pack(owner) if owner else None,
         }
-        topics.codecs.write_prediction  # noqa: B018  (no work begins until the registry answers)
+        # This asks the schema registry, so that no work begins while that is out of reach.
+        topics.codecs.write_prediction  # noqa: B018
         table = journal.table
         self._stored_cursors = cursors = {
-            int.from_bytes(key.removeprefix(_CURSORS)): unpack(value, Cursor)
-            for key, value in table.scan(_CURSORS)
+            int.from_bytes(key.removeprefix(_CURSOR_PREFIX)): unpack(value, Cursor)
+            for key, value in table.scan(_CURSOR_PREFIX)
         }
-        overtakings = unpack(table.get(_OVERTAKINGS) or pack([]), list[Overtaking])
+        overtakings = unpack(table.get(_OVERTAKINGS_KEY) or pack([]), list[Overtaking])
         self._stored_overtakings = overtakings
         if (summary := summary_of(table.get)) is None:
             self.progress = Progress().in_new_topic()
@@ -108,9 +132,10 @@ class Processor:
             self.progress = summary.progress
         else:
             overtakings = [*overtakings, Overtaking.of(summary.progress, cursors)]
-            self.progress, cursors = summary.progress.in_new_topic(), {}
+            self.progress = summary.progress.in_new_topic()
+            cursors = {}
         self.inbox = Inbox(self.progress, cursors, overtakings)
-        self.reporter = Reporter()
+        self.stats = PartitionStats()
 
     @property
     def has_work(self) -> bool:
@@ -118,34 +143,35 @@ class Processor:
             bool(self.inbox)
             or self.inbox.cursor.offset > self.progress.start.offset
             or self.engine.is_expiring
-            or self.journal.mark.snapshots.is_wanted()
+            or self.journal.position.snapshots.is_wanted()
         )
 
     @property
     def oldest_undone_ms(self) -> int | None:
-        """When the oldest record was routed that waits, in the inbox or in the engine."""
+        """When the oldest record that waits, in the inbox or in the engine, was routed."""
         times = [held.arrived_ms for held in self.progress.held.values()]
-        times.append(self.reporter.oldest_ms(self.progress.start.offset) or 0)
+        times.append(self.stats.oldest_ms(self.progress.start.offset) or 0)
         return min(filter(None, times), default=None)
 
     def receive(self, offset: int, envelope: Envelope | None, arrived_ms: int) -> None:
         self.inbox.add(offset, envelope, arrived_ms)
-        self.reporter.came(offset, arrived_ms)
+        self.stats.add_envelope(offset, arrived_ms)
 
     def commit(self) -> Commit:
-        """For the ordered topic, once all outputs so far have been published."""
+        """The offset to commit for this partition, once all outputs so far are published."""
         is_in_use = self.partition < self._layout.partitions
         is_unfinished = bool(self.progress.held) or (
             is_in_use and self.progress.start.awaits_router
         )
-        note = CommitMetadata(self.journal.mark.until, self._layout.topic_id, is_unfinished)
-        return Commit(self.progress.first_undone, str(note))
+        metadata = CommitMetadata(self.journal.position.until, self._layout.topic_id, is_unfinished)
+        return Commit(self.progress.first_undone, str(metadata))
 
     def last_outputs(self) -> list[Message]:
-        return unpack(self.journal.table.get(_OUTBOX) or pack([]), list[Message])
+        """The outputs of the last batch in the table, which a crash may have left unsent."""
+        return unpack(self.journal.table.get(_OUTBOX_KEY) or pack([]), list[Message])
 
     def step(self) -> tuple[list[Message], list[Message]]:
-        """Work through one batch. Returns its journal parts, and its outputs."""
+        """Run the engine on one batch. Return the messages for the changelog, and the outputs."""
         refused: list[DeadLetter] = []
         held = dict(self.progress.held)
         records = list(self._take(refused, held))
@@ -155,12 +181,13 @@ class Processor:
             unknown = HeldPosition(max(0, progress.start.offset - 1), int(1000 * time()))
             progress.held[stream] = held.get(stream, unknown)
         step.outputs.dead_letters += refused
-        self.reporter.note(step)
+        self.stats.add_step(step)
         outputs = list(output_messages(step.outputs, self._topics))
-        # Tombstones are journalled, since no later worker would know of the stream.
+        # A removed stream's tombstone is stored with the outputs, since after a crash no worker
+        # would know of the stream.
         outputs += [Message(self._topics.scores, name.encode(), None) for name in step.removed]
-        own = {PROGRESS: pack(progress), _OUTBOX: pack(outputs)}
-        changes = step.changes | self._constants | self._inbox_changes() | own
+        own = {PROGRESS: pack(progress), _OUTBOX_KEY: pack(outputs)}
+        changes = step.changes | self._in_every_batch | self._inbox_changes() | own
         parts = [
             journal_message(self._topics, self.partition, part)
             for part in self.journal.write(changes, erases=step.outputs.has_erased)
@@ -170,35 +197,47 @@ class Processor:
     def _take(
         self, refused: list[DeadLetter], oldest: dict[str, HeldPosition]
     ) -> Iterator[Arrival | Event | Label | Command]:
-        """Also notes in `oldest` where each stream's first record was."""
-        for waiting in self.inbox.take(self.engine.held_up):
+        """Take a batch from the inbox, and decode it into the engine's inputs.
+
+        Records that cannot be decoded go to `refused`, and the position of each stream's first
+        record goes to `oldest`.
+        """
+        for queued in self.inbox.take(self.engine.held_up):
             oldest.setdefault(
-                waiting.run.stream, HeldPosition(waiting.cursor.offset, waiting.arrived_ms)
+                queued.records.stream, HeldPosition(queued.cursor.offset, queued.arrived_ms)
             )
-            yield Arrival(waiting.arrived_ms, waiting.cursor.tick_ms)
-            yield from self._topics.codecs.decode(waiting.sources(), waiting.labels_topic, refused)
+            yield Arrival(queued.arrived_ms, queued.cursor.tick_ms)
+            yield from self._topics.codecs.decode(queued.sources(), queued.labels_topic, refused)
 
     def _inbox_changes(self) -> Changes:
-        """What tells how far each stream has come in the inputs, should the ordered topic go."""
+        """The changes that store how far each stream has come in the input topics.
+
+        They are needed if the ordered topic is recreated.
+        """
         changes: Changes = {}
-        cursors, overtakings = self.inbox.cursors(), self.inbox.overtakings
+        cursors = self.inbox.cursors()
+        overtakings = self.inbox.overtakings
         for offset in cursors.keys() | self._stored_cursors.keys():
             if (cursor := cursors.get(offset)) != self._stored_cursors.get(offset):
-                changes[_CURSORS + offset.to_bytes(8)] = pack(cursor) if cursor else None
+                changes[_CURSOR_PREFIX + offset.to_bytes(8)] = pack(cursor) if cursor else None
         if overtakings != self._stored_overtakings:
-            changes[_OVERTAKINGS] = pack(overtakings) if overtakings else None
-        self._stored_cursors, self._stored_overtakings = cursors, overtakings
+            changes[_OVERTAKINGS_KEY] = pack(overtakings) if overtakings else None
+        self._stored_cursors = cursors
+        self._stored_overtakings = overtakings
         return changes
 
 
 def run_round(processors: Iterable[Processor], publisher: Publisher) -> None:
-    """Give a batch to as many processors as `ROUND_S` allows, which share the broker's delays:
+    """Run one batch on each processor, for as many as `ROUND_S` allows.
 
     1. Step the engine.
     2. Write its changes, its outputs and its progress to the changelog, as one batch.
     3. Once the broker has acknowledged that, apply the batch to RocksDB.
     4. Publish the outputs.
-    5. Later, commit. If the commit is behind the changelog after a restart, repeat step 4.
+
+    The offsets are committed later. If after a restart the commit is behind the changelog, step 4
+    is repeated. The processors go through each step together, so they share the waits for the
+    broker.
     """
     stepped: list[Processor] = []
     parts: list[Message] = []

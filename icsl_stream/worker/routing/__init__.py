@@ -1,1 +1,1 @@
-"""Merges the input topics by time, and writes their records to the ordered topic."""
+"""The first half of a worker: merges the input topics by time, and writes the ordered topic."""

@@ -1,4 +1,8 @@
-"""The duty of moving events and labels to the internal topic: merged by time, split by stream."""
+"""The consumer loop that moves input records to the ordered topic.
+
+It merges all input partitions by time, and writes each record to the partition of its stream. That
+fixes the order in which the engine sees a stream's records, also in every later recovery.
+"""
 
 import time
 from collections import defaultdict
@@ -23,67 +27,80 @@ from icsl_stream.worker.consumer_loop import Assignment, Commits, ConsumerLoop
 from icsl_stream.worker.fetcher import Fetcher
 from icsl_stream.worker.routing.merge import Merger
 
+# End offsets that the router has not reached within this time are looked up again.
 STALE_ENDS_MS = 100
-DISTRUST_MS = 10_000
-LONGEST_TICK_S = 30
-LONGEST_SLEEP_MS = 10
-# Records are passed on only if their topics were seen this recently to be the same. librdkafka
-# would read a recreated one from the old offsets.
+# It then asks the brokers for this long, since the ends that a fetch reports count the records of
+# open transactions, which cannot be read yet.
+ASK_BROKERS_MS = 10_000
+# A tick comes four times within the shortest wait for a label, but within these bounds.
+MIN_TICK_S = 0.25
+MAX_TICK_S = 30
+MAX_SLEEP_MS = 10  # while records are held, so that fetching goes on
+# Records are passed on only if their topics' ids were checked this recently. librdkafka would read
+# a recreated topic from the old topic's offsets.
 TRUSTED_IDS_S = 0.5
 # A position marker goes to every partition, so under light traffic they are rationed.
 MARKERS_PER_SECOND = 8
-LONGEST_UNMARKED_S = 5
-MOST_UNMARKED_RECORDS = 10_000
+MAX_UNMARKED_S = 5
+MAX_UNMARKED_RECORDS = 10_000
 
 
 @lru_cache(1 << 16)
 def partition_of(stream: str, partitions: int) -> int:
+    """The partition of the ordered topic that a stream's records go to."""
     return crc32(stream.encode()) % partitions
 
 
 class Router(ConsumerLoop):
-    """One worker of a group runs this, on all input partitions.
+    """Reads all input partitions and writes the ordered topic. One worker of the group runs it.
 
-    The group hands it our own. It adds the user's itself, so that workers with different topics can
-    share a group.
-    After a fault it sends some records again; `Inbox` knows them by their offsets.
+    The group assigns it our own input topics. It adds the user's topics itself, so that workers
+    whose settings name different topics can share a group. After a fault it sends some records
+    again, and `Inbox` recognizes them by their offsets.
 
-    Before it commits a position, it tells every partition of it. So the stored state knows where
-    the router was, and that outlives both the group's offsets and the ordered topic.
+    Before it commits its position, it writes a position marker to every partition. So the stored
+    state knows where the router was, even if the group's offsets or the ordered topic are lost.
     """
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster, cluster.topics.own_inputs, name="router")
-        self._topics, settings = cluster.topics, cluster.settings
+        self._topics = cluster.topics
+        settings = cluster.settings
         shortest_wait = min(
             own.default_after or own.label_wait for own in settings.of_all_streams()
         )
-        self._tick_s = min(LONGEST_TICK_S, max(0.25, shortest_wait.total_seconds() / 4))
+        self._tick_s = min(MAX_TICK_S, max(MIN_TICK_S, shortest_wait.total_seconds() / 4))
         self._merger = Merger({}, ())
         self._users_partitions: list[Partition] = []
         self._ids: dict[str, str] = {}
         self._layout = TopicLayout("", 0)
         self._ordered_ends: dict[int, int] = {}
-        self._marked: dict[Partition, int] = {}
-        self._ends: Mapping[Partition, int] = {}
-        self._asked_ms = self._distrust_until_ms = 0.0
-        self._tick_at = self._mark_at = self._check_ids_at = 0.0
-        self._is_stuck = True  # nothing can be passed on before more has been read
+        self._marked: dict[Partition, int] = {}  # the offsets that the last markers gave
+        self._ends: Mapping[Partition, int] = {}  # the inputs' end offsets, as of `_asked_ms`
+        self._asked_ms = 0.0
+        self._ask_brokers_until_ms = 0.0
+        self._tick_at = 0.0  # when the next tick is due, on the monotonic clock
+        self._mark_at = 0.0  # the next position marker
+        self._check_ids_at = 0.0  # the next check of the topics' ids
+        self._needs_input = True  # nothing can be passed on before more has been read
 
-    def _prepare(self, shift: Assignment, publisher: Publisher) -> dict[Partition, int]:
-        cluster, topics = self._cluster, self._topics
+    def prepare(self, assignment: Assignment, publisher: Publisher) -> dict[Partition, int]:
+        cluster = self._cluster
+        topics = self._topics
         self._ids = self._topic_ids.of(topics.ordered, *topics.inputs)
         self._users_partitions = users = cluster.present_partitions(*topics.users_inputs)
-        shift.partitions = [at for at in shift.partitions if at[0] in self.topics] + users
+        assignment.partitions = [at for at in assignment.partitions if at[0] in self.topics] + users
         self._layout = read_layout(cluster, self._ids[topics.ordered])
         summaries = read_summaries(cluster, range(self._layout.partitions))
         ends = cluster.end_offsets((topics.ordered, n) for n in range(self._layout.partitions))
         self._ordered_ends = {number: end for (_, number), end in ends.items()}
-        plan = find_starts(cluster, shift.partitions, self._ids, summaries, ends, self.pulse.beat)
+        plan = find_starts(
+            cluster, assignment.partitions, self._ids, summaries, ends, self.heartbeat.beat
+        )
         report_losses(plan.losses, topics, publisher)
         self._ends = self._marked = starts = plan.starts
         if plan.must_commit:
-            shift.commit_now(self._commits())
+            assignment.commit_now(self._commits())
         has_state = any(summary.progress.start.routed for summary in summaries.values())
         marker = position_marker({at: range(own, own) for at, own in starts.items()}, self._ids)
         self._send_to_all(replace(marker, is_start=True, needs_state=has_state), publisher)
@@ -91,23 +108,24 @@ class Router(ConsumerLoop):
         self._tick_at = time.monotonic() + self._tick_s
         return starts
 
-    def _work(self, fetcher: Fetcher, publisher: Publisher) -> None:
+    def work_once(self, fetcher: Fetcher, publisher: Publisher) -> None:
         merger = self._merger
-        for fetched in fetcher.fetch(merger.loads(), waits=self._is_stuck):
+        for fetched in fetcher.fetch(merger.fill_levels(), waits=self._needs_input):
             merger.add(fetched.partition, fetched.sources, fetched.position, _now_ms())
-        due_ms, tick_is_due = merger.next_due_ms(), time.monotonic() > self._tick_at
-        self._is_stuck = due_ms is None
+        due_ms = merger.next_due_ms()
+        tick_is_due = time.monotonic() > self._tick_at
+        self._needs_input = due_ms is None
         if due_ms is not None and (left_ms := due_ms - _now_ms()) > 0:
-            time.sleep(min(left_ms, LONGEST_SLEEP_MS) / 1000)
+            time.sleep(min(left_ms, MAX_SLEEP_MS) / 1000)
         elif due_ms is not None or tick_is_due:
             self._find_ends(fetcher)
             if released := merger.release(self._ends, self._asked_ms):
                 self._forward(released, publisher)
-            self._is_stuck = not released and not merger.has_read(self._ends)
+            self._needs_input = not released and not merger.has_read(self._ends)
             if tick_is_due:
                 self._tick(released, publisher)
 
-    def _check_topics(self) -> None:
+    def check_topics(self) -> None:
         self._check_ids()
         if self._cluster.present_partitions(*self._topics.users_inputs) != self._users_partitions:
             raise RetriableError("a topic has new partitions")
@@ -116,32 +134,38 @@ class Router(ConsumerLoop):
         self._topic_ids.require_unchanged(self._ids)
         self._check_ids_at = time.monotonic() + TRUSTED_IDS_S
 
-    def _checkpoint(self, publisher: Publisher, *, is_last: bool) -> Commits:
+    def checkpoint(self, publisher: Publisher, *, is_last: bool) -> Commits:
+        """Write a position marker if one is due, and return the offsets of the last marker."""
         routed = self._merger.unreleased_offsets()
         unmarked = {at: range(self._marked[at], offset) for at, offset in routed.items()}
-        count, now = sum(map(len, unmarked.values())), time.monotonic()
-        if count and (is_last or now > self._mark_at or count > MOST_UNMARKED_RECORDS):
+        count = sum(map(len, unmarked.values()))
+        now = time.monotonic()
+        if count and (is_last or now > self._mark_at or count > MAX_UNMARKED_RECORDS):
             moved = {at: offsets for at, offsets in unmarked.items() if offsets}
             self._send_to_all(position_marker(moved, self._ids), publisher)
             self._marked = routed
-            pause_s = min(LONGEST_UNMARKED_S, self._layout.partitions / MARKERS_PER_SECOND)
+            pause_s = min(MAX_UNMARKED_S, self._layout.partitions / MARKERS_PER_SECOND)
             self._mark_at = now + pause_s
         return self._commits()
 
     def _commits(self) -> Commits:
-        """A commit's note is its topic's id, so that a recreated topic is read from its start."""
+        """Each commit's metadata is its topic's id, so a recreated topic is read from its start."""
         return {at: Commit(offset, self._ids[at[0]]) for at, offset in self._marked.items()}
 
     def _find_ends(self, fetcher: Fetcher) -> None:
-        """Live records cannot wait for a question to the brokers, and go by the last fetch."""
+        """Update the inputs' end offsets, by which the merger knows that nothing earlier is unread.
+
+        Live records cannot wait for a request to the brokers, so they use what the last fetch said.
+        """
         now_ms = _now_ms()
         if not self._merger.has_read(self._ends):
             if now_ms - self._asked_ms < STALE_ENDS_MS:
                 return
-            self._distrust_until_ms = now_ms + DISTRUST_MS  # fetches count open transactions in
-        is_hurried = self._merger.is_live() and now_ms > self._distrust_until_ms
-        seen = fetcher.last_seen_ends() if is_hurried else None
-        self._ends, self._asked_ms = seen or self._cluster.end_offsets(self._ends), now_ms
+            self._ask_brokers_until_ms = now_ms + ASK_BROKERS_MS
+        uses_last_fetch = self._merger.is_live() and now_ms > self._ask_brokers_until_ms
+        seen = fetcher.last_seen_ends() if uses_last_fetch else None
+        self._ends = seen or self._cluster.end_offsets(self._ends)
+        self._asked_ms = now_ms
 
     def _tick(self, released: list[Source], publisher: Publisher) -> None:
         """Move the clock of every partition, but never past a record that is still to come."""
@@ -155,6 +179,7 @@ class Router(ConsumerLoop):
         self._send_to_all(tick(now_ms), publisher)
 
     def _forward(self, sources: list[Source], publisher: Publisher) -> None:
+        """Write the records to their streams' partitions of the ordered topic."""
         if time.monotonic() > self._check_ids_at:
             self._check_ids()
         by_partition: dict[int, list[tuple[str, Source]]] = defaultdict(list)
@@ -163,7 +188,8 @@ class Router(ConsumerLoop):
             by_partition[partition_of(stream, self._layout.partitions)].append((stream, source))
         # One envelope per partition at a time: if one landed after another had failed, the
         # failed one's records would later be taken for repeats.
-        ids, labels = self._ids, self._topics.labels
+        ids = self._ids
+        labels = self._topics.labels
         for envelopes in zip_longest(
             *(fill_envelopes(r, ids, labels) for r in by_partition.values())
         ):
@@ -173,8 +199,10 @@ class Router(ConsumerLoop):
         self._send(enumerate([envelope] * self._layout.partitions), publisher)
 
     def _send(self, envelopes: Iterable[tuple[int, Envelope | None]], publisher: Publisher) -> None:
-        """At most one for each partition."""
-        ordered, layout, ends = self._topics.ordered, str(self._layout), self._ordered_ends
+        """Write at most one envelope to each partition, and check the offsets that they get."""
+        ordered = self._topics.ordered
+        layout = str(self._layout)
+        ends = self._ordered_ends
         offsets = publisher.append(
             Message(
                 ordered,

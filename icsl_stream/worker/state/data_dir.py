@@ -14,12 +14,18 @@ TOPIC_FILE = "topic"  # names a folder's changelog, since deployments may share 
 
 
 class DataDir:
-    """A folder is named for its changelog's id, so that it is never taken for another's."""
+    """The folders of one deployment in a data directory, which others may share.
+
+    A folder is named for its changelog topic's id, so that its tables are never taken for those of
+    a recreated topic.
+    """
 
     def __init__(self, root: Path, changelog: str) -> None:
-        self._root, self._changelog = root.absolute(), changelog
+        self._root = root.absolute()
+        self._changelog = changelog
 
     def make_folder(self, changelog_id: str) -> Path:
+        """The folder for the changelog with this id, which is created if need be."""
         folder = self._root / changelog_id
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -32,7 +38,7 @@ class DataDir:
         return folder
 
     def earlier_tables(self, present: Path) -> list[Path]:
-        """Those outside the folder `present` that no worker has open, the latest first."""
+        """The tables outside the folder `present` that no worker has open, the latest first."""
         folders = sorted(set(self._folders()) - {present}, key=lambda each: -each.stat().st_mtime)
         free = []
         for table in (table for folder in folders for table in _tables(folder)):
@@ -42,7 +48,10 @@ class DataDir:
         return free
 
     def delete_all_but(self, present: Path, numbers: Container[int]) -> None:
-        """Keep only these partitions' tables, since no others learn of what is forgotten."""
+        """Delete all tables but those of these partitions in the folder `present`.
+
+        Any other table would keep events that are forgotten from now on.
+        """
         for folder in self._folders():
             for remains in folder.glob("*.deleted"):
                 rmtree(remains, ignore_errors=True)
@@ -57,7 +66,7 @@ class DataDir:
                     folder.rmdir()
 
     def _folders(self) -> list[Path]:
-        """This deployment's. The first release wrote no topic's name."""
+        """This deployment's folders, and those of the first release, which name no topic."""
         return [
             folder
             for folder in self._root.iterdir()
@@ -79,7 +88,7 @@ def _tables(folder: Path) -> list[Path]:
 
 @contextmanager
 def _locking(table: Path) -> Iterator[bool]:
-    """Gives whether RocksDB's lock could be had. Another worker may share the directory."""
+    """Try to take a table's RocksDB lock, and give whether it was free of other workers."""
     with ExitStack() as stack:
         try:
             lock = stack.enter_context((table / "LOCK").open("a"))

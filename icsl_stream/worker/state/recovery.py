@@ -1,4 +1,4 @@
-"""Brings tables up to the end of their changelogs, and a recreated changelog up to the tables."""
+"""Rebuilds tables from their changelogs, and a recreated changelog from the tables on disk."""
 
 import logging
 from collections.abc import Callable, Iterable, Mapping
@@ -23,16 +23,18 @@ log = logging.getLogger("icsl")
 def replay_changelogs(
     cluster: Cluster,
     journals: Mapping[Partition, Journal],
-    is_called_off: Callable[[], bool] = lambda: False,
+    should_stop: Callable[[], bool] = lambda: False,
 ) -> None:
-    firsts, ends = cluster.first_offsets(journals), cluster.end_offsets(journals)
+    """Bring each journal's table up to the end of its changelog partition."""
+    firsts = cluster.first_offsets(journals)
+    ends = cluster.end_offsets(journals)
     for where, journal in journals.items():
         journal.rewind(firsts[where], ends[where])
     if starts := {at: j.next_offset for at, j in journals.items() if j.next_offset < ends[at]}:
         with closing(TopicReader(cluster.settings, starts)) as reader:
             message: Any
             for message in reader.until_end():
-                if is_called_off():
+                if should_stop():
                     raise RetriableError("recovery was called off")
                 journal = journals[message.topic(), message.partition()]
                 journal.replay(message.offset(), message.value())
@@ -47,10 +49,10 @@ def restore_changelogs(
     publisher: Publisher,
     beat: Callable[[], None],
 ) -> None:
-    """Copy the tables of an earlier changelog to the partitions that have no state.
+    """Copy the tables of an earlier changelog topic to the new one's partitions that have no state.
 
-    Only a table that was fed from the present ordered topic is this deployment's for certain. It
-    need not be up to date, since it says from which offset of that topic to go on.
+    Only a table that was fed from the present ordered topic belongs to this deployment for certain.
+    It need not be up to date, since it says from which offset of that topic to go on.
     """
     for path in earlier_tables:
         number = int(path.name)
@@ -70,7 +72,7 @@ def _copy_table(
     journal = Journal(table)
     journal.copy_to_new_changelog(cluster.end_offsets([where])[where])
     summary: Changes = {key: table.get(key) for key in (LAYOUT, PROGRESS)}
-    while journal.mark.snapshots.began_at is not None:
+    while journal.position.snapshots.began_at is not None:
         beat()
         parts = [journal_message(cluster.topics, number, p) for p in journal.write(dict(summary))]
         journal.confirm(publisher.append(parts)[number])

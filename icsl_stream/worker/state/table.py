@@ -28,14 +28,20 @@ from icsl_stream.errors import IcslError, RetriableError
 
 WRITE_BUFFER_BYTES = 16 << 20  # for each partition
 BLOCK_CACHE_BYTES = 64 << 20  # for all
-COMPACTION_REST = 10  # times its duration, so that forgetting takes a tenth of a core at most
+# The pause after a compaction, as a multiple of its duration, so that forgetting takes about a
+# tenth of a core at most.
+COMPACTION_PAUSE_FACTOR = 10
 _COMPACTOR = ThreadPoolExecutor(1)
 _FILLER = b" filler"  # sorts before the keys that snapshots copy
 _UNUSABLE_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EMFILE)
 
 
 class StateTable:
-    """Damaged files are deleted as soon as they are found, so that the table is rebuilt."""
+    """A RocksDB database of byte keys and values, which the engine reads as its store.
+
+    If its files turn out to be damaged they are deleted, and a `RetriableError` has the table
+    rebuilt from the changelog.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -43,7 +49,7 @@ class StateTable:
         self._writing = WriteOptions()
         self._writing.disable_wal = True  # type: ignore[method-assign, assignment]
         self._compaction: Future[None] | None = None
-        self._rests_until = 0.0
+        self._next_compaction_at = 0.0
         self._open()
 
     def get(self, key: bytes) -> bytes | None:
@@ -82,7 +88,10 @@ class StateTable:
             raise self._failure(error) from None
 
     def flush(self) -> None:
-        """There is no write-ahead log: a crash loses the writes since the last flush."""
+        """Start writing the memtable to disk. A crash loses what came after the last flush.
+
+        RocksDB's own write-ahead log is off, since the changelog serves as one.
+        """
         try:
             self._db.flush(wait=False)
         except Exception as error:
@@ -93,7 +102,7 @@ class StateTable:
 
         Returns False if it is too soon after the last time.
         """
-        if monotonic() < self._rests_until:
+        if monotonic() < self._next_compaction_at:
             return False
         self._compaction = _COMPACTOR.submit(self._compact)
         return True
@@ -131,14 +140,17 @@ class StateTable:
         # The manifest names the first and last key of the old files until one more is written.
         self._db.put(_FILLER, b"", self._writing)
         self._db.flush(wait=True)
-        self._rests_until = monotonic() + COMPACTION_REST * (monotonic() - began)
+        self._next_compaction_at = monotonic() + COMPACTION_PAUSE_FACTOR * (monotonic() - began)
 
     def _delete(self) -> None:
         self.close()
         delete_table(self._path)
 
     def _failure(self, error: BaseException) -> IcslError:
-        """rocksdict raises nothing but `Exception`, so its text must tell the cause."""
+        """The error to raise for one of rocksdict's, after deleting the table if it is damaged.
+
+        rocksdict raises nothing but `Exception`, so the text has to tell the cause.
+        """
         for cause in map(os.strerror, _UNUSABLE_DISK):
             if cause in str(error):
                 return IcslError(f"cannot write to {self._path}: {cause}")
@@ -153,12 +165,12 @@ class StateTable:
 
 
 def delete_table(path: Path) -> None:
-    """Under another name first, so that a crash cannot leave a part that looks whole."""
-    doomed = path.with_suffix(".deleted")
-    rmtree(doomed, ignore_errors=True)
+    """Delete a table's folder. It is renamed first, so a crash leaves nothing that looks whole."""
+    renamed = path.with_suffix(".deleted")
+    rmtree(renamed, ignore_errors=True)
     with suppress(FileNotFoundError):
-        path.rename(doomed)
-    rmtree(doomed, ignore_errors=True)
+        path.rename(renamed)
+    rmtree(renamed, ignore_errors=True)
 
 
 @cache

@@ -17,11 +17,18 @@ from icsl_stream.worker.web.metrics import metrics_route
 from icsl_stream.worker.web.page.routes import Page
 from icsl_stream.worker.worker import Worker
 
-PROBES = ("/health", "/ready", "/live")  # they tell nothing, and load balancers use any name
+# These answer under any host name: they reveal nothing, and load balancers use names of their own.
+PROBES = ("/health", "/ready", "/live")
+
+log = logging.getLogger("icsl")
 
 
 def known_hosts_only(settings: Settings) -> Middleware:
-    """From the network, a port has names that we cannot know, unless they are given."""
+    """A middleware that refuses unknown `Host` headers, against DNS rebinding.
+
+    A request from the network is checked only if `web_names` is set, since otherwise the machine's
+    names cannot be known.
+    """
     names = {name.lower() for name in ("localhost", settings.web_host, *settings.web_names)}
 
     @web.middleware
@@ -43,10 +50,8 @@ def _is_known(request: web.Request, names: set[str]) -> bool:
         return False
 
 
-log = logging.getLogger("icsl")
-
-
 def probe_routes(worker: Worker, settings: Settings) -> list[web.RouteDef]:
+    """The readiness probe, also as `/health`, and the liveness probe."""
     logged: set[str] = set()
 
     async def ready(_: web.Request) -> web.Response:
@@ -55,15 +60,15 @@ def probe_routes(worker: Worker, settings: Settings) -> list[web.RouteDef]:
         return web.json_response({"status": "ok"})
 
     async def live(_: web.Request) -> web.Response:
-        for duty in worker.duties:
-            if (silent_s := duty.pulse.silent_s) > settings.stuck_after.total_seconds():
-                if duty.name not in logged:
-                    logged.add(duty.name)
-                    stack = duty.pulse.stack()
+        for loop in worker.loops:
+            if (silent_s := loop.heartbeat.silent_s) > settings.stuck_after.total_seconds():
+                if loop.name not in logged:
+                    logged.add(loop.name)
+                    stack = loop.heartbeat.stack()
                     log.error(
-                        "The %s duty has been stuck for %d s:\n%s", duty.name, silent_s, stack
+                        "The %s duty has been stuck for %d s:\n%s", loop.name, silent_s, stack
                     )
-                body = {"status": "stuck", "duty": duty.name}
+                body = {"status": "stuck", "duty": loop.name}
                 return web.json_response(body, status=HTTPStatus.SERVICE_UNAVAILABLE)
         logged.clear()
         return web.json_response({"status": "ok"})
@@ -72,6 +77,7 @@ def probe_routes(worker: Worker, settings: Settings) -> list[web.RouteDef]:
 
 
 async def serve_worker(settings: Settings, *, accepts_changes: bool = False) -> None:
+    """Run a worker and its web server until SIGINT or SIGTERM. This is `icsl worker`."""
     cluster = Cluster(settings)
     require_usable_topics(cluster)
     worker = Worker(cluster, accepts_changes=accepts_changes)

@@ -13,11 +13,15 @@ from icsl_stream.kafka.status.feeds import PublishedAlert
 from icsl_stream.messages.binary import unpack_versioned
 from icsl_stream.scores.history import FORMAT_VERSION, Point, ScoreHistory
 
-MOST_POINTS = 60
-MOST_MARKS = 40
-NAME_WIDTH = 0.11  # a mark that is nearer to the last one with a name has none
+MAX_POINTS = 60  # about so many are drawn on a line
+MAX_MARKS = 40  # alerts that are marked on a chart
+NAME_WIDTH = 0.11  # a mark that is nearer than this to the last named one gets no name
+# The ranges of accuracy, down from 100%, that the vertical axis can show.
 _HEIGHTS = (0.004, 0.02, 0.04, 0.1, 0.2, 0.4, 0.6, 0.8, 1)
-_MINUTE, _HOUR, _DAY = 60, 3600, 86_400
+_MINUTE = 60
+_HOUR = 3600
+_DAY = 86_400
+# The distances that the ticks of the time axis can have.
 _STEPS_S = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, _HOUR, 3 * _HOUR, 6 * _HOUR, 12 * _HOUR]
 _STEPS_S += [days * _DAY for days in (1, 2, 7, 14, 30, 90, 365, 3650)]
 
@@ -31,14 +35,16 @@ LINES: dict[str, Callable[[Point], float]] = {
 
 @dataclass(frozen=True)
 class Chart:
+    """What the template draws. Positions go from 0 to 1, from the left and from the bottom."""
+
     lines: dict[str, Line]
-    levels: list[tuple[float, str]]
-    times: list[tuple[float, str]]
-    marks: list[tuple[float, PublishedAlert, bool]]  # and whether there is room for its kind
+    levels: list[tuple[float, str]]  # the ticks of the vertical axis, with their texts
+    times: list[tuple[float, str]]  # those of the time axis
+    marks: list[tuple[float, PublishedAlert, bool]]  # alerts, and whether each has room for a name
 
 
 def points_of(history: bytes, since_ms: float = 0) -> list[Point]:
-    """There are none in a header that is not ours, or is from a later release."""
+    """The points in a score's history header. There are none if this release cannot read it."""
     try:
         points = unpack_versioned(
             history, ScoreHistory, FORMAT_VERSION, "a stream's history"
@@ -55,10 +61,13 @@ def _is_sound(point: Point) -> bool:
 
 
 def lay_out(points: list[Point], alerts: list[PublishedAlert], until_ms: int, *names: str) -> Chart:
-    """An alert is marked where its change began. `until_ms` is the stream's clock."""
+    """Lay out the `LINES` with these `names`, up to `until_ms` on the stream's clock.
+
+    An alert is marked where the change that it reports began.
+    """
     start_ms = points[0].time_ms
     span_ms = max(points[-1].time_ms, until_ms, start_ms + 1) - start_ms
-    points = _thinned(points, span_ms / MOST_POINTS)
+    points = _thinned(points, span_ms / MAX_POINTS)
     shares = {name: list(map(LINES[name], points)) for name in names}
     lowest = min(min(_after_warm_up(own)) for own in shares.values())
     height = next(each for each in _HEIGHTS if 1 - each <= lowest)
@@ -69,8 +78,9 @@ def lay_out(points: list[Point], alerts: list[PublishedAlert], until_ms: int, *n
     def line(own: list[float]) -> Line:
         return [(x(p.time_ms), 1 - (1 - y) / height) for p, y in zip(points, own, strict=True)]
 
-    marks, named_at = [], -1.0
-    begun = [alert for alert in alerts if alert.state == "firing"][:MOST_MARKS]
+    marks = []
+    named_at = -1.0
+    begun = [alert for alert in alerts if alert.state == "firing"][:MAX_MARKS]
     for alert in sorted(begun, key=began_ms):
         if has_room := (at := x(began_ms(alert))) - named_at > NAME_WIDTH:
             named_at = at
@@ -88,7 +98,7 @@ def began_ms(alert: PublishedAlert) -> int:
 
 
 def _after_warm_up(shares: list[float]) -> list[float]:
-    """A stream starts from 0. Its first climb comes in from below, and does not set the scale."""
+    """Leave out a new stream's first climb from 0, so that it does not set the scale."""
     start = 0
     while start < len(shares) // 4 and shares[start] <= shares[start + 1]:
         start += 1
@@ -96,7 +106,7 @@ def _after_warm_up(shares: list[float]) -> list[float]:
 
 
 def _thinned(points: list[Point], gap_ms: float) -> list[Point]:
-    """The newest points are the finest, and would be a scribble."""
+    """Join points that are closer than `gap_ms`, since the newest are too dense to draw."""
     kept = points[:2]
     for point in points[2:]:
         if kept[-1].time_ms - kept[-2].time_ms < gap_ms:

@@ -19,11 +19,13 @@ from icsl_stream.kafka.status.lag import Lag, read_lag
 from icsl_stream.kafka.status.records import Score
 from icsl_stream.kafka.topic_ids import TopicIds
 
-LAG_BYTES = 8 << 20
+LAG_BYTES = 8 << 20  # of the ordered topic are read to count the lag; the rest is estimated
 
 
 @dataclass(frozen=True)
 class PageData:
+    """One reading of the whole deployment."""
+
     time_ms: float
     members: list[WorkerStatus]
     lag: Lag
@@ -32,15 +34,18 @@ class PageData:
     alerts: list[PublishedAlert]  # the newest first, like the next two
     firing: list[PublishedAlert]
     letters: list[DeadLetterSummary]
-    letters_kept: int
+    letters_kept: int  # how many the dead-letter topic holds
 
 
 class PageDataReader:
-    """Between two readings it holds no connection of its own, and no thread."""
+    """Reads `PageData`, each time fetching only the records that are new.
+
+    Between two readings it holds no connection of its own, and no thread.
+    """
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._start_over({})
+        self._new_feeds({})
 
     def read(self) -> PageData:
         try:
@@ -49,10 +54,11 @@ class PageDataReader:
             self._cluster.reconnect()
             raise
 
-    def _start_over(self, topic_ids: dict[str, str]) -> None:
+    def _new_feeds(self, topic_ids: dict[str, str]) -> None:
         topics = self._cluster.topics
         self._topic_ids = topic_ids
-        self._scores, self._alerts = ScoreFeed(topics.scores), AlertFeed(topics.alerts)
+        self._scores = ScoreFeed(topics.scores)
+        self._alerts = AlertFeed(topics.alerts)
         self._letters = DeadLetterFeed(topics.dead_letters)
 
     def _read(self) -> PageData:
@@ -61,7 +67,7 @@ class PageDataReader:
         lag = read_lag(cluster, LAG_BYTES)
         names = self._scores.topic, self._alerts.topic, self._letters.topic
         if (ids := TopicIds(cluster).known(*names)) != self._topic_ids:  # one has been recreated
-            self._start_over(ids)
+            self._new_feeds(ids)
         for feed in self._scores, self._alerts, self._letters:
             feed.catch_up(cluster)
         scores = self._scores.by_stream()

@@ -1,4 +1,4 @@
-"""Serves the page. Kafka is read only while someone looks."""
+"""Serves the status page and its assets. Kafka is read only while someone has the page open."""
 
 import asyncio
 from collections.abc import Mapping
@@ -17,10 +17,10 @@ from icsl_stream.worker.web.cached import Cached
 from icsl_stream.worker.web.page.data import PageData, PageDataReader
 from icsl_stream.worker.web.page.view import choose, classes_of
 
-FRESH_S = 3
-PATIENCE_S = 2
-STALE_S = 15
-FORGET_S = 600
+FRESH_S = 3  # how long one reading of Kafka is used
+KAFKA_WAIT_S = 2  # a request waits no longer, and is then shown the last reading
+STALE_S = 15  # the page says so if its reading is older
+DROP_AFTER_S = 600  # without a request for this long, the reading is dropped to free its RAM
 ASSETS = {"style.css": "text/css", "refresh.js": "text/javascript", "icon.svg": "image/svg+xml"}
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; "
@@ -33,34 +33,38 @@ HEADERS = {
 
 
 class Page:
+    """The routes of the status page, with the cached reading that they share."""
+
     def __init__(self, cluster: Cluster, worker_name: str) -> None:
-        self._cluster, self._worker_name = cluster, worker_name
-        self._forgetting: asyncio.TimerHandle | None = None
-        self._forget()
+        self._cluster = cluster
+        self._worker_name = worker_name
+        self._drop_timer: asyncio.TimerHandle | None = None
+        self._drop_data()
 
     def routes(self) -> list[web.RouteDef]:
         return [web.get("/", self._show), *(web.get(f"/{name}", _asset) for name in ASSETS)]
 
-    def _forget(self) -> None:
-        self._findings = Cached(PageDataReader(self._cluster).read, FRESH_S)
+    def _drop_data(self) -> None:
+        self._data = Cached(PageDataReader(self._cluster).read, FRESH_S)
 
     async def _show(self, request: web.Request) -> web.Response:
-        if self._forgetting:
-            self._forgetting.cancel()
-        self._forgetting = asyncio.get_running_loop().call_later(FORGET_S, self._forget)
-        findings = self._findings
-        await findings.refresh(PATIENCE_S)
+        if self._drop_timer:
+            self._drop_timer.cancel()
+        self._drop_timer = asyncio.get_running_loop().call_later(DROP_AFTER_S, self._drop_data)
+        data = self._data
+        await data.refresh(KAFKA_WAIT_S)
         text = render(
-            findings.value,
+            data.value,
             request.query,
             prefix=self._cluster.settings.prefix,
             worker=self._worker_name,
-            problem=findings.problem,
+            problem=data.problem,
         )
         return web.Response(text=text, content_type="text/html", headers=HEADERS)
 
 
 def render(found: PageData | None, query: Mapping[str, str], **state: object) -> str:
+    """The page's HTML for a request's query. `found` is None before the first reading."""
     chosen = choose(found, query) if found else {}
     is_stale = not found or time() - found.time_ms / 1000 > STALE_S
     return _template().render(found=found, is_stale=is_stale, query=query, **chosen, **state)

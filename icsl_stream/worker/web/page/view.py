@@ -17,6 +17,7 @@ PARAMETERS = ("stream", "find", "sort", "page", "range")
 
 
 def _lowest_first(name: str) -> Callable[[Score], float]:
+    """A sort key for one of the rolling figures. Streams that lack it come last."""
     return lambda score: 2 if (share := score["rolling"][name]) is None else share
 
 
@@ -32,8 +33,9 @@ ORDERS: dict[str, Callable[[Score], float]] = {
 
 
 def choose(found: PageData, query: Mapping[str, str]) -> dict[str, Any]:
-    """A parameter that makes no sense counts as not given."""
-    scores, firing = found.scores, Counter(alert.stream for alert in found.firing)
+    """The template's variables for a request. A parameter that makes no sense is ignored."""
+    scores = found.scores
+    firing = Counter(alert.stream for alert in found.firing)
     wanted = query.get("find", "").casefold()
     names = sorted(name for name in scores if wanted in name.casefold())
     if order := ORDERS.get(query.get("sort", "")):
@@ -64,7 +66,7 @@ def choose(found: PageData, query: Mapping[str, str]) -> dict[str, Any]:
 
 
 def classes_of(score: Score) -> list[tuple[str, dict[str, Any]]]:
-    """The commonest first."""
+    """A score's classes with their figures, the commonest first."""
     classes = score["rolling"]["classes"]
     return sorted(classes.items(), key=lambda each: -(each[1]["label_share"] or 0))
 
