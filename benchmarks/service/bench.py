@@ -1,13 +1,18 @@
-"""What all parts share: the broker, the data, the scale and the contenders' commands."""
+"""What all parts share: the broker, the data, the scale and the services' commands."""
 
+import os
+import subprocess
 import sys
-from collections.abc import Iterator
+import time
+import venv
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from uuid import uuid4
+from zlib import crc32
 
-from benchmarks.service.peers.environment import cached_quix_python
 from benchmarks.service.trial import Trial
 from harness.processes import ICSL
 from icsl_stream.evaluation.files.sample_file import SampleFile
@@ -16,10 +21,13 @@ from icsl_stream.evaluation.samples import Sample
 WORKER = [*ICSL, "worker"]
 STOCK_FAUST = [sys.executable, "-m", "benchmarks.service.peers.stock_faust", "worker"]
 STOCK_FAUST += ["--loglevel", "info"]  # at its default level Faust builds debug records: slower
+QUIX_REQUIREMENTS = Path(__file__).parent / "peers/requirements.txt"
 
 
 @dataclass(frozen=True)
 class Bench:
+    """The set-up of one run of the benchmarks, from which each part starts its trials."""
+
     brokers: str
     streams_dir: Path
     scale: float
@@ -55,3 +63,30 @@ class Bench:
             trial.start(command, **settings)
             trial.warm_up()
             yield trial
+
+
+def restart_seconds(trial: Trial, streams: Iterable[str], disk: str = "", **settings: str) -> float:
+    """The time from a worker's launch until each stream answers with all its labels learned.
+
+    Without a `disk`, it starts on an empty one.
+    """
+    trial.stop()
+    launched = time.monotonic()
+    trial.start(WORKER, disk or uuid4().hex, **settings)
+    trial.check_labels(streams)
+    return time.monotonic() - launched
+
+
+def cached_quix_python() -> Path:
+    """The interpreter of a virtual environment with Quix Streams, which is made on first use."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    folder = cache / "icsl-stream" / f"quix-{crc32(QUIX_REQUIREMENTS.read_bytes())}"
+    python = folder / "bin/python"
+    installed = folder / ".installed"
+    if not installed.exists():
+        print(f"Installing Quix Streams in {folder}", file=sys.stderr)
+        venv.create(folder, clear=True, symlinks=True, with_pip=True)
+        install = [python, "-m", "pip", "install", "--quiet", "--requirement", QUIX_REQUIREMENTS]
+        subprocess.run(install, check=True, stdout=sys.stderr)
+        installed.touch()
+    return python

@@ -5,7 +5,7 @@ from statistics import fmean, median
 from typing import NamedTuple
 
 from benchmarks.service.bench import WORKER, Bench
-from benchmarks.service.rows import stream_rows
+from benchmarks.service.load import stream_rows
 from benchmarks.tables import percent, print_table
 from harness.processes import icsl
 
@@ -14,6 +14,8 @@ UNSCORED_ROWS = 100
 
 
 class Outcome(NamedTuple):
+    """The speed and the accuracy of one way to run a stream."""
+
     events_per_cpu_second: float
     accuracy: float
 
@@ -21,7 +23,7 @@ class Outcome(NamedTuple):
 def served(bench: Bench, command: list[str], model: str, data: str, events: int) -> Outcome:
     with bench.trial(command, data, model=model) as trial:
         rows = list(stream_rows(trial.samples, data, range(events)))
-        rate = trial.events_per_cpu_second(lambda: trial.work_off(rows))
+        rate = trial.events_per_cpu_second(lambda: trial.process_backlog(rows))
         predictions = trial.check()
     answers = [predictions[data, row.id] for row in rows]
     # A model that got its labels only after the events would have had less to do.

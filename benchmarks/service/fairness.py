@@ -7,15 +7,16 @@ from itertools import count, islice, takewhile
 from multiprocessing import get_context
 
 from benchmarks.service.bench import WORKER, Bench
-from benchmarks.service.delays import HEADER, delay_cells
-from benchmarks.service.listener import listening
-from benchmarks.service.rows import interleaved, names_on_each_partition, stream_rows
-from benchmarks.service.sender import Sender
+from benchmarks.service.listener import DELAY_HEADER, delay_cells, listening
+from benchmarks.service.load import Sender, interleaved, names_on_each_partition, stream_rows
 from benchmarks.tables import print_table
 from icsl_stream.worker.routing.router import partition_of
 
-BUSY, BURST_EVENTS = "busy", 150_000
-QUIET_STREAMS, QUIET_PER_SECOND, MEMORY_ROWS = 16, 200, 500
+BUSY = "busy"
+BURST_EVENTS = 150_000
+QUIET_STREAMS = 16
+QUIET_PER_SECOND = 200
+MEMORY_ROWS = 500
 CALM_S = 5
 
 
@@ -38,7 +39,7 @@ def table_rows(bench: Bench, model: str, events: int) -> Iterator[list[str]]:
         partitions = trial.partitions
         quiet = names_on_each_partition("quiet", partitions, QUIET_STREAMS // partitions)
         rows = interleaved(trial.samples, {name: count() for name in quiet})
-        trial.work_off(islice(rows, len(quiet) * MEMORY_ROWS))
+        trial.process_backlog(islice(rows, len(quiet) * MEMORY_ROWS))
         last_id = f"{BUSY}-{events - 1}"
 
         def is_under_way(_: object) -> bool:
@@ -71,4 +72,4 @@ def run(bench: Bench) -> None:
     events = bench.scaled(BURST_EVENTS)
     title = f"Latency of {QUIET_STREAMS} quiet streams beside a burst of {events:,} events"
     rows = (row for model in ("builtin", "majority") for row in table_rows(bench, model, events))
-    print_table(title, ["Model", "Burst answered in, s", "Quiet streams", *HEADER], rows)
+    print_table(title, ["Model", "Burst answered in, s", "Quiet streams", *DELAY_HEADER], rows)

@@ -10,23 +10,26 @@ import orjson
 from confluent_kafka.admin import NewTopic
 
 from benchmarks.service.bench import WORKER, Bench
-from benchmarks.service.rows import stream_rows
-from benchmarks.service.sender import Sender
+from benchmarks.service.load import Sender, stream_rows
 from benchmarks.service.trial import Trial
 from benchmarks.tables import print_table
 from harness.registry import Registry, framed, record
 
 EVENTS = 50_000
 ROUNDS = 3
-OURS, FLAT, AVRO, AVRO_OUT = "Our own", "Flat JSON", "Avro in", "Avro in and out"
+OURS = "Our own"
+FLAT = "Flat JSON"
+AVRO = "Avro in"
+AVRO_OUT = "Avro in and out"
 
 
 class FlatSender(Sender):
-    """To a user's topics, with the stream, the id and the event time among the other fields."""
+    """Sends to a user's topics, with the stream, the id and the time among the features."""
 
     def __init__(self, brokers: str, prefix: str, registry: Registry | None) -> None:
         super().__init__(brokers, f"{prefix}.users")
-        self._registry, self._schemas = registry, {}
+        self._registry = registry
+        self._schemas = {}
 
     def _produce(self, producer, topic: str, body: dict, stamp_ms: int) -> None:
         flat = body.pop("features", {}) | body | {"at": stamp_ms}
@@ -47,7 +50,8 @@ class FlatSender(Sender):
 
 
 def start(trial: Trial, brokers: str, form: str, registry: Registry) -> None:
-    prefix, settings = trial.deployment.prefix, {"model": "majority"}
+    prefix = trial.deployment.prefix
+    settings = {"model": "majority"}
     if form != OURS:
         trial.sender = FlatSender(brokers, prefix, None if form == FLAT else registry)
         for table, name in (("events", "features"), ("labels", "labels")):
@@ -66,7 +70,7 @@ def start(trial: Trial, brokers: str, form: str, registry: Registry) -> None:
 
 def speed(trial: Trial, numbers: range) -> float:
     rows = stream_rows(trial.samples, "elec", numbers)
-    return trial.events_per_cpu_second(lambda: trial.work_off(rows))
+    return trial.events_per_cpu_second(lambda: trial.process_backlog(rows))
 
 
 def run(bench: Bench) -> None:

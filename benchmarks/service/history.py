@@ -3,21 +3,23 @@
 from collections.abc import Iterator
 from itertools import count, islice
 
-from benchmarks.service.bench import WORKER, Bench
-from benchmarks.service.recovery import changelog_bytes, restart_seconds
-from benchmarks.service.rows import interleaved, names
-from benchmarks.service.usage import megabytes
+from benchmarks.service.bench import WORKER, Bench, restart_seconds
+from benchmarks.service.load import interleaved, names
+from benchmarks.service.usage import changelog_bytes, megabytes
 from benchmarks.tables import print_table
 
-EVENTS, STREAMS = 100_000, 4  # enough to fill each stream's memory
+EVENTS = 100_000  # enough to fill each stream's memory
+STREAMS = 4
 SETTINGS = {"model": "majority", "label_wait": "2s"}
 STEP_EVENTS = 10_000
 
 
 def table_rows(bench: Bench) -> Iterator[list[str]]:
-    streams, step = names("stream", STREAMS), bench.scaled(STEP_EVENTS)
+    streams = names("stream", STREAMS)
+    step = bench.scaled(STEP_EVENTS)
     with bench.trial(WORKER, **SETTINGS) as trial:
-        rows, sent = interleaved(trial.samples, {name: count() for name in streams}), 0
+        rows = interleaved(trial.samples, {name: count() for name in streams})
+        sent = 0
         for events in (bench.scaled(EVENTS), 10 * bench.scaled(EVENTS)):
             # Steps keep record time moving with the work, so that ids expire along the way.
             while sent < events:

@@ -1,19 +1,22 @@
-"""Many short streams whose events come in turns."""
+"""The speed of a worker with many short streams, whose events come in turns."""
 
 from functools import partial
 from itertools import count, islice
 from statistics import harmonic_mean
 
 from benchmarks.service.bench import WORKER, Bench
-from benchmarks.service.rows import interleaved, names
+from benchmarks.service.load import interleaved, names
 from benchmarks.tables import print_table
 from icsl_stream.evaluation.backtest import backtest
 from icsl_stream.evaluation.samples import Sample
 from icsl_stream.settings import Settings
 
 STREAMS = 1000
-SHORTEST, LONGEST = 150, 250  # unequal, or every stream would refresh its model at the same time
-LIVE_RATES, LIVE_S = (1000, 5000), 12
+# The streams' lengths differ, or every stream would refresh its model at the same time.
+SHORTEST = 150
+LONGEST = 250
+LIVE_RATES = (1000, 5000)
+LIVE_S = 12
 BACKTESTED_STREAMS = 100
 
 
@@ -22,7 +25,7 @@ def served(bench: Bench, model: str, lengths: dict[str, int]) -> list[float]:
     with bench.trial(WORKER, model=model) as trial:
         past = interleaved(trial.samples, {name: range(n) for name, n in lengths.items()})
         future = interleaved(trial.samples, {name: count(n) for name, n in lengths.items()})
-        works = [partial(trial.work_off, past)]
+        works = [partial(trial.process_backlog, past)]
         works += [partial(trial.sender.paced, islice(future, LIVE_S * r), r) for r in LIVE_RATES]
         rates = list(map(trial.events_per_cpu_second, works))
         trial.check()

@@ -1,17 +1,17 @@
-"""From produce to prediction, at a steady rate."""
+"""The time from producing an event to receiving its prediction, at a steady rate."""
 
 from collections.abc import Iterable, Iterator
 from itertools import count, islice
 
 from benchmarks.service.bench import WORKER, Bench
-from benchmarks.service.delays import HEADER, delay_cells
-from benchmarks.service.listener import listening
-from benchmarks.service.rows import Row, interleaved, names, unlabelled
+from benchmarks.service.listener import DELAY_HEADER, delay_cells, listening
+from benchmarks.service.load import Row, interleaved, names, unlabelled
 from benchmarks.service.trial import Trial
 from benchmarks.tables import print_table
 
 PER_SECOND = 1000
-WARM_UP_EVENTS, EVENTS = 3000, 12_000
+WARM_UP_EVENTS = 3000
+EVENTS = 12_000
 MEMORY_ROWS = 9000  # for each stream beforehand: a full memory is the slowest
 
 
@@ -23,6 +23,7 @@ def measure(trial: Trial, topic: str, rows: Iterable[Row], events: int) -> list[
 
 
 def floor(bench: Bench) -> list[str]:
+    """The latency of Kafka alone, with no worker."""
     with bench.topics() as trial:
         rows = interleaved(trial.samples, {"floor": count()})
         return measure(trial, trial.cluster.topics.features, rows, bench.scaled(EVENTS))
@@ -31,7 +32,7 @@ def floor(bench: Bench) -> list[str]:
 def served(bench: Bench, model: str, streams: int, labels: bool = True) -> list[str]:
     with bench.trial(WORKER, model=model) as trial:
         rows = interleaved(trial.samples, {name: count() for name in names("live", streams)})
-        trial.work_off(islice(rows, streams * bench.scaled(MEMORY_ROWS)))
+        trial.process_backlog(islice(rows, streams * bench.scaled(MEMORY_ROWS)))
         trial.settle()
         live = rows if labels else unlabelled(rows)
         cells = measure(trial, trial.cluster.topics.predictions, live, bench.scaled(EVENTS))
@@ -47,4 +48,4 @@ def run(bench: Bench) -> None:
         yield ["Built-in model, 8 streams", *served(bench, "builtin", 8)]
         yield ["Built-in model, 1 stream, label topic idle", *served(bench, "builtin", 1, False)]
 
-    print_table(f"Latency at {PER_SECOND:,} events a second", ["Case", *HEADER], rows())
+    print_table(f"Latency at {PER_SECOND:,} events a second", ["Case", *DELAY_HEADER], rows())

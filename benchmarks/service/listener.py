@@ -1,26 +1,31 @@
-"""Notes when each message of a topic arrives."""
+"""Measures latency: notes when each message of a topic arrives, and sums up the delays."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from threading import Event
 from typing import NamedTuple
 
+import numpy as np
 import orjson
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from icsl_stream.kafka.cluster import Cluster
 
+DELAY_HEADER = ["Events", "Median, ms", "p99, ms", "Worst, ms"]
+
 
 class Arrival(NamedTuple):
+    """A message's value, and when it was received."""
+
     time_s: float  # monotonic
     value: bytes
 
 
 @contextmanager
 def listening(cluster: Cluster, topic: str) -> Iterator[dict[str, Arrival]]:
-    """The first arrival of each id from now on, which a thread fills in."""
+    """Give a dictionary that a thread fills with the first arrival of each id from now on."""
     arrivals: dict[str, Arrival] = {}
     done = Event()
     consumer = Consumer(
@@ -51,3 +56,12 @@ def listening(cluster: Cluster, topic: str) -> Iterator[dict[str, Arrival]]:
         finally:
             done.set()
             listened.result()
+
+
+def delay_cells(
+    ids: Iterable[str], sent: dict[str, float], arrivals: dict[str, Arrival]
+) -> list[str]:
+    """The cells under `DELAY_HEADER`, for the time from sending each id to its arrival."""
+    delays_ms = [1000 * (arrivals[event_id].time_s - sent[event_id]) for event_id in ids]
+    figures = np.percentile(delays_ms, [50, 99, 100]) if delays_ms else [np.nan] * 3
+    return [f"{len(delays_ms):,}", *map("{:,.1f}".format, figures)]

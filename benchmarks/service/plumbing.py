@@ -1,7 +1,7 @@
 """Events per CPU second with a trivial model, beside stock Faust and Quix Streams."""
 
 from benchmarks.service.bench import STOCK_FAUST, WORKER, Bench
-from benchmarks.service.rows import stream_rows
+from benchmarks.service.load import stream_rows
 from benchmarks.tables import print_table
 
 EVENTS = 150_000
@@ -10,7 +10,7 @@ EVENTS = 150_000
 def speed(bench: Bench, command: list[str], events: int) -> float:
     with bench.trial(command, model="majority") as trial:
         rows = stream_rows(trial.samples, "elec", range(events))
-        rate = trial.events_per_cpu_second(lambda: trial.work_off(rows))
+        rate = trial.events_per_cpu_second(lambda: trial.process_backlog(rows))
         trial.check()
     return rate
 

@@ -3,7 +3,7 @@
 from itertools import chain
 
 from benchmarks.service.bench import WORKER, Bench
-from benchmarks.service.rows import interleaved, names
+from benchmarks.service.load import interleaved, names
 from benchmarks.service.usage import disk_bytes, megabytes, peak_ram_bytes
 from benchmarks.tables import print_table
 

@@ -1,4 +1,4 @@
-"""One contender's processes on fresh topics, driven and checked from outside."""
+"""Runs one service, the worker or a peer, on fresh topics, and checks its outputs."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -11,8 +11,7 @@ import orjson
 
 from benchmarks.service import usage
 from benchmarks.service.listener import listening
-from benchmarks.service.rows import Row, interleaved, names_on_each_partition
-from benchmarks.service.sender import Sender
+from benchmarks.service.load import Row, Sender, interleaved, names_on_each_partition
 from harness.deployment import Deployment
 from harness.processes import ROOT, Process, Processes, wait_for
 from icsl_stream.evaluation.samples import Sample
@@ -20,22 +19,25 @@ from icsl_stream.kafka.cluster import Cluster
 from icsl_stream.settings import Settings
 
 WARM_UP_ROWS = 150
-FREEZE_S = 4  # well within every contender's session timeout
+FREEZE_S = 4  # well within every service's session timeout
 TIMEOUT_S = 3600
 
 
 class Trial:
+    """A service's processes and topics, with a sender for its input."""
+
     def __init__(self, brokers: str, folder: Path, samples: list[Sample]) -> None:
         self.deployment = Deployment(brokers, Processes(folder), folder)
         self.deployment.icsl("topics", "create")
         self.cluster = Cluster(Settings(brokers=brokers, prefix=self.deployment.prefix))
         self.partitions = len(self.cluster.partitions(self.cluster.topics.features))
         self.sender = Sender(brokers, self.deployment.prefix)
-        self.folder, self.samples = folder, samples
+        self.folder = folder
+        self.samples = samples
         self.processes: list[Process] = []
 
     def start(self, command: list[str], disk: str = "disk", **settings: str) -> Process:
-        """The peers read the worker's variables, and join a group of the same name."""
+        """Start a process. The peers read the worker's variables, and join a group of its name."""
         settings |= {"data_dir": str(self.folder / disk), "partitions": str(self.partitions)}
         env = {f"ICSL_{name.upper()}": value for name, value in settings.items()}
         env |= self.deployment.env | {"PYTHONPATH": str(ROOT)}
@@ -48,8 +50,8 @@ class Trial:
         self.sender.backlog(interleaved(self.samples, dict.fromkeys(streams, range(WARM_UP_ROWS))))
         self.settle()
 
-    def work_off(self, rows: Iterable[Row]) -> None:
-        """The processes are frozen while the rows are sent, so they wake to a backlog."""
+    def process_backlog(self, rows: Iterable[Row]) -> None:
+        """Send the rows while the processes are frozen, and wait for their predictions."""
         rows = iter(rows)
         for first in rows:
             with self._frozen():
@@ -57,7 +59,11 @@ class Trial:
             self.await_predictions()
 
     def cpu_seconds(self, work: Callable[[], object]) -> list[float]:
-        """Each process's, up to the commit of the last offset: some save their state only then."""
+        """The CPU time that each process spends on `work`.
+
+        It counts up to the commit of the last offset, since some services save their state only
+        then.
+        """
         before = [usage.cpu_seconds(process.pid) for process in self.processes]
         work()
         self.settle()

@@ -1,8 +1,12 @@
-"""What a process has used, with all its threads and children."""
+"""The CPU, RAM and disk that a process and its children have used, and the changelog's size."""
 
+from contextlib import closing
 from pathlib import Path
 
 import psutil
+
+from icsl_stream.kafka.cluster import Cluster
+from icsl_stream.kafka.reader import TopicReader
 
 
 def family(pid: int) -> list[psutil.Process]:
@@ -27,3 +31,10 @@ def disk_bytes(folder: Path) -> int:
 
 def megabytes(size: int) -> str:
     return f"{size / 1e6:,.1f}"
+
+
+def changelog_bytes(cluster: Cluster) -> int:
+    """The size of the changelog's keys and values, before Kafka's compression."""
+    starts = cluster.first_offsets(cluster.partitions(cluster.topics.changelog))
+    with closing(TopicReader(cluster.settings, starts)) as reader:
+        return sum(len(m.key() or b"") + len(m.value() or b"") for m in reader.until_end())

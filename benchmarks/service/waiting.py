@@ -1,15 +1,15 @@
-"""Millions of events that await their labels."""
+"""The RAM, disk and recovery time of a worker with millions of events that await labels."""
 
 import time
 from collections.abc import Iterator
 
-from benchmarks.service.bench import WORKER, Bench
-from benchmarks.service.recovery import changelog_bytes, restart_seconds
-from benchmarks.service.rows import interleaved, names_on_each_partition, unlabelled
-from benchmarks.service.usage import disk_bytes, megabytes, peak_ram_bytes
+from benchmarks.service.bench import WORKER, Bench, restart_seconds
+from benchmarks.service.load import interleaved, names_on_each_partition, unlabelled
+from benchmarks.service.usage import changelog_bytes, disk_bytes, megabytes, peak_ram_bytes
 from benchmarks.tables import print_table
 
-EVENTS, LABELS_EACH = 10_000_000, 125
+EVENTS = 10_000_000
+LABELS_EACH = 125
 
 
 def figures(bench: Bench) -> Iterator[list[str]]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from benchmarks.service.bench import WORKER, Bench
-from benchmarks.service.rows import interleaved, names, names_on_each_partition
+from benchmarks.service.load import interleaved, names, names_on_each_partition
 from benchmarks.service.trial import Trial
 from benchmarks.tables import print_table
 from icsl_stream.worker.routing.router import partition_of
@@ -29,7 +29,7 @@ def running(bench: Bench, model: str, workers: int) -> Iterator[Trial]:
 
 def cpu_seconds(trial: Trial, streams: list[str], events_each: int) -> list[float]:
     rows = interleaved(trial.samples, dict.fromkeys(streams, range(events_each)))
-    return trial.cpu_seconds(lambda: trial.work_off(rows))
+    return trial.cpu_seconds(lambda: trial.process_backlog(rows))
 
 
 def assignments(trial: Trial) -> list[list[int]]:
@@ -40,7 +40,8 @@ def assignments(trial: Trial) -> list[list[int]]:
 def routing_microseconds(bench: Bench) -> float:
     """The one stream belongs to the worker that does not route."""
     with running(bench, "majority", 2) as trial:
-        held, events = assignments(trial), bench.scaled(ROUTED_EVENTS)
+        held = assignments(trial)
+        events = bench.scaled(ROUTED_EVENTS)
         router = next(number for number, own in enumerate(held) if 0 in own)
         stream = names_on_each_partition("routed", trial.partitions)[held[1 - router][0]]
         return 1e6 * cpu_seconds(trial, [stream], events)[router] / events

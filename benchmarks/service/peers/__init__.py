@@ -1,0 +1,1 @@
+"""The same job written in other stream processors, to compare the worker with."""

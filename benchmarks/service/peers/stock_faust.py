@@ -37,7 +37,8 @@ async def join(records: faust.StreamT[Json]) -> None:
             waiting[key] = record
         else:
             del waiting[key]
-            label, seen = (record | partner)["label"], counts[stream]
+            label = (record | partner)["label"]
+            seen = counts[stream]
             counts[stream] = seen | {label: seen.get(label, 0) + 1}
 
 

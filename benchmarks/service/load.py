@@ -1,16 +1,64 @@
-"""The load generator."""
+"""The load generator: deals a file's rows out to streams, and sends them to Kafka.
+
+The rows are repeated under new ids as often as needed.
+"""
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import count, repeat
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, count, islice, repeat, zip_longest
+from typing import NamedTuple
+from zlib import crc32
 
 import orjson
 from confluent_kafka import Producer
 
-from benchmarks.service.rows import Row
+from icsl_stream.evaluation.samples import Sample
+from icsl_stream.features.reader import Features
+from icsl_stream.worker.routing.router import partition_of
 
 DAY_MS = 86_400_000
+
+
+class Row(NamedTuple):
+    """An event of a stream, with the label that is sent after it, if any."""
+
+    stream: str
+    id: str
+    features: Features
+    label: str | None
+
+
+def stream_rows(
+    samples: Sequence[Sample], stream: str, numbers: Iterable[int], first_sample: int = 0
+) -> Iterator[Row]:
+    for number in numbers:
+        sample = samples[(first_sample + number) % len(samples)]
+        yield Row(stream, f"{stream}-{number}", sample.features, sample.label)
+
+
+def interleaved(samples: Sequence[Sample], numbers: Mapping[str, Iterable[int]]) -> Iterator[Row]:
+    """The streams' rows in turns. Each stream starts at its own place in the file."""
+    streams = (stream_rows(samples, s, own, crc32(s.encode())) for s, own in numbers.items())
+    return filter(None, chain.from_iterable(zip_longest(*streams)))
+
+
+def unlabelled(rows: Iterable[Row]) -> Iterator[Row]:
+    return (Row(stream, event_id, features, None) for stream, event_id, features, _ in rows)
+
+
+def names(prefix: str, streams: int) -> list[str]:
+    return [f"{prefix}{number}" for number in range(streams)]
+
+
+def names_on_each_partition(prefix: str, partitions: int, each: int = 1) -> list[str]:
+    """Stream names of which `each` fall on every partition of the ordered topic."""
+
+    def on(partition: int) -> Iterator[str]:
+        candidates = (f"{prefix}{number}" for number in count())
+        return (name for name in candidates if partition_of(name, partitions) == partition)
+
+    return [name for partition in range(partitions) for name in islice(on(partition), each)]
 
 
 class Sender:
@@ -19,7 +67,8 @@ class Sender:
     def __init__(self, brokers: str, prefix: str) -> None:
         self.events = 0
         self.labels: Counter[str] = Counter()
-        self._features_topic, self._labels_topic = f"{prefix}.features", f"{prefix}.labels"
+        self._features_topic = f"{prefix}.features"
+        self._labels_topic = f"{prefix}.labels"
         client = {"bootstrap.servers": brokers, "socket.nagle.disable": True}
         self._bulk = Producer(client | {"linger.ms": 20, "enable.idempotence": True})
         # With no bound on requests in flight, one for each record can swamp a small broker.
@@ -28,14 +77,15 @@ class Sender:
         self._past_ms = count(int(1000 * time.time()) - DAY_MS)
 
     def backlog(self, rows: Iterable[Row]) -> None:
+        """Send the rows as fast as they go, with timestamps of a day ago."""
         self._send(self._bulk, rows, self._past_ms)
 
     def burst(self, rows: Iterable[Row]) -> None:
-        """As fast as they go, stamped with the present."""
+        """Send the rows as fast as they go, with timestamps of now."""
         self._send(self._bulk, rows, repeat(0))
 
     def paced(self, rows: Iterable[Row], per_second: float) -> dict[str, float]:
-        """Returns the monotonic time of each event's produce call, by id."""
+        """Send at a steady rate. Return the monotonic time of each event's produce call, by id."""
         sent: dict[str, float] = {}
 
         def when_due() -> Iterator[Row]:
@@ -50,7 +100,7 @@ class Sender:
         return sent
 
     def label(self, rows: Iterable[Row]) -> None:
-        """Only the labels, for events that were sent without."""
+        """Send only the labels, for events that were sent without."""
         for row in rows:
             self._send_label(self._bulk, row, 0)
         self._flush(self._bulk)
