@@ -11,11 +11,16 @@ IMAGE = "apache/kafka:4.1.1"
 
 
 class NoKafkaError(Exception):
+    """This machine has no way to run Apache Kafka."""
+
     pass
 
 
 def apache_kafka(folder, port):
-    """Entered again with the same folder and port, the broker comes back with its data."""
+    """A context manager that runs a broker, and gives its address.
+
+    Entered again with the same folder and port, the broker comes back with its data.
+    """
     if (
         shutil.which("docker")
         and not subprocess.run(["docker", "info"], capture_output=True).returncode
@@ -27,6 +32,7 @@ def apache_kafka(folder, port):
 
 
 def local_kafka(folder, port, *options):
+    """Like `apache_kafka`, but always through `ops/local-kafka`, which takes the `options`."""
     if shutil.which("java") and shutil.which("mvn"):
         return _from_maven(folder, port, *options)
     raise NoKafkaError("these Kafka tests need Java 17 and Maven")

@@ -27,13 +27,19 @@ from icsl_stream.settings import Settings
 
 
 class Deployment:
+    """A set of topics under a fresh prefix, with the means to run workers and commands on it.
+
+    Its methods take a topic's name without the prefix.
+    """
+
     def __init__(self, brokers, processes, folder):
         self.prefix = f"test-{uuid4().hex[:8]}"
         self.client = {"bootstrap.servers": brokers}
         self.admin = AdminClient(self.client)
         self.env = {"ICSL_BROKERS": brokers, "ICSL_PREFIX": self.prefix, "ICSL_WEB_PORT": "0"}
         self._settings = Settings(brokers=brokers, prefix=self.prefix)
-        self._processes, self._folder = processes, folder
+        self._processes = processes
+        self._folder = folder
 
     def topic(self, name):
         return f"{self.prefix}.{name}"
@@ -60,14 +66,14 @@ class Deployment:
 
     @contextmanager
     def refusing(self, name):
-        """The topic takes no writes for a while."""
+        """Within the block, the topic refuses every write."""
         usual = self.setting(name, "max.message.bytes")
         self.configure(name, "max.message.bytes", 1)
         yield
         self.configure(name, "max.message.bytes", usual)
 
     def make_topic(self, name, partitions=1, **config):
-        """Under ZooKeeper, this fails for a moment after the topic has been deleted."""
+        """Create a topic, with retries: under ZooKeeper that fails just after a deletion."""
         topic = self.topic(name)
         new = [NewTopic(topic, partitions, config=config)]
         wait_for(lambda: not self.admin.create_topics(new)[topic].exception())
@@ -80,7 +86,7 @@ class Deployment:
         wait_for(lambda: self.admin.list_topics(timeout=30).topics.keys().isdisjoint(topics))
 
     def delete_records(self, name, before=-1):
-        """As retention does, in every partition. By default, all."""
+        """Delete the records before an offset in every partition, or by default all of them."""
         topic = self.topic(name)
         numbers = self.admin.list_topics(topic, 30).topics[topic].partitions
         asked = [TopicPartition(topic, number, before) for number in numbers]
@@ -88,17 +94,16 @@ class Deployment:
             answer.result()
 
     def delete_group(self, name="workers"):
-        """Which is also what becomes of it in a long stop. Its workers must have stopped."""
+        """Delete a consumer group, as a long stop also does. Its workers must have stopped."""
         group = self.topic(name)
-        with self._group_client(
-            group
-        ) as consumer:  # the admin client cannot wait for a coordinator
+        # A consumer waits for the group's coordinator, which the admin client cannot do.
+        with self._group_client(group) as consumer:
             consumer.committed([TopicPartition(self.topic("ordered"), 0)], 30)
         admin = AdminClient(self.client)
         admin.delete_consumer_groups([group])[group].result()
 
     def move_group(self, offsets):
-        """By (name, partition), as kafka-consumer-groups.sh does. The workers must have stopped."""
+        """Set the group's offsets, given by (topic, partition). The workers must have stopped."""
         moved = [TopicPartition(self.topic(name), n, at) for (name, n), at in offsets.items()]
         with self._group_client(self.topic("workers")) as consumer:
             assert not any(
@@ -113,8 +118,9 @@ class Deployment:
         return self.admin.describe_configs([asked])[asked].result()[key].value
 
     def send(self, bodies, first_ms=None, **config):
-        """Dictionaries go to the topic that they belong in; (topic, bytes) pairs as they are."""
-        producer, failures = Producer(self.client | config), []
+        """Produce records: dictionaries to the topic they belong in, or (topic, bytes) pairs."""
+        producer = Producer(self.client | config)
+        failures = []
         first_ms = first_ms or int(1000 * time.time()) - len(bodies)
         for number, body in enumerate(bodies):
             key = None
@@ -148,7 +154,7 @@ class Deployment:
         return messages
 
     def read_json(self, name):
-        """Without tombstones."""
+        """The values in a topic, parsed, without tombstones."""
         return [json.loads(message.value()) for message in self.read(name) if message.value()]
 
     def alerts(self, kind):
@@ -166,7 +172,7 @@ class Deployment:
         wait_for(lambda: any(text in message.value() for message in self.read("ordered")))
 
     def predictions(self):
-        """By (stream, id). Any repeat must be the same, byte for byte."""
+        """The predictions by (stream, id). Any repeat must be the same, byte for byte."""
         found = defaultdict(set)
         for message in self.read("predictions"):
             body = json.loads(message.value())

@@ -1,4 +1,4 @@
-"""Drives the engine through the real codecs, with no broker."""
+"""Drives the engine with no broker, and builds the records and assertions that go with it."""
 
 import json
 
@@ -28,6 +28,7 @@ def command(action, at=None, stream="default", **more):
 
 
 def history(rows, labels, first=0):
+    """The command that imports these rows and labels."""
     past = enumerate(zip(rows, labels, strict=True), first)
     return command("import", rows=[[id, value, row] for id, (row, value) in past])
 
@@ -67,6 +68,7 @@ def assert_same_answers(actual, expected, tolerance=1e-3):
 
 
 def assert_as_offline(published, records, driver=None):
+    """Assert that the `published` predictions are those of the engine alone on `records`."""
     for expected in (driver or Driver()).run(*records):
         actual = published.pop((expected.stream, expected.id))
         assert actual["labels_seen"] == expected.labels_seen
@@ -82,13 +84,22 @@ def real_stream(name):
 
 
 class Driver:
+    """An engine on a store in RAM, which takes records as dictionaries and keeps all outputs.
+
+    The records are decoded by the code that a worker uses.
+    """
+
     def __init__(self, make_model=None, **settings):
         self.store = MemoryStore()
-        self.predictions, self.alerts, self.dead_letters, self.replies = [], [], [], []
+        self.predictions = []
+        self.alerts = []
+        self.dead_letters = []
+        self.replies = []
         self._make_model = make_model or local_models(Settings(**settings))
         self.restart(**settings)
 
     def restart(self, **settings):
+        """Make a new engine on the same store, as after a worker's restart."""
         self.settings = Settings(**settings)
         self.engine = Engine(self.store, self.settings, self._make_model)
 
@@ -114,6 +125,7 @@ class Driver:
             self.step()
 
     def ask(self, action, **more):
+        """Run a memory command to its end, and return its answer."""
         self.run(command(action, **more))
         self.settle()
         return self.replies[-1]

@@ -1,4 +1,4 @@
-"""Model workers, as their clients see them."""
+"""Helpers to use running model workers: their addresses, a driver, and their metrics."""
 
 import urllib3
 from prometheus_client.parser import text_string_to_metric_families
@@ -18,7 +18,7 @@ def remote_driver(model_url, **settings):
 
 
 def metric(port, name):
-    """Summed over its labels."""
+    """The value of a model worker's metric, summed over its labels."""
     text = urllib3.request("GET", f"{urls(port)}/metrics").data.decode()
     samples = (each for family in text_string_to_metric_families(text) for each in family.samples)
     return sum(sample.value for sample in samples if sample.name == f"icsl_model_{name}")

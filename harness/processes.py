@@ -1,4 +1,4 @@
-"""Runs `icsl` as users do."""
+"""Runs `icsl` commands and servers as subprocesses, as users do."""
 
 import os
 import secrets
@@ -35,7 +35,7 @@ def error_of(*arguments, env=None):
 
 
 def free_port():
-    """Below the range from which clients get theirs, or one could take it before its server."""
+    """A free port below the ephemeral range, so that no client takes it before its server does."""
     while True:
         port = 20_000 + secrets.randbelow(12_000)
         with suppress(OSError), socket.create_server(("127.0.0.1", port)):
@@ -51,6 +51,8 @@ def wait_for(condition, timeout_s=90):
 
 
 class Process(subprocess.Popen):
+    """A subprocess whose output goes to a log file."""
+
     def __init__(self, arguments, env, log_path):
         self.log_path = log_path
         with log_path.open("w") as log:
@@ -71,8 +73,11 @@ class Process(subprocess.Popen):
 
 
 class Processes:
+    """Starts `icsl` processes, and kills them all when it is closed."""
+
     def __init__(self, folder):
-        self._folder, self._started = folder, []
+        self._folder = folder
+        self._started = []
 
     def start(self, *arguments, env=None):
         log_path = self._folder / f"process-{len(self._started)}.log"

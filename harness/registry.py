@@ -20,7 +20,7 @@ def record(name, **fields):
 
 
 def avro(client, subject, schema, value, references=()):
-    """As a producer writes it."""
+    """The value in Confluent's Avro framing, as a producer writes it."""
     own = Schema(json.dumps(schema), "AVRO", list(references))
     return AvroSerializer(client, own, conf=TOPIC_NAMES)(
         value, SerializationContext(subject, "value")
@@ -32,10 +32,16 @@ def framed(schema_id, payload):
 
 
 class Registry(ThreadingHTTPServer):
+    """A stand-in for Confluent's Schema Registry on a loopback port, served from a thread."""
+
     def __init__(self, login=None, certificates=None):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.login, self.failure, self.is_read_only = login, None, False
-        self.schemas, self.subjects, self.requests = [], {}, []
+        self.login = login
+        self.failure = None
+        self.is_read_only = False
+        self.schemas = []
+        self.subjects = {}
+        self.requests = []
         self.url = f"http{'s' * bool(certificates)}://127.0.0.1:{self.server_port}"
         if certificates:
             context = ssl.create_default_context(
@@ -53,7 +59,8 @@ class Registry(ThreadingHTTPServer):
     def add(self, subject, schema):
         if schema not in self.schemas:
             self.schemas.append(schema)
-        schema_id, versions = self.schemas.index(schema) + 1, self.subjects.setdefault(subject, [])
+        schema_id = self.schemas.index(schema) + 1
+        versions = self.subjects.setdefault(subject, [])
         if schema_id not in versions:
             versions.append(schema_id)
         return schema_id
@@ -82,14 +89,18 @@ class Registry(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Checks a request's login, and passes it to the `Registry`."""
+
     def do_GET(self):
-        registry, given = self.server, self.headers["Authorization"]
+        registry = self.server
+        given = self.headers["Authorization"]
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"] or 0)) or "null")
         registry.requests.append(path := urlsplit(self.path).path)
         if registry.failure:
             status, answer = registry.failure
         elif registry.login and given != f"Basic {b64encode(registry.login.encode()).decode()}":
-            status, answer = 401, {"error_code": 401, "message": f"Refused {given}"}
+            status = 401
+            answer = {"error_code": 401, "message": f"Refused {given}"}
         else:
             status, answer = registry.answer([unquote(part) for part in path.split("/")[1:]], body)
         data = (answer if isinstance(answer, str) else json.dumps(answer)).encode()

@@ -1,4 +1,4 @@
-"""Tables for the pretrained networks."""
+"""Random tables to try the pretrained networks on."""
 
 import numpy as np
 
@@ -14,7 +14,8 @@ def numbers_table(rows, columns=3, classes=3, queries=6, seed=0):
 def awkward_table(rows, seed=0):
     """Every kind of column that preprocessing treats apart, with repeated rows, gaps, and queries
     that hold what the context lacks."""
-    random, size = np.random.default_rng(seed), rows + 8
+    random = np.random.default_rng(seed)
+    size = rows + 8
     columns = {
         "number": random.normal(size=size),
         "many categories": random.integers(45, size=size),

@@ -13,7 +13,8 @@ class Doubling:
 
 
 def test_nested_jobs_share_bounded_batches_and_each_gets_its_own_replies():
-    backend, replies = Doubling(), {}
+    backend = Doubling()
+    replies = {}
 
     def stream(number):
         replies[number] = [

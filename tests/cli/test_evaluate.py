@@ -20,7 +20,8 @@ def rows(tmp_path):
 
 
 def test_a_delay_in_time_with_missing_labels_and_both_outputs(rows):
-    predictions, report = rows.with_name("out.csv"), rows.with_name("out.html")
+    predictions = rows.with_name("out.csv")
+    report = rows.with_name("out.html")
     flags = "--time-column", "at", "--missing-labels", 0.3, "--json"
     outputs = "--predictions", predictions, "--report", report
     result = json.loads(icsl("evaluate", rows, *flags, "--delay", "3d", *outputs).stdout)

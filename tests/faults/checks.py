@@ -1,4 +1,4 @@
-"""The promise. Each check yields a sentence for each way in which it is broken."""
+"""The service's guarantees as checks, each of which yields a sentence for every violation."""
 
 import re
 from contextlib import suppress
@@ -26,7 +26,8 @@ def against_input(outcome, traffic):
     yield from _any("alerts of lost input", [each for each in losses if not _is_due(each, traffic)])
     yield from _against_commands(outcome.replies, traffic.commands.due)
     for stream, events in traffic.events.items():
-        labels, score = traffic.labels[stream], outcome.scores.get(stream, {})
+        labels = traffic.labels[stream]
+        score = outcome.scores.get(stream, {})
         # There can be fewer, since a label that replaces one that still waits is in no count.
         repeats = score.get("duplicates", 0) + score.get("corrections", 0)
         if repeats > (sent := traffic.records[stream] - events - labels):
@@ -88,7 +89,8 @@ def against_undisturbed(outcome, undisturbed, figures):
         for name in due:
             if not _same_score(stream, name, score.get(name), due[name]):
                 yield f"{stream} scores {name} {score.get(name)}, and {due[name]} undisturbed"
-        rows, due_rows = outcome.memories.get(stream, []), undisturbed.memories.get(stream, [])
+        rows = outcome.memories.get(stream, [])
+        due_rows = undisturbed.memories.get(stream, [])
         if due["labels_seen"] > due.get("forgotten", 0) and not due_rows:
             yield f"{stream} has no stored memory to compare with"
         elif rows != due_rows:
@@ -97,7 +99,9 @@ def against_undisturbed(outcome, undisturbed, figures):
 
 def _same_predictions(found, undisturbed, figures):
     yield from _any("predictions that only one run made", found.keys() ^ undisturbed.keys())
-    miscounted, apart, largest = [], [], 0
+    miscounted = []
+    apart = []
+    largest = 0
     for key in found.keys() & undisturbed.keys():
         texts = found[key][0], undisturbed[key][0]
         own, due = map(orjson.loads, texts)

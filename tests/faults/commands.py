@@ -10,27 +10,34 @@ ID_LETTERS = "abcdefghijklmnopqrstuvwxyz"
 
 
 class Commands:
-    """They all go through one partition, so their order fixes the answers."""
+    """Makes memory commands, and keeps the answer that each should get.
+
+    They all go through one partition, so their order fixes the answers.
+    """
 
     def __init__(self, random, example):
         """`example` makes an event's features and its label."""
         self.due = {}  # by request, what `essence` should make of the answer
         self.forgotten = set()
         self.imported = defaultdict(int)  # rows, by stream
-        self._random, self._example = random, example
+        self._random = random
+        self._example = example
         self._held = defaultdict(list)  # the ids that each stream holds of those imported
 
     def make(self, busy_stream):
         """The value of a command, for that stream or for a managed one."""
         random = self._random
         stream = random.choice([busy_stream, *MANAGED_STREAMS])
-        is_managed, held = stream in MANAGED_STREAMS, self._held[stream]
+        is_managed = stream in MANAGED_STREAMS
+        held = self._held[stream]
         (action,) = random.choices(list(ACTIONS), list(ACTIONS.values())) if held else ["import"]
-        request, fields = f"request-{len(self.due)}", {}
+        request = f"request-{len(self.due)}"
+        fields = {}
         if action == "import":
             new = ["".join(random.choices(ID_LETTERS, k=20)) for _ in range(random.randint(1, 30))]
             # A busy stream may have let a row go, but it still knows the id.
-            ids, due = held[-1:] + new, {"imported": len(new), "skipped": len(held[-1:])}
+            ids = held[-1:] + new
+            due = {"imported": len(new), "skipped": len(held[-1:])}
             fields["rows"] = [[id, *reversed(self._example(0))] for id in ids]
             held += new
             self.imported[stream] += len(new)
@@ -39,7 +46,8 @@ class Commands:
             due = {"found": [True, False]}
             self.forgotten.add(fields["ids"][0])
         elif not is_managed:  # what it holds depends on the order of its events
-            action, due = "show", None
+            action = "show"
+            due = None
         elif action == "reset":
             due = {}
             self.forgotten.update(held)

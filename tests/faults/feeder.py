@@ -10,9 +10,12 @@ ABORTED_SHARE = 0.3
 
 
 class Feeder:
+    """Sends the traffic to Kafka, through plain and transactional producers."""
+
     def __init__(self, deployment, client, traffic, seed):
         self.allowed = 0  # `run` waits at this many events, so that the input lasts
-        self._topic, self._traffic = deployment.topic, traffic
+        self._topic = deployment.topic
+        self._traffic = traffic
         self._random = Random(f"{seed}/feeder")
         self._errors = []
         client = client | {"enable.idempotence": True, "reconnect.backoff.max.ms": 500}
@@ -26,12 +29,14 @@ class Feeder:
         _retried(self._transactional.init_transactions)
 
     def run(self, events, per_second, stop):
-        due, then = self._traffic.steps, time.monotonic()
+        due = self._traffic.steps
+        then = time.monotonic()
         while self._traffic.steps < events:
             if stop.wait(TICK_S):
                 return
             now = time.monotonic()
-            due, then = min(due + (now - then) * per_second, self.allowed, events), now
+            due = min(due + (now - then) * per_second, self.allowed, events)
+            then = now
             steps = range(int(due) - self._traffic.steps)
             self._send([record for _ in steps for record in self._traffic.step()])
         self._send(self._traffic.rest())

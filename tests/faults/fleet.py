@@ -9,13 +9,15 @@ from tests.faults.worker import Worker
 
 
 class Fleet:
-    """A fault borrows a worker, and has it to itself until it hands it back."""
+    """The running workers. A fault borrows one, and has it to itself until it hands it back."""
 
     def __init__(self, size, env, folder, report):
         self.usual_size = size
         self.workers = []
         self._new = (Worker(f"worker-{n}", env, folder, report) for n in count(1))
-        self._borrowed, self._closed, self._is_halted = set(), False, False
+        self._borrowed = set()
+        self._closed = False
+        self._is_halted = False
         self._changed = Condition()
         for _ in range(size):
             self.add()
@@ -55,7 +57,8 @@ class Fleet:
         """All workers are stopped for a while, once no other fault has any."""
         with self._changed:
             self._changed.wait_for(lambda: not self._borrowed and not self._is_halted)
-            self._borrowed, self._is_halted = set(self.workers), True
+            self._borrowed = set(self.workers)
+            self._is_halted = True
         try:
             for worker in self.workers:
                 worker.restart_if_exited()
@@ -66,7 +69,8 @@ class Fleet:
                 worker.start()
         finally:
             with self._changed:
-                self._borrowed, self._is_halted = set(), False
+                self._borrowed = set()
+                self._is_halted = False
                 self._changed.notify_all()
 
     def terminate(self):

@@ -5,7 +5,7 @@ import time
 from contextlib import contextmanager
 
 from harness.processes import wait_for
-from tests.faults import disks, mishaps
+from tests.faults import disks, kafka_faults
 
 SESSION_TIMEOUT_S = 10
 WRITTEN_TOPICS = ["ordered", "state-changelog", "predictions", "scores", "dead-letters"]
@@ -164,15 +164,15 @@ WEIGHTS = {
     compaction: 1,
     model_worker_killed: 2,
     model_worker_hung: 2,
-    mishaps.large_batch: 1,
-    mishaps.stray_records: 2,
-    mishaps.lossy_settings: 1,
-    mishaps.group_deleted: 2,
-    mishaps.group_moved: 1,
-    mishaps.ordered_recreated: 3,
-    mishaps.changelog_recreated: 1,
+    kafka_faults.large_batch: 1,
+    kafka_faults.stray_records: 2,
+    kafka_faults.lossy_settings: 1,
+    kafka_faults.group_deleted: 2,
+    kafka_faults.group_moved: 1,
+    kafka_faults.ordered_recreated: 3,
+    kafka_faults.changelog_recreated: 1,
 }
-ALONE = {mishaps.changelog_recreated}  # it is over before the rest of its burst begins
+ALONE = {kafka_faults.changelog_recreated}  # it is over before the rest of its burst begins
 # These would pass unnoticed by a group that another fault has halted, so they start first.
 HEAD_START_S = {
     model_worker_hung: 2.5,
@@ -193,9 +193,9 @@ def in_two_stages(faults, random):
 
     A move of the group stays in the first: a move back is undone if the topic goes at once.
     """
-    first = [fault for fault in faults if fault is not mishaps.ordered_recreated]
-    second = [mishaps.ordered_recreated] * (len(faults) - len(first))
-    movable = [fault for fault in first if fault is not mishaps.group_moved]
+    first = [fault for fault in faults if fault is not kafka_faults.ordered_recreated]
+    second = [kafka_faults.ordered_recreated] * (len(faults) - len(first))
+    movable = [fault for fault in first if fault is not kafka_faults.group_moved]
     for fault in random.sample(movable, min(len(movable), 2 * len(second))):
         first.remove(fault)
         second.append(fault)

@@ -13,6 +13,8 @@ STRAY_KEY = b"stray"
 
 @dataclass
 class Outcome:
+    """The contents of a deployment's output topics, and its stored memories."""
+
     predictions: dict  # by (stream, id), the bytes of each one published, repeats too
     scores: dict  # by stream, the latest
     dead_letters: set  # of (key, value)
@@ -25,7 +27,8 @@ def read_outcome(deployment):
     def read(name):
         return [message for message in deployment.read(name) if message.key() != STRAY_KEY]
 
-    predictions, replies = defaultdict(list), defaultdict(set)
+    predictions = defaultdict(list)
+    replies = defaultdict(set)
     for message in read("replies"):
         replies[message.key().decode()].add(message.value())
     for message in deployment.read("predictions"):

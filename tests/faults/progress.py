@@ -12,11 +12,16 @@ STALL_S = 120
 
 
 class StalledError(Exception):
+    """The workers have made no progress for too long."""
+
     pass
 
 
 class Progress:
-    """Scores count each event once, whereas the predictions topic also grows by repeats."""
+    """Counts what the workers have processed, from their scores.
+
+    Scores count each event once, whereas the predictions topic also grows by repeats.
+    """
 
     def __init__(self, deployment, client):
         self.events = self.labels = 0
@@ -43,7 +48,8 @@ class Progress:
         self._consumer.close()
 
     def _follow(self):
-        events, labels = {}, {}
+        events = {}
+        labels = {}
         while not self._closed.is_set():
             if (message := self._consumer.poll(0.1)) and not message.error():
                 if (stream := message.key().decode()) not in STREAMS:
@@ -55,4 +61,5 @@ class Progress:
                 )
                 totals = sum(events.values()), sum(labels.values())
                 if totals != (self.events, self.labels):
-                    (self.events, self.labels), self.moved_at = totals, time.monotonic()
+                    (self.events, self.labels) = totals
+                    self.moved_at = time.monotonic()

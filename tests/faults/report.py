@@ -6,6 +6,8 @@ from statistics import median
 
 
 class Report:
+    """The log of a run, with its figures and its failures."""
+
     def __init__(self, log_path):
         self.failures = []
         self.faults = Counter()
@@ -16,7 +18,8 @@ class Report:
         self.explained_exits = Counter()
         self.unexpected_exits = 0
         self.figures = {}
-        self._log_path, self._started = log_path, time.monotonic()
+        self._log_path = log_path
+        self._started = time.monotonic()
 
     def say(self, text):
         """With the time of day, which the workers' logs have too."""

@@ -1,4 +1,4 @@
-"""All that a fault can strike."""
+"""The system under test: the broker, the model worker, the topics and the workers."""
 
 import logging
 import time
@@ -26,11 +26,13 @@ QUIET.disabled = True
 
 
 class Rig(ExitStack):
-    """Leaving it ends every process that it started."""
+    """All that a fault can act on. As a context manager, it ends every process that it started."""
 
     def __init__(self, folder, report, traffic):
         super().__init__()
-        self.folder, self.report, self.traffic = folder, report, traffic
+        self.folder = folder
+        self.report = report
+        self.traffic = traffic
         self.broker = self.enter_context(closing(Broker(folder)))
         self.model_worker = self.enter_context(closing(ModelWorker(folder)))
         self.client = {"bootstrap.servers": self.broker.address, "logger": QUIET}
@@ -78,7 +80,7 @@ class Rig(ExitStack):
         self.report.say(f"  {topic} has {settings}")
 
     def ask(self, request, *arguments):
-        """A broker that has just come back listens before it answers."""
+        """Make a request, with retries: a restarted broker listens before it answers."""
 
         def attempt():
             try:

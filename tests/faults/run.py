@@ -25,6 +25,8 @@ SHARE_S = 12  # the time to send one burst's share of the input
 
 @dataclass(frozen=True)
 class Plan:
+    """The size and the seed of a run. `burst` is the number of faults that come together."""
+
     faults: int
     events: int
     workers: int
@@ -33,7 +35,8 @@ class Plan:
 
 
 def run(plan, folder):
-    report, traffic = Report(folder / "harness.log"), Traffic(plan.seed)
+    report = Report(folder / "harness.log")
+    traffic = Traffic(plan.seed)
     random = Random(f"{plan.seed}/faults")
     first, second = (
         [faults[start : start + plan.burst] for start in range(0, len(faults), plan.burst)]
@@ -62,14 +65,16 @@ def _disturb(rig, feeder, bursts, events, random):
     A killed worker halts its group for a session timeout, so faults at even intervals would
     find nobody at work. They come in bursts instead, and each burst waits for real progress.
     """
-    sent, stop = rig.traffic.steps, Event()
+    sent = rig.traffic.steps
+    stop = Event()
     share = (events - sent) / (len(bursts) + 1)
     with closing(Progress(rig.deployment, rig.client)) as progress, ThreadPoolExecutor() as pool:
         progress.reach(sent)
         feeding = pool.submit(feeder.run, events, share / SHARE_S, stop)
         try:
             for number, burst in enumerate(bursts, 1):
-                feeder.allowed, before = sent + ceil(number * share), progress.events
+                feeder.allowed = sent + ceil(number * share)
+                before = progress.events
                 wait_for(lambda: rig.fleet.is_ready, STALL_S)
                 progress.reach(before + share / 8)
                 _copy_disks(rig.fleet, Random(random.random()))
@@ -79,7 +84,7 @@ def _disturb(rig, feeder, bursts, events, random):
                 rig.report.events_between.append(progress.events - before)
                 rig.report.say(f"Burst {number} of {len(bursts)}, at {progress.events:,} events")
                 feeder.allowed += 0.7 * share  # the rest is kept to show progress afterwards
-                _strike(rig, burst, progress, random)
+                _inject(rig, burst, progress, random)
         except BaseException:
             stop.set()
             feeding.result()  # its failure would be the cause of a stall
@@ -99,7 +104,7 @@ def _copy_disks(fleet, random):
                 disks.replace(worker.old_disk, worker.disk)
 
 
-def _strike(rig, burst, progress, random):
+def _inject(rig, burst, progress, random):
     with ThreadPoolExecutor(len(burst)) as pool:
         running = []
         for fault in sorted(burst, key=_precedence):
@@ -119,7 +124,8 @@ def _precedence(fault):
 
 
 def _check(rig):
-    report, traffic = rig.report, rig.traffic
+    report = rig.report
+    traffic = rig.traffic
     report.say("Checking the outputs against the input")
     outcome = read_outcome(rig.deployment)
     published = outcome.predictions.values()
@@ -151,7 +157,8 @@ def _forgotten_on_disks(rig):
 
 
 def _compare_with_undisturbed(rig, outcome):
-    report, traffic = rig.report, rig.traffic
+    report = rig.report
+    traffic = rig.traffic
     report.say("Running one undisturbed worker over the same ordered records")
     undisturbed = run_undisturbed(rig, traffic.events.total(), traffic.labels.total())
     for problem in checks.against_undisturbed(outcome, undisturbed, report.figures):

@@ -11,14 +11,18 @@ from harness.processes import ROOT, Process, free_port, wait_for
 
 
 class Server:
+    """A process that a fault can take down and bring back."""
+
     def __init__(self, name, command, folder):
         self.port = free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.lock = Lock()  # held by whoever takes it down, or needs it to stay up
         self.process = None
-        self._name, self._folder = name, folder
+        self._name = name
+        self._folder = folder
         self._command = [*command, "--port", str(self.port)]
-        self._starts, self._closed = 0, False
+        self._starts = 0
+        self._closed = False
 
     def start(self):
         assert not self._closed
@@ -48,11 +52,15 @@ class Server:
 
 
 class ModelWorker(Server):
+    """A model worker with a mock network."""
+
     def __init__(self, folder):
         super().__init__("model-worker", [sys.executable, "-m", "tests.faults.mock_model"], folder)
 
 
 class Broker(Server):
+    """Apache Kafka."""
+
     def __init__(self, folder):
         self._data = folder / "kafka"
         properties = folder / "kafka.properties"

@@ -25,16 +25,19 @@ BAD_RECORDS = [
 
 
 class Record(NamedTuple):
+    """One input record to be sent."""
+
     topic: str
     key: bytes | None
     value: bytes
 
 
 class Traffic:
-    """A stream's ids count from 0, so `events` says which there are."""
+    """Makes the input, and counts it. A stream's ids run from 0, so `events` says which exist."""
 
     def __init__(self, seed):
-        self.events, self.labels = Counter(), Counter()
+        self.events = Counter()
+        self.labels = Counter()
         self.records = Counter()  # events and labels with their repeats and corrections, by stream
         self.bad = set()
         self.skipped = set()  # the input partitions on which the group has been moved forward

@@ -21,7 +21,8 @@ def run_undisturbed(rig, events, labels):
 
 def _copy_ordered(rig, target):
     producer = Producer(rig.client | {"enable.idempotence": True, "message.max.bytes": 8 << 20})
-    errors, prefixes = [], (rig.deployment.prefix.encode(), target.prefix.encode())
+    errors = []
+    prefixes = (rig.deployment.prefix.encode(), target.prefix.encode())
     for message in rig.deployment.read("ordered"):
         producer.produce(
             target.topic("ordered"),

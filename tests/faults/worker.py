@@ -31,12 +31,15 @@ def _help_cpu_s():
 
 
 class Worker:
-    """Every exit that the harness did not ask for is judged, and reported."""
+    """A worker that can be killed and restarted. Any exit that was not asked for is checked."""
 
     def __init__(self, name, env, folder, report):
         self.name = name
-        self.disk, self.old_disk = folder / name, folder / f"{name}-earlier"
-        self._env, self._report, self._log_path = env, report, folder / f"{name}.log"
+        self.disk = folder / name
+        self.old_disk = folder / f"{name}-earlier"
+        self._env = env
+        self._report = report
+        self._log_path = folder / f"{name}.log"
         self.disk.mkdir()
         self.start()
 

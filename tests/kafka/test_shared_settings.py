@@ -70,7 +70,8 @@ def test_what_means_the_same_or_is_a_workers_own_is_no_difference(after):
 
 
 def test_a_setting_that_only_one_release_has_is_no_difference_while_it_has_its_default():
-    earlier, later = shared({}), shared({})
+    earlier = shared({})
+    later = shared({})
     del earlier.values["events.repeats"]
     later.values["added"] = 1
     assert shared({}).differences(earlier) == shared({}).differences(later) == []

@@ -17,14 +17,13 @@ TOKEN = "token-secret-7be0a1"
 
 
 def test_only_a_client_with_the_token_that_trusts_the_certificate_is_answered(processes, tmp_path):
-    port, folder = free_port(), make_certificates(tmp_path)
+    port = free_port()
+    folder = make_certificates(tmp_path)
     files = {"ICSL_MODEL_CERT_FILE": "broker.pem", "ICSL_MODEL_KEY_FILE": "broker.key"}
     env = {name: str(folder / file) for name, file in files.items()} | {"ICSL_MODEL_TOKEN": TOKEN}
     worker = processes.model_worker(port, "--model", "neighbours", env=env)
-    url, right = (
-        urls(port, scheme="https"),
-        {"model_token": TOKEN, "model_ca_file": folder / "ca.pem"},
-    )
+    url = urls(port, scheme="https")
+    right = {"model_token": TOKEN, "model_ca_file": folder / "ca.pem"}
 
     def complaints(**settings):
         driver = remote_driver(url, **right | settings)

@@ -59,14 +59,16 @@ def test_every_model_worker_forgets_and_one_that_is_out_of_reach_does_so_later(
 
 def test_streams_pile_up_during_an_outage_and_are_all_forgotten_after_it(monkeypatch, caplog):
     monkeypatch.setattr(client, "RETRY_S", 0.01)
-    is_back, requests = Event(), []
+    is_back = Event()
+    requests = []
 
     def forget(streams):
         if not is_back.is_set():
             raise ModelUnavailableError("down")
         requests.append(streams)
 
-    owed, streams = client.ForgetQueue(SimpleNamespace(forget=forget)), set(map(str, range(600)))
+    owed = client.ForgetQueue(SimpleNamespace(forget=forget))
+    streams = set(map(str, range(600)))
     for stream in streams:
         owed.add(stream)
         owed.wait()
@@ -77,7 +79,8 @@ def test_streams_pile_up_during_an_outage_and_are_all_forgotten_after_it(monkeyp
 
 
 def test_a_context_that_is_not_used_leaves_and_comes_back_when_it_is(processes):
-    port, env = free_port(), {"ICSL_MODEL_CACHE_IDLE": "1s", "ICSL_LOG_FORMAT": "json"}
+    port = free_port()
+    env = {"ICSL_MODEL_CACHE_IDLE": "1s", "ICSL_LOG_FORMAT": "json"}
     worker = processes.model_worker(port, "--model", "neighbours", env=env)
     model = model_at(port)
     before = refreshed_and_asked(model, CONTEXT)

@@ -38,7 +38,8 @@ def test_a_fresh_row_is_sent_once(served):
     rows = [dict(enumerate(row)) for row in np.random.default_rng(0).random((100, 100)).tolist()]
     records = prequential(rows, "ab" * 50)
     driver.run(*records[:100])
-    before, lost = metric(port, "received_bytes_total"), metric(port, "lost_contexts_total")
+    before = metric(port, "received_bytes_total")
+    lost = metric(port, "lost_contexts_total")
     for record in records[100:]:
         driver.run(record)
     assert metric(port, "received_bytes_total") - before < 50 * 3 * 100 * 8

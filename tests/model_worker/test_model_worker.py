@@ -16,9 +16,11 @@ ROW = {"a": 2, "b": 0, "c": 0}
 
 def test_answers_equal_local_ones_and_survive_the_workers_death(processes, monkeypatch):
     monkeypatch.setattr(connection, "MIN_BACKOFF_S", 0)
-    port, records = free_port(), prequential(*threshold_task(110))
+    port = free_port()
+    records = prequential(*threshold_task(110))
     worker = processes.model_worker(port, "--model", "neighbours")
-    driver, local = remote_driver(urls(port), model_timeout="1h"), Driver(model="neighbours")
+    driver = remote_driver(urls(port), model_timeout="1h")
+    local = Driver(model="neighbours")
     assert_same_answers(driver.run(*records), local.run(*records), tolerance=0)
 
     worker.kill()
@@ -44,10 +46,12 @@ def test_answers_equal_local_ones_and_survive_the_workers_death(processes, monke
 
 
 def test_only_changes_are_sent_and_a_restarted_worker_sends_none(processes):
-    port, (_, labels) = free_port(), threshold_task(1050)
+    port = free_port()
+    (_, labels) = threshold_task(1050)
     processes.model_worker(port, "--model", "neighbours")
     rows = [dict(enumerate(row)) for row in np.random.default_rng(0).random((1050, 50)).tolist()]
-    records, driver = prequential(rows, labels), remote_driver(urls(port), refresh=10)
+    records = prequential(rows, labels)
+    driver = remote_driver(urls(port), refresh=10)
     driver.run(*records[:2000:2], *records[1:2000:2], event("first", rows[0]))
     whole = metric(port, "received_bytes_total")
     assert whole > 990 * 50 * 8
@@ -61,7 +65,8 @@ def test_only_changes_are_sent_and_a_restarted_worker_sends_none(processes):
 
 
 def test_streams_are_shared_out_and_only_those_of_a_lost_worker_move(processes):
-    ports, streams = [free_port() for _ in range(3)], [f"s{number}" for number in range(60)]
+    ports = [free_port() for _ in range(3)]
+    streams = [f"s{number}" for number in range(60)]
     workers = [processes.model_worker(port, "--model", "neighbours") for port in ports]
     records = prequential(*threshold_task(110))
     driver = remote_driver(urls(*ports))

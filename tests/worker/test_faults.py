@@ -59,7 +59,8 @@ def test_a_worker_stops_while_its_model_worker_hangs_and_loses_nothing(deploymen
 def test_a_broker_that_goes_while_a_worker_starts_is_named(deployment, tmp_path):
     settings = Settings(brokers=deployment.client["bootstrap.servers"], prefix=deployment.prefix)
     deployment.create()
-    cluster, gone = Cluster(settings), f"127.0.0.1:{free_port()}"
+    cluster = Cluster(settings)
+    gone = f"127.0.0.1:{free_port()}"
     cluster.settings = settings.model_copy(update={"brokers": gone, "data_dir": tmp_path})
 
     async def start():
@@ -73,10 +74,8 @@ def test_an_admin_client_that_has_stopped_answering_is_replaced(deployment, monk
     monkeypatch.setattr("icsl_stream.kafka.cluster.REQUEST_TIMEOUT_S", 2)
     deployment.create()
     brokers = deployment.client["bootstrap.servers"]
-    cluster, assignment = (
-        Cluster(Settings(brokers=brokers, prefix=deployment.prefix)),
-        Assignment([], None),
-    )
+    cluster = Cluster(Settings(brokers=brokers, prefix=deployment.prefix))
+    assignment = Assignment([], None)
     router = Router(cluster)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         cluster.admin = AdminClient({"bootstrap.servers": f"127.0.0.1:{silent.getsockname()[1]}"})

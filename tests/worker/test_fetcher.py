@@ -8,10 +8,12 @@ from icsl_stream.worker.fetcher import Fetcher
 
 
 def test_a_full_partition_is_held_back_and_then_goes_on_where_it_was(deployment, brokers):
-    count, chance = 3000, random.Random(0)
+    count = 3000
+    chance = random.Random(0)
     deployment.create(partitions=1).send([("features", chance.randbytes(10_000))] * count)
     partition = deployment.topic("features"), 0
-    offsets, fetches = [], 0
+    offsets = []
+    fetches = 0
     with closing(Fetcher(Settings(brokers=brokers), {partition: 0}, pytest.fail)) as fetcher:
         while len(offsets) < count:
             if fetched := fetcher.fetch({partition: 0}, waits=True):

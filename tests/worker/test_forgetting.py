@@ -47,7 +47,8 @@ def test_no_file_of_a_running_or_restarted_worker_keeps_a_forgotten_event(deploy
     streams = {partition_of(name, 2): name for name in "abcdefgh"}
     first = deployment.create(partitions=2).worker(disk="first")
     for number, stream in streams.items():
-        id, features = secret(number), {"name": secret(10 + number)}
+        id = secret(number)
+        features = {"name": secret(10 + number)}
         deployment.send([event(id, features, stream=stream), label(id, "up", stream=stream)])
     deployment.settle()
     first.stop()  # which writes all to its files
@@ -74,7 +75,8 @@ def test_no_file_of_a_running_or_restarted_worker_keeps_a_forgotten_event(deploy
 
 @pytest.mark.parametrize("is_one_batch", [False, True])
 def test_a_forgotten_id_leaves_the_owners_files_and_those_that_replay_it(tmp_path, is_one_batch):
-    logs, (own, other) = Logs(), (StateTable(tmp_path / name) for name in ("own", "other"))
+    logs = Logs()
+    (own, other) = (StateTable(tmp_path / name) for name in ("own", "other"))
     processor = logs.start(own)
     logs.add_input([event(secret(0), {"a": 1}), event(secret(1), {"a": 2})])
     if not is_one_batch:  # else the id is in the outputs of the batch that forgets it

@@ -78,7 +78,8 @@ def test_unchanged_offsets_are_committed_again_before_they_can_expire(monkeypatc
         (answer := Future()).set_result(True)
         return answer
 
-    sent, assignment = [], consumer_loop.Assignment([], commit)
+    sent = []
+    assignment = consumer_loop.Assignment([], commit)
     for now_s in range(121):
         monkeypatch.setattr(consumer_loop, "monotonic", lambda now_s=now_s: now_s)
         assignment.commit({("txns", 0): Commit(7, "id")})

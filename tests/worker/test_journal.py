@@ -43,7 +43,8 @@ def test_a_batch_over_a_megabyte_is_applied_whole_or_not_at_all(recover):
 
 
 def test_of_two_writers_the_first_counts_and_the_second_starts_over(recover):
-    first, second = recover([]), recover([])
+    first = recover([])
+    second = recover([])
     log = first.write({b"key": b"first"}) + second.write({b"key": b"second"})
     first.confirm([0])
     with pytest.raises(RetriableError, match="another worker"):
@@ -59,7 +60,8 @@ def test_parts_of_two_writers_are_never_joined(recover):
 
 
 def test_a_changelog_with_its_start_missing_or_from_another_release_is_refused(recover):
-    journal, log = recover([]), []
+    journal = recover([])
+    log = []
     for number in range(9):
         append(journal, log, {b"k%d" % number: b"value"})
     with pytest.raises(IcslError, match="lacks offsets 0 to 4"):
@@ -69,7 +71,8 @@ def test_a_changelog_with_its_start_missing_or_from_another_release_is_refused(r
 
 
 def test_the_only_whole_table_mends_a_changelog_that_lost_its_start(recover):
-    journal, log = recover([]), []
+    journal = recover([])
+    log = []
     for number in range(9):
         append(journal, log, {b"k%d" % number: b"value"})
     append(replayed(journal.table, log, first=5), log, {})
@@ -77,7 +80,8 @@ def test_the_only_whole_table_mends_a_changelog_that_lost_its_start(recover):
 
 
 def test_a_table_that_is_ahead_of_the_changelog_is_rebuilt(recover):
-    journal, log = recover([]), []
+    journal = recover([])
+    log = []
     append(journal, log, {b"kept": b"1"})
     append(journal, log, {b"kept": b"2", b"key": b"2"})
     assert contents(replayed(journal.table, log[:1])) == {b"kept": b"1"}
@@ -88,8 +92,12 @@ def test_a_table_that_is_ahead_of_the_changelog_is_rebuilt(recover):
 def test_a_trimmed_changelog_stays_short_and_rebuilds_empty_and_stale_tables(
     recover, tmp_path, seed
 ):
-    chance, journal, log, expected = random.Random(seed), recover([]), [], {}
-    stale, longest = new_table(tmp_path), 0
+    chance = random.Random(seed)
+    journal = recover([])
+    log = []
+    expected = {}
+    stale = new_table(tmp_path)
+    longest = 0
     for number in range(1500):
         keys = [b"k%d" % chance.randrange(80) for _ in range(3)]
         changes = {key: chance.choice([None, chance.randbytes(40)]) for key in keys}
@@ -107,7 +115,8 @@ def test_a_trimmed_changelog_stays_short_and_rebuilds_empty_and_stale_tables(
 
 @pytest.mark.usefixtures("small_snapshots")
 def test_the_changelog_shrinks_with_the_table(recover):
-    journal, log = recover([]), []
+    journal = recover([])
+    log = []
     keys = [b"k%d" % number for number in range(300)]
     for value in (bytes(1000), bytes(1000), None):
         for key in keys:

@@ -14,7 +14,8 @@ MB = 1 << 20
 def send_as_one_batch(deployment, values, codec="zstd"):
     limits = {"message.max.bytes": 10**9, "batch.size": 10**9, "linger.ms": 60_000}
     producer = Producer(deployment.client | limits | {"compression.type": codec})
-    topic, errors = deployment.topic("features"), []
+    topic = deployment.topic("features")
+    errors = []
     producer.list_topics(topic, 30)
     for value in values:
         producer.produce(topic, value, on_delivery=lambda error, _: errors.append(error))

@@ -19,7 +19,8 @@ def test_a_memory_is_imported_exported_forgotten_and_reset_across_a_crash(deploy
     def refusal(*arguments):
         return error_of("memory", *arguments, "--stream", "cards", env=deployment.env)
 
-    file, export = tmp_path / "history.csv", tmp_path / "memory.jsonl"
+    file = tmp_path / "history.csv"
+    export = tmp_path / "memory.jsonl"
     with file.open("w", newline="") as output:
         lines = [[*row.values(), "PT", y] for row, y in zip(ROWS, LABELS, strict=True)]
         csv.writer(output).writerows([[*"abc", "country", "label"], *lines, [1, 2, 3, "BR", ""]])

@@ -24,8 +24,10 @@ def release(merger, ends, after_ms=BULK_HOLD_MS):
 @given(st.lists(st.tuples(st.integers(0, 30), st.sampled_from(PARTITIONS))), st.randoms())
 def test_a_backlog_comes_out_in_time_order_however_it_is_fetched(records, random):
     logs = {p: sorted(ms + 1 for ms, own in records if own == p) for p in PARTITIONS}
-    ends, read = {p: len(log) for p, log in logs.items()}, dict.fromkeys(PARTITIONS, 0)
-    merger, merged = new_merger(), []
+    ends = {p: len(log) for p, log in logs.items()}
+    read = dict.fromkeys(PARTITIONS, 0)
+    merger = new_merger()
+    merged = []
     while unread := [p for p in PARTITIONS if read[p] < ends[p]]:
         partition = random.choice(unread)
         fetched = logs[partition][read[partition] :][: random.randint(1, 4)]

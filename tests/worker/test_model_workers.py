@@ -15,7 +15,9 @@ from harness.model_workers import metric, urls
 from harness.processes import free_port, icsl, wait_for
 from icsl_stream.evaluation.files.sample_file import SampleFile
 
-STREAMS, ROWS, REFRESH = [f"s{number}" for number in range(32)], 120, 40
+STREAMS = [f"s{number}" for number in range(32)]
+ROWS = 120
+REFRESH = 40
 
 
 def test_32_streams_lose_nothing_when_one_of_two_model_workers_is_killed(
@@ -38,7 +40,8 @@ def test_32_streams_lose_nothing_when_one_of_two_model_workers_is_killed(
     wait_for(lambda: metric(ports[0], "fits_total") > len(STREAMS) / 2)
     doomed.kill()
     deployment.send(records[later:])
-    scores, published = deployment.settle(), deployment.predictions()
+    scores = deployment.settle()
+    published = deployment.predictions()
 
     assert set(published) == {(s, id) for s in STREAMS for id in range(ROWS)}
     assert {(scores[s]["labels_seen"], scores[s]["duplicates"]) for s in STREAMS} == {(ROWS, 0)}
@@ -47,7 +50,8 @@ def test_32_streams_lose_nothing_when_one_of_two_model_workers_is_killed(
     assert metric(ports[1], "batch_streams_sum") > metric(ports[1], "batch_streams_count")
     for stream in STREAMS[::8]:
         rows, labels = tasks[stream]
-        x, seen = [list(row.values()) for row in rows], 2 + 2 * REFRESH
+        x = [list(row.values()) for row in rows]
+        seen = 2 + 2 * REFRESH
         expected = reference_probabilities(
             checkpoint, x[:seen], labels[:seen], x[seen:], device="cpu"
         )
@@ -58,7 +62,8 @@ def test_32_streams_lose_nothing_when_one_of_two_model_workers_is_killed(
 @pytest.mark.usefixtures("registered")
 def test_a_blend_gives_its_offline_answers_across_a_restart(deployment, processes, monkeypatch):
     monkeypatch.setenv("ICSL_BLEND_WITH", "neighbours")
-    port, records = free_port(), prequential(*threshold_task(1200))
+    port = free_port()
+    records = prequential(*threshold_task(1200))
     processes.model_worker(port)
     arguments = "--model", "blend", "--refresh", 100, "--model-url", urls(port)
     deployment.create()
@@ -77,7 +82,8 @@ def test_a_trained_sequence_model_gives_its_offline_answers_on_a_real_stream(
 ):
     samples = list(SampleFile(real_stream("noaa"), limit=600))
     records = prequential([each.features for each in samples], [each.label for each in samples])
-    weights, port = tmp_path / "jamba.safetensors", free_port()
+    weights = tmp_path / "jamba.safetensors"
+    port = free_port()
     job = "--arch", "jamba", "--size", "tiny", "--recipe", "tiny", "--steps", 10
     icsl("train", *job, "--out", weights)
     processes.model_worker(port, "--model", "sequence", "--checkpoint", weights, "--device", "cpu")

@@ -55,7 +55,8 @@ def test_a_backlog_is_merged_in_time_order_whatever_the_keys_and_partitions(depl
 @pytest.mark.parametrize(("workers", "streams"), [(1, 1), (2, 8)])
 def test_a_backlog_of_40_000_elec_events_is_merged_exactly(deployment, tmp_path, workers, streams):
     samples = list(islice(SampleFile(real_stream("elec")), 40_000 // streams))
-    rows, labels = [sample.features for sample in samples], [sample.label for sample in samples]
+    rows = [sample.features for sample in samples]
+    labels = [sample.label for sample in samples]
     records = in_turns([prequential(rows, labels, stream=f"s{n}") for n in range(streams)])
     send_as_java_and_python(deployment.create(), records)
     for number in range(workers):

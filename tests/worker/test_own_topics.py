@@ -45,7 +45,7 @@ class Company(Deployment):
         value = json.dumps(value) if isinstance(value, dict) else value
         self.producer.produce(self.topic(name), value, key, partition, **more)
 
-    def work_off(self):
+    def process_backlog(self):
         assert self.producer.flush(30) == 0
         values = {"brokers": self.env["ICSL_BROKERS"], "prefix": self.prefix} | self.tables
         cluster = Cluster(checked_settings(values))
@@ -96,14 +96,15 @@ def shared(brokers, tmp_path_factory):
         company.producer.flush()
         company.before = company.tail("features", "--as-read")
         company.process = company.create(partitions=2).worker()
-        company.work_off()
+        company.process_backlog()
         yield company
     processes.close()
 
 
 def answers(company):
     """By id. Any repeat must be the same, byte for byte."""
-    read, found = AvroDeserializer(company.schemas), {}
+    read = AvroDeserializer(company.schemas)
+    found = {}
     for message in company.read("answers"):
         answer = message.value(), message.headers()
         assert found.setdefault(message.key().decode(), answer) == answer
@@ -129,7 +130,7 @@ def test_replay_keeps_to_our_topics(shared, tmp_path):
     (tmp_path / "rows.csv").write_text("txn,at,a,label\nr1,5,1,up\n")
     before = len(shared.read("txns"))
     printed = shared.icsl("replay", tmp_path / "rows.csv", "--id-column", "txn", "--stream", "r")
-    shared.work_off()
+    shared.process_backlog()
     assert f"predictions go to {shared.topic('answers')}" in printed
     assert [body["features"] for body in shared.read_json("features")] == [{"a": 1}]
     assert len(shared.read("txns")) == before
@@ -147,7 +148,7 @@ def test_a_registry_outage_and_a_new_partition_lose_nothing(shared):
     shared.write("txns", value, partition=2)
     shared.process.await_log("answers HTTP 503")
     shared.registry.failure = None
-    shared.work_off()
+    shared.process_backlog()
     assert "500" in answers(shared)
     assert len(shared.read("dead-letters")) == refused
     assert "hunter2" not in shared.process.log
@@ -157,13 +158,13 @@ def test_a_record_of_an_unknown_schema_is_resent_once_the_registry_has_it(shared
     value = framed(len(shared.registry.schemas) + 1, b'{"txn": 600, "at": 1700000000}')
     shared.write("txns", value, headers=[("b3", b"1"), ("baggage", None), ("", b"")])
     shared.write("txns", {"txn": 601, "at": 1_700_000_000}, headers=[(b"\xff", b"1")])
-    shared.work_off()
+    shared.process_backlog()
     (letter,) = shared.letters()
     assert "does not have it" in letter["reason"]
     shared.registry.add("late", {"schema": "{}", "schemaType": "JSON"})
     time.sleep(1)  # for which a refusal stands
     assert shared.icsl("dead-letters", "resend", letter["offset"]) == "Resent 1 dead letter.\n"
-    shared.work_off()
+    shared.process_backlog()
     found = answers(shared)
     assert found["600"]["headers"] == [("b3", b"1"), ("baggage", None)]
     assert found["601"]["headers"] is None
@@ -189,10 +190,10 @@ def test_a_move_to_own_topics_with_a_wrong_mapping_is_mended_by_resending(
     company.use(events=events | {"id": "typo"}, labels=labels | {"id": "typo"})
     wrong = company.worker("--model", "majority")  # beside one with other topics
     old.stop()
-    company.work_off()
+    company.process_backlog()
     assert len(company.letters()) == 4
     assert "Resent 2 " in company.icsl("dead-letters", "resend", "--reason", "TYPO")
-    company.work_off()
+    company.process_backlog()
     assert [letter["topic"] for letter in company.letters("--reason", "typo")].count(
         events["topic"]
     ) == 1
@@ -204,11 +205,11 @@ def test_a_move_to_own_topics_with_a_wrong_mapping_is_mended_by_resending(
     assert ("Resent 3 " in printed, "before: 2" in printed, "never resent: 1" in printed) == (
         True,
     ) * 3
-    company.work_off()
+    company.process_backlog()
     company.write("outcomes", b"{}", "2", headers={"reason": "genuine"})
-    company.work_off()
+    company.process_backlog()
     assert "Resent 1 " in company.icsl("dead-letters", "resend", "--all")
-    company.work_off()
+    company.process_backlog()
     counts = company.status()["streams"]["default"]
     assert (counts["labels_seen"], counts["corrections"], counts["duplicates"]) == (2, 1, 0)
     assert len(company.letters()) == 2

@@ -3,7 +3,7 @@ from contextlib import suppress
 
 import pytest
 
-from harness.driver import event, label, prequential, threshold_task
+from harness.driver import event, prequential, threshold_task
 from icsl_stream.errors import IcslError
 from icsl_stream.kafka.internal.progress import TopicLayout
 from icsl_stream.worker.processing import inbox
@@ -14,7 +14,9 @@ from tests.support.stored import memories
 
 def filled_logs():
     """A busy stream and two quiet ones, with ticks, late labels and records routed twice."""
-    chance, logs, timed = random.Random(0), Logs(), []
+    chance = random.Random(0)
+    logs = Logs()
+    timed = []
     for stream, count in [("busy", 150), ("quiet", 25), ("rare", 6)]:
         for number, record in enumerate(prequential(*threshold_task(count), stream=stream)):
             late = chance.choice([0, 0, 0, 30, 90]) if "label" in record else 0
@@ -35,14 +37,18 @@ def by_id(predictions):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_crashes_overtaking_and_trimming_lose_and_change_nothing(tmp_path, monkeypatch, seed):
-    calm, logs, chance = filled_logs(), filled_logs(), random.Random(seed)
+    calm = filled_logs()
+    logs = filled_logs()
+    chance = random.Random(seed)
     undisturbed = calm.run(calm.start(new_table(tmp_path), label_wait="50ms"))
     monkeypatch.setattr(journal, "PART_BYTES", 6000)
     monkeypatch.setattr(inbox, "BATCH_RECORDS", 10)
     monkeypatch.setattr(snapshot, "MIN_GROWTH_BYTES", 20_000)
     monkeypatch.setattr(snapshot, "SLICE_BYTES", 100)
 
-    tables, crashes, processor = [new_table(tmp_path) for _ in range(2)], -1, None
+    tables = [new_table(tmp_path) for _ in range(2)]
+    crashes = -1
+    processor = None
     while not processor:
         crashes += 1
         table = chance.choice([*tables, new_table(tmp_path)])
@@ -59,23 +65,6 @@ def test_crashes_overtaking_and_trimming_lose_and_change_nothing(tmp_path, monke
         assert actual == expected | {
             "probabilities": pytest.approx(expected["probabilities"], abs=1e-4)
         }
-
-
-def test_a_quiet_stream_overtakes_a_busy_ones_backlog(tmp_path):
-    logs = Logs()
-    logs.add_input([*(event(id, {}) for id in range(20_000)), event(0, {}, stream="quiet")])
-    logs.run(logs.start(new_table(tmp_path)), envelopes_per_round=20)
-    streams = [prediction["stream"] for prediction in logs.predictions()]
-    assert len(streams) == 20_001
-    assert streams.index("quiet") <= 2 * inbox.BATCH_RECORDS
-
-
-def test_records_that_were_routed_twice_are_read_once(tmp_path):
-    logs, records = Logs(), [event(1, {"x": 1}), label(1, "a"), label(1, "b")]
-    logs.add_input(records)
-    logs.add_input([*records[1:], event(2, {"x": 1})], first_offset=1)
-    counts = logs.run(logs.start(new_table(tmp_path))).engine.counts()["default"]
-    assert (counts.events, counts.corrections, counts.duplicates) == (2, 1, 0)
 
 
 def test_a_recreated_input_topic_is_read_from_its_start(tmp_path):

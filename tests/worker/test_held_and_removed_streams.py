@@ -13,7 +13,8 @@ def test_records_that_wait_in_the_engine_count_as_lag_also_after_a_restart(tmp_p
     logs = Logs()
     logs.add_input([event(id, {}) for id in range(2000)])
     processor = logs.run(logs.start(new_table(tmp_path), model="majority"))
-    offset, logs.arrived_ms = len(logs.values[TOPICS.ordered]), 1234
+    offset = len(logs.values[TOPICS.ordered])
+    logs.arrived_ms = 1234
     logs.add_input([command("reset"), event("next", {})], first_offset=2000)
     logs.run_round(processor)
     logs.arrived_ms = 5678

@@ -1,4 +1,4 @@
-"""One deployment, seen as the person on call sees it."""
+"""The metrics, the probes and the page of a running deployment."""
 
 import json
 import re
@@ -163,7 +163,8 @@ def test_a_second_worker_shows_the_same_and_a_crash_leaves_a_traceback(site):
         page = get(url).data.decode()
         return "notice" not in page.partition("<main")[2] and re.findall('points="[^"]+"', page)
 
-    deployment, before = site.deployment, wait_for(lambda: chart(site.url))
+    deployment = site.deployment
+    before = wait_for(lambda: chart(site.url))
     second, url = start_worker(deployment, "second")
     wait_for(lambda: [len(m["partitions"]) for m in deployment.status()["members"]] == [1, 1])
     assert wait_for(lambda: chart(url)) == before
@@ -187,7 +188,8 @@ def test_a_second_worker_shows_the_same_and_a_crash_leaves_a_traceback(site):
 
 
 def test_each_batch_of_a_recovery_is_a_sign_of_life(site, tmp_path):
-    deployment, beats = site.deployment, []
+    deployment = site.deployment
+    beats = []
     names = {"brokers": deployment.env["ICSL_BROKERS"], "prefix": deployment.prefix}
     cluster = Cluster(Settings(**names, data_dir=tmp_path))
     batches = len(deployment.read("state-changelog"))
@@ -210,6 +212,7 @@ def test_a_large_lag_is_estimated_from_its_start(deployment):
         Message(deployment.topic("ordered"), None, envelope, partition=int(n >= 30))
         for n in range(40)
     )
-    exact, rough = read_lag(Cluster(settings)), read_lag(Cluster(settings), max_bytes=5000)
+    exact = read_lag(Cluster(settings))
+    rough = read_lag(Cluster(settings), max_bytes=5000)
     assert (exact.is_exact, rough.is_exact) == (True, False)
     assert exact.by_partition == rough.by_partition == {0: 1500, 1: 500}

@@ -167,7 +167,8 @@ def test_under_the_paper_preset_kafka_carries_what_tabpfn_says(deployment, proce
     )
     deployment.settle()
 
-    published, memory = deployment.predictions(), NaiveMemory()
+    published = deployment.predictions()
+    memory = NaiveMemory()
     for id, (row, y) in enumerate(zip(rows, labels, strict=True)):
         x = list(row.values())
         if id >= 1100:

@@ -1,4 +1,4 @@
-"""Input that is deleted before it is read is lost, so these faults stay out of the harness."""
+"""Input that is deleted before it is read raises an alert, and work goes on."""
 
 from confluent_kafka import TopicPartition
 
@@ -61,7 +61,8 @@ def test_deleted_ordered_records_raise_an_alert_and_work_goes_on(deployment):
     deployment.send(events(10, 20))
     wait_for(lambda: ordered_offset(deployment, 10))
     worker.stop()
-    last_read, first_unread = ordered_offset(deployment, 9), ordered_offset(deployment, 10)
+    last_read = ordered_offset(deployment, 9)
+    first_unread = ordered_offset(deployment, 10)
     delete_before(deployment, "ordered", first_unread + 1)
     deployment.configure("state-changelog", "max.message.bytes", usual)
 

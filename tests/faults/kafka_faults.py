@@ -25,7 +25,9 @@ INFLATED_BYTES = 110 << 20  # more than a usual fetch can decompress
 
 
 def large_batch(rig, random):
-    key, value, errors = b"large-%d" % random.getrandbits(32), b"x" * INFLATED_BYTES, []
+    key = b"large-%d" % random.getrandbits(32)
+    value = b"x" * INFLATED_BYTES
+    errors = []
     rig.traffic.bad.add((key, value[:MAX_VALUE_BYTES]))
     options = {"compression.type": "zstd", "message.max.bytes": 10**9, "enable.idempotence": True}
     producer = Producer(rig.client | options)
@@ -125,7 +127,8 @@ def _await_commits(rig):
 def _owners_have_recovered(rig):
     """Whether the group is at rest, with each partition's last batch by the worker that has it."""
     cluster = rig.cluster()
-    members, summaries = cluster.members(), read_summaries(cluster, range(PARTITIONS))
+    members = cluster.members()
+    summaries = read_summaries(cluster, range(PARTITIONS))
     owners = {
         at.partition: member.client_id
         for member in members

@@ -38,7 +38,8 @@ def running(prepare):
             prepare(assignment, publisher)
             raise RetriableError("the end")
 
-    settings, entered = Settings(brokers=f"127.0.0.1:{free_port()}"), Event()
+    settings = Settings(brokers=f"127.0.0.1:{free_port()}")
+    entered = Event()
     loop = Loop(SimpleNamespace(settings=settings, topics=Topics(settings)), (), "learning")
     assignment = Assignment([], None)
     done = loop.thread.submit(loop.run, assignment)
@@ -113,7 +114,8 @@ def test_host_names_are_checked_on_loopback_and_where_they_are_given(
 
 
 def test_a_slow_reading_is_shared_and_a_failed_one_keeps_the_last_answer():
-    gate, readings = Event(), []
+    gate = Event()
+    readings = []
 
     def read():
         readings.append(gate.wait())
