@@ -1,4 +1,4 @@
-"""An open alert about features. It follows each of them, and is resolved with the last."""
+"""An open alert about features. It follows each feature, and is resolved with the last of them."""
 
 from typing import Any
 
@@ -7,17 +7,19 @@ from msgspec import Struct
 
 from icsl_stream.drift.bins import BINS
 from icsl_stream.drift.block import FAR, MISSING, PRESENT, UNKNOWN
-from icsl_stream.drift.diagnosis import is_constant
+from icsl_stream.drift.diagnosis import Outage, is_constant
 from icsl_stream.drift.episode import WINDOW_TRIALS, Episode, EpisodeWindow, Outcome, is_back
-from icsl_stream.drift.evidence import Sensitivity
-from icsl_stream.drift.finding import Outage
 from icsl_stream.drift.notice import Notice, listed
-from icsl_stream.drift.rates import RateRise
+from icsl_stream.drift.rates import RateRise, RiseCriteria
 from icsl_stream.features.columns import Column
 
 
-def held_signals(rise: RateRise, outage: Outage | None, running: list[int]) -> list[int]:
-    """The signals that a change disturbs. All others are left to show a later, different fault."""
+def suspended_signals(rise: RateRise, outage: Outage | None, running: list[int]) -> list[int]:
+    """The signals that this change disturbs, which are suspended while its alert is open.
+
+    The column's other signals are still tested, so that a different fault can show meanwhile.
+    `running` are the signals that are in a run now.
+    """
     if rise.signal in (MISSING, PRESENT):
         return [MISSING, PRESENT]
     if outage == "stuck":
@@ -25,34 +27,42 @@ def held_signals(rise: RateRise, outage: Outage | None, running: list[int]) -> l
     return sorted({*range(BINS), *(FAR if outage else ()), *running, rise.signal} - {MISSING})
 
 
-class Symptom(Struct, array_like=True):
-    """One feature's part in an alert."""
+class OpenChange(Struct, array_like=True):
+    """One feature of an open alert, which is followed until its change has an outcome."""
 
     change: str
     outage: Outage | None
     rise: RateRise
-    columns: list[int]  # the rise's, and after a change of type the feature's other one
-    signals: list[int]  # of those columns, which are neither tested nor learned meanwhile
+    columns: list[int]  # the rise's column, and after a change of type the feature's other one
+    # The suspended signals of those columns, which are neither tested nor learned.
+    signals: list[int]
     used_to_vary: bool
     window: EpisodeWindow
     outcome: Outcome | None = None
 
-    def holds(self, hits: np.ndarray, trials: np.ndarray, how: Sensitivity) -> bool:
-        """Whether this block is to be kept from its signals. The arrays are the column's."""
+    def suspends(self, hits: np.ndarray, trials: np.ndarray, criteria: RiseCriteria) -> bool:
+        """Whether the signals are suspended for this block. The arrays are [SIGNALS]."""
         rise = self.rise
         if rise.signal in (MISSING, PRESENT):
-            # It is news if a feature that has gaps is then removed.
+            # A feature that is only sometimes missing must still raise an alert if it is then
+            # removed.
             return bool(self.change != "missing" or hits[PRESENT] or rise.before > 0.5)
-        return not (self.outage and self._pauses(hits, trials, how))
+        return not (self.outage and self._is_paused(hits, trials, criteria))
 
     def follow(
-        self, hits: np.ndarray, trials: np.ndarray, position: int, how: Sensitivity
+        self, hits: np.ndarray, trials: np.ndarray, position: int, criteria: RiseCriteria
     ) -> Outcome | None:
-        """What would become of it, if a window has closed with this block."""
-        rise, window = self.rise, self.window
-        if self.outage and self._pauses(hits, trials, how):
-            window.risen = 0  # what comes and goes is no new normal
-        if not window.add(rise, hits.item(rise.signal), trials.item(rise.signal), position, how):
+        """Add a block's counts [SIGNALS]. Returns an outcome if the change is over or has settled.
+
+        A feature that is missing or stuck never settles as the new normal.
+        """
+        rise = self.rise
+        window = self.window
+        if self.outage and self._is_paused(hits, trials, criteria):
+            window.risen = 0  # a fault that comes and goes is no new normal
+        if not window.add(
+            rise, hits.item(rise.signal), trials.item(rise.signal), position, criteria
+        ):
             return None
         is_missing = self.outage == "missing" or (rise.signal == MISSING and not hits[PRESENT])
         is_stuck = self.used_to_vary and is_constant(hits / np.maximum(trials, 1))
@@ -60,31 +70,39 @@ class Symptom(Struct, array_like=True):
             return None
         return window.outcome
 
-    def _pauses(self, hits: np.ndarray, trials: np.ndarray, how: Sensitivity) -> bool:
-        """Whether the feature is sound in this block."""
-        own_hits, own_trials = hits.item(self.rise.signal), trials.item(self.rise.signal)
-        return own_trials >= WINDOW_TRIALS and is_back(self.rise, own_hits, own_trials, how)
+    def _is_paused(self, hits: np.ndarray, trials: np.ndarray, criteria: RiseCriteria) -> bool:
+        """Whether the outage has paused, so that the feature is healthy in this block."""
+        signal_hits = hits.item(self.rise.signal)
+        signal_trials = trials.item(self.rise.signal)
+        return signal_trials >= WINDOW_TRIALS and is_back(
+            self.rise, signal_hits, signal_trials, criteria
+        )
 
 
 class FeatureEpisode(Episode):
+    """An open `feature_drift` or `schema_change`."""
+
     first: int  # the position at which the change began
-    symptoms: list[Symptom]
-    features: list[dict[str, Any]]  # the figures of the strongest, as they were in the alert
+    changes: list[OpenChange]
+    # The figures of the strongest changes, as they were in the alert.
+    features: list[dict[str, Any]]
 
     @property
     def is_over(self) -> bool:
-        return all(symptom.outcome for symptom in self.symptoms)
+        return all(open_change.outcome for open_change in self.changes)
 
     def figures(self, position: int) -> dict[str, Any]:
         return {
             "features": self.features,
-            "feature_count": len(self.symptoms),
+            "feature_count": len(self.changes),
             "events_since": position - self.first,
         }
 
     def resolve(self, columns: list[Column], position: int) -> Notice:
-        lasting = [symptom for symptom in self.symptoms if symptom.outcome == "new_normal"]
-        names = listed([repr(columns[each.rise.subject][0]) for each in lasting or self.symptoms])
+        lasting = [
+            open_change for open_change in self.changes if open_change.outcome == "new_normal"
+        ]
+        names = listed([repr(columns[each.rise.subject][0]) for each in lasting or self.changes])
         events = position - self.first
         if lasting:
             ending = f"has lasted, and after {events:,} events counts as normal"
@@ -95,10 +113,14 @@ class FeatureEpisode(Episode):
         return self.follow_up(outcome, message, **self.figures(position))
 
     def keep(self, numbers: dict[int, int], columns: list[Column]) -> None:
-        """`numbers` has the new number of each of the `columns` that stays."""
-        self.symptoms = [symptom for symptom in self.symptoms if symptom.rise.subject in numbers]
-        names = {columns[symptom.rise.subject][0] for symptom in self.symptoms}
+        """Drop the columns that go. `numbers` maps the others' old numbers to their new ones."""
+        self.changes = [
+            open_change for open_change in self.changes if open_change.rise.subject in numbers
+        ]
+        names = {columns[open_change.rise.subject][0] for open_change in self.changes}
         self.features = [feature for feature in self.features if feature["name"] in names]
-        for symptom in self.symptoms:
-            symptom.rise.subject = numbers[symptom.rise.subject]
-            symptom.columns = [numbers[column] for column in symptom.columns if column in numbers]
+        for open_change in self.changes:
+            open_change.rise.subject = numbers[open_change.rise.subject]
+            open_change.columns = [
+                numbers[column] for column in open_change.columns if column in numbers
+            ]

@@ -1,4 +1,4 @@
-"""The labels of the block under way, their counts by class, and the rates that they bear on."""
+"""Counts the labels of the current block by class, and numbers the label monitor's subjects."""
 
 from typing import Protocol
 
@@ -8,14 +8,19 @@ from msgspec import Struct, field
 from icsl_stream.drift.notice import EventMark
 
 UNSCORED, RIGHT, WRONG = range(OUTCOMES := 3)
-# Counts are [COUNTS, classes]: a class's labels by outcome, and how often it was wrongly predicted.
+# An array of counts is [COUNTS, classes]. Its rows are a class's labels by outcome, and then its
+# wrong predictions, which are split into false alarms and long shots.
 FALSE_ALARMS, LONG_SHOTS, COUNTS = range(OUTCOMES, OUTCOMES + 3)
-# A low threshold publishes a class at a probability that the labels so far are too few to measure.
-# Such a wrong prediction is a long shot: its probability comes to fewer than so many of them.
+# A low threshold can publish a class at a probability that is too small for the labels so far to
+# measure. A wrong prediction is such a "long shot" if its probability, times the number of labels
+# learned, is under this.
 LONG_SHOT_LABELS = 40
-UP, DOWN = range(2)  # a subject's signals: its rate, and the rest
-ERROR = 0  # the first subject. Each class then has two: its error, and its share of the labels
-CLASS_ERRORS, SHARES = slice(1, None, 2), slice(2, None, 2)
+UP, DOWN = range(2)  # a subject's two signals: its rate, and one minus that rate
+# Subject 0 is the overall error. Each class then has two: its error (one minus its recall), and its
+# share of the labels.
+ERROR = 0
+CLASS_ERRORS = slice(1, None, 2)
+SHARES = slice(2, None, 2)
 
 
 def class_of(subject: int) -> int:
@@ -27,18 +32,20 @@ def subjects_of(label: int) -> tuple[int, int]:
 
 
 def is_error(subject: int) -> bool:
+    """Whether the subject is the overall error or that of one class."""
     return subject == ERROR or is_recall(subject)
 
 
 def is_recall(subject: int) -> bool:
-    """Whether it is the error of one class."""
+    """Whether the subject is the error of one class."""
     return subject % 2 == 1
 
 
 def hits_of(counts: np.ndarray) -> np.ndarray:
-    """[subjects, signals]. A rate's trials are the sum of its subject's hits."""
+    """From counts [COUNTS, classes] to hits [subjects, 2]. A subject's hits sum to its trials."""
     hits = np.empty((1 + 2 * counts.shape[1], 2), np.float32)
-    errors, shares = hits[CLASS_ERRORS].T, hits[SHARES].T
+    errors = hits[CLASS_ERRORS].T
+    shares = hits[SHARES].T
     errors[UP] = counts[WRONG]
     errors[DOWN] = counts[RIGHT]
     shares[UP] = counts[:OUTCOMES].sum(0)
@@ -55,32 +62,34 @@ def with_classes(array: np.ndarray, classes: int) -> np.ndarray:
 
 
 def of_kept(array: np.ndarray, kept: list[int]) -> np.ndarray:
-    """The columns of the array [rows, classes] that are those of `kept` classes."""
+    """The array [rows, classes] with only the `kept` classes."""
     return array.take([label for label in kept if label < array.shape[1]], 1)
 
 
 class PredictedEvent(Protocol):
-    """What was published for an event, and what was known then."""
+    """What the monitor needs to know about an event's prediction."""
 
-    predicted: int  # negative for a class that has gone
+    predicted: int  # the class; negative if it has since been removed
     confidence: float
-    labels_before: int  # the labels that had been learned
-    last_label: int
+    labels_before: int  # how many labels had been learned when it was predicted
+    last_label: int  # the latest of those, which is the last-label baseline's prediction
 
 
 class LabelBlock(Struct, array_like=True):
-    """Labels that come in the order of their events are dated by the first of those events.
+    """The labels of the current block, with how each had been predicted.
 
-    Otherwise they are dated by the newest, since a change shows first in the labels that come
-    soonest. Each class has its own date too, as one class's labels may come much later.
+    `first` is the event by which a change in this block is dated. While labels come in the order of
+    their events, it is the first of those. Otherwise it is the newest, since a change shows first
+    in the labels that come soonest. `class_marks` dates each class likewise, as one class's labels
+    may come much later than another's.
     """
 
     first: EventMark = field(default_factory=EventMark)
-    codes: list[int] = []  # OUTCOMES * class + outcome
+    codes: list[int] = []  # for each label, OUTCOMES * its class + its outcome
     false_alarms: list[int] = []  # the classes that were wrongly predicted
-    long_shots: list[int] = []
+    long_shots: list[int] = []  # the same, where the prediction was a long shot
     last_label_errors: int = 0  # of the baseline that predicts the last label
-    expected_errors: float = 0  # by the model's own probabilities
+    expected_errors: float = 0  # the errors that the model's own probabilities predict
     class_marks: dict[int, EventMark] = {}
     last_position: int = -1  # of the latest label's event
     is_in_order: bool = True
@@ -90,6 +99,7 @@ class LabelBlock(Struct, array_like=True):
         return max(self.codes) // OUTCOMES + 1
 
     def add(self, event: EventMark, label: int, scored: PredictedEvent | None) -> None:
+        """Add a label. `scored` is its event's prediction, or None if that is not scored."""
         if event.position < self.last_position:
             self.is_in_order = False
         self.last_position = event.position
@@ -112,6 +122,7 @@ class LabelBlock(Struct, array_like=True):
             (self.long_shots if is_long_shot else self.false_alarms).append(predicted)
 
     def counts(self, classes: int) -> np.ndarray:
+        """The block's counts, as [COUNTS, classes]."""
         counts = np.empty((COUNTS, classes), np.uint8)
         by_code = np.bincount(self.codes, minlength=OUTCOMES * classes)
         counts[:OUTCOMES] = by_code.reshape(classes, OUTCOMES).T

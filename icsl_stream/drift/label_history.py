@@ -1,4 +1,4 @@
-"""Counts of the latest labels, from which an alert takes its date and its figures."""
+"""Counts of the recent labels over time, from which an alert takes its date and its figures."""
 
 from typing import NamedTuple
 
@@ -19,21 +19,21 @@ from icsl_stream.drift.label_block import (
 from icsl_stream.drift.notice import EventMark
 from icsl_stream.drift.rates import RateRise
 
-RESOLUTION = 8  # a span is joined to its neighbour once it is so many times older than it is long
+RESOLUTION = 8  # a span is merged into the one before once its age is so many times its length
 
 
 class LabelSpan(Struct, array_like=True):
-    """The labels from one block up to that of the next span."""
+    """The counts of the labels from the block `block` up to the start of the next span."""
 
     block: int
     first: EventMark
     counts: np.ndarray
-    expected_errors: float  # by the model's own probabilities
+    expected_errors: float  # the errors that the model's own probabilities predict
     class_marks: dict[int, EventMark]  # of the classes whose error or share was rising
 
 
 class LabelChange(NamedTuple):
-    """The labels since a change began."""
+    """The counts of all labels since the block at which a change began."""
 
     block: int
     since: EventMark
@@ -41,19 +41,25 @@ class LabelChange(NamedTuple):
     expected_errors: float
 
     def measure(self, rise: RateRise) -> RateRise:
-        """The rise, with its rate and its trials as they are over these labels."""
+        """A copy of the rise, with its rate and its trials measured over these labels."""
         hits = hits_of(self.counts)[rise.subject].tolist()
         now = hits[rise.signal] / max(sum(hits), 1)
         return replace(rise, now=now, trials=round(sum(hits)), start=self.block)
 
 
 class LabelHistory(Struct, array_like=True):
-    """Spans are the longer the older they are, so a million labels take about 60."""
+    """The spans since the oldest run began, oldest first.
+
+    Older spans are merged into longer ones, so a million labels take about 60.
+    """
 
     spans: list[LabelSpan] = []
 
     def change(self, rise: RateRise) -> LabelChange:
-        """Where the rise most likely began. Its run may start earlier, with some bad luck."""
+        """The labels since the most likely change point of the rise.
+
+        Its run may have started earlier than that, by chance.
+        """
         spans = [span for span in self.spans if span.block >= rise.start]
         classes = spans[-1].counts.shape[1]
         counts = np.array([with_classes(span.counts, classes) for span in spans])
@@ -69,15 +75,16 @@ class LabelHistory(Struct, array_like=True):
         return LabelChange(spans[0].block, _date(rise, spans), since[best], expected_errors)
 
     def tidy(self, oldest_block: int) -> None:
-        """Drop the spans before that block, and join old ones."""
+        """Drop the spans before `oldest_block`, and merge old ones."""
         spans: list[LabelSpan] = []
         for span in self.spans:
             if span.block < oldest_block:
                 continue
             age = self.spans[-1].block - span.block
-            # Those that begin at a multiple of a higher power of two are left to grow longer.
+            # `block & -block` is the largest power of two that divides the block's number. A span
+            # that begins at a multiple of a higher power stays longer, and so grows longer.
             if spans and age > RESOLUTION * (span.block & -span.block):
-                spans[-1] = _joined(spans[-1], span)
+                spans[-1] = _merged(spans[-1], span)
             else:
                 spans.append(span)
         self.spans = spans
@@ -96,7 +103,7 @@ class LabelHistory(Struct, array_like=True):
                 mark.forget(event_id)
 
 
-def _joined(older: LabelSpan, newer: LabelSpan) -> LabelSpan:
+def _merged(older: LabelSpan, newer: LabelSpan) -> LabelSpan:
     counts = with_classes(older.counts, newer.counts.shape[1]) + newer.counts
     counts = counts.astype(np.min_scalar_type(int(counts.max(initial=0))))
     expected_errors = older.expected_errors + newer.expected_errors
@@ -105,10 +112,16 @@ def _joined(older: LabelSpan, newer: LabelSpan) -> LabelSpan:
 
 
 def _date(rise: RateRise, spans: list[LabelSpan]) -> EventMark:
-    """A class's own labels date its recall, and its rising share if they come later than others."""
+    """The event by which a rise is dated.
+
+    A fall in a class's recall is dated by that class's own events. So is a rise in its share, if
+    its labels come later than the others. All else is dated by the span's first event.
+    """
     first = spans[0].first
     if rise.subject == ERROR or rise.signal != UP:
         return first
     label = class_of(rise.subject)
-    own = next((span.class_marks[label] for span in spans if label in span.class_marks), first)
-    return own if is_error(rise.subject) or own.position < first.position else first
+    class_mark = next(
+        (span.class_marks[label] for span in spans if label in span.class_marks), first
+    )
+    return class_mark if is_error(rise.subject) or class_mark.position < first.position else first

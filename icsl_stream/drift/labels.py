@@ -1,14 +1,14 @@
-"""`error_rise` and `class_shift`, from labels and the predictions that were published."""
+"""The monitor that raises `error_rise` and `class_shift`, from labels and their predictions."""
 
 from operator import attrgetter
+from typing import ClassVar
 
 import numpy as np
 from msgspec import field
 from msgspec.structs import replace
 
-from icsl_stream.drift import label_words as words
+from icsl_stream.drift import label_messages
 from icsl_stream.drift.episode import WINDOW, WINDOWS_TO_NORMAL, Episode, EpisodeWindow
-from icsl_stream.drift.evidence import HITS, TALLIES, TRIALS, Sensitivity
 from icsl_stream.drift.label_block import (
     CLASS_ERRORS,
     DOWN,
@@ -25,20 +25,34 @@ from icsl_stream.drift.label_block import (
     subjects_of,
 )
 from icsl_stream.drift.label_history import LabelChange, LabelHistory, LabelSpan
-from icsl_stream.drift.monitor import TIDYING_BLOCKS, Bucket, Monitor
+from icsl_stream.drift.monitor import CLEANUP_BLOCKS, Monitor, RateLimit
 from icsl_stream.drift.notice import Notice
-from icsl_stream.drift.rates import RateRise, Rates
-from icsl_stream.drift.recovery import Recovery
-from icsl_stream.drift.skill import Detection, error_by_leaning
+from icsl_stream.drift.rates import (
+    HITS,
+    SUPPORTING_STRENGTH,
+    TALLIES,
+    TRIALS,
+    RateRise,
+    Rates,
+    RiseCriteria,
+)
+from icsl_stream.drift.recovery import RecoveryCheck
+from icsl_stream.drift.signal_detection import DetectionCounts, error_from_criterion_shift
 from icsl_stream.messages.outputs import AlertKind
 
-GENERAL = 0.7  # a rise is of the whole error if that has this much of the best class's evidence
-EXPLAINED = 0.1  # a run is usual if the model's leaning leaves less of its strength than this
-FALLEN = 0.8  # of an error: it has fallen by more than chance once it is under this part
-MOST_OPEN = 2  # alerts about one rate: the first, and the latest to say that it is worse still
-# Beside each error rate, a rate to compare it with is tallied over the same labels. For the whole
-# error that is the last-label baseline's, and for a class's error it is that of its false alarms.
-BESIDE_TRIALS, BESIDE_HITS = TALLIES, TALLIES + 1
+# An alert is about the overall error if that has this part of the strongest rise's strength.
+OVERALL_STRENGTH = 0.7
+EXPLAINED_STRENGTH = (
+    0.1  # a run joins the baseline if a criterion shift leaves it less strength than this
+)
+FALLEN_RATIO = 0.8  # an error under this part of its former value has fallen by more than chance
+MAX_OPEN_ALERTS = (
+    2  # open alerts about one rate: the first, and the latest to say that it is worse still
+)
+# Each error rate has a companion rate, which is tallied over the same labels but not tested. For
+# the overall error, it is the last-label baseline's error. For a class, it is its false alarm rate.
+COMPANION_TRIALS = TALLIES
+COMPANION_HITS = TALLIES + 1
 
 
 class LabelEpisode(Episode):
@@ -46,24 +60,35 @@ class LabelEpisode(Episode):
 
     first: int  # the position at which the change began
     rises: list[RateRise]
-    holds: list[int]  # subjects that are neither tested nor learned meanwhile
+    suspended: list[int]  # the subjects that are neither tested nor learned meanwhile
     window: EpisodeWindow
-    recovery: Recovery | None  # None for a class shift
-    windows: int = 0  # that have closed
+    recovery: RecoveryCheck | None  # None for a class shift
+    windows: int = 0  # how many have closed
 
 
 class LabelMonitor(Monitor):
-    """Its subjects are the whole error, and each class's error and share of the labels."""
+    """Watches the overall error, and each class's error and share of the labels."""
 
     BLOCK = 32
-    HOW = Sensitivity(1.5, points=np.zeros(2, np.float32), evidence=9.5, memory=20_000, review=4)
-    BUCKETS = {"error": Bucket(3, 3000)} | dict.fromkeys(["recall", "share"], Bucket(2, 10_000))
+    CRITERIA = RiseCriteria(
+        odds_ratio=1.5,
+        min_increase=np.zeros(2, np.float32),
+        min_evidence=9.5,
+        baseline_trials=20_000,
+        update_blocks=4,
+    )
+    RATE_LIMITS: ClassVar = {
+        "error": RateLimit(size=3, refill=3000),
+        "recall": RateLimit(size=2, refill=10_000),
+        "share": RateLimit(size=2, refill=10_000),
+    }
 
     rates: Rates = field(default_factory=lambda: Rates.empty(2, tallies=TALLIES + 2))
     episodes: list[LabelEpisode] = field(default_factory=list)
     history: LabelHistory = field(default_factory=LabelHistory)
 
     def read(self, block: LabelBlock, names: list[str], ms: int) -> list[Notice]:
+        """Test a full block, and return the alerts and follow-ups. `names` are the classes."""
         if (subjects := 1 + 2 * block.classes) > len(self.rates.start):
             self.rates.grow(subjects)
             self.rates.restart(self._subjects(SHARES))  # a new class has an alert of its own
@@ -75,16 +100,20 @@ class LabelMonitor(Monitor):
         notices = []
         for episode in list(self.episodes):
             if episode.recovery:
-                episode.recovery.add(Detection.of(counts), block.last_label_errors)
+                episode.recovery.add(DetectionCounts.of(counts), block.last_label_errors)
             notices += self._follow(episode, hits, names)
-        # What an episode has just restarted has no baseline to have risen from.
+        # A rate that an episode has just restarted has no baseline to have risen from.
         if rises := [rise for rise in rises if self.rates.usual[TRIALS, rise.subject, UP]]:
             errors = [rise for rise in rises if is_error(rise.subject)]
-            # An error that has fallen is learned afresh, and silently.
+            # An error that has fallen gets a new baseline, without an alert.
             self.rates.restart([r.subject for r in errors if r.signal == DOWN and r.strength >= 1])
-            of_mix = self.rates.rate[CLASS_ERRORS, UP] @ hits[SHARES, UP] / self.BLOCK
-            notices += self._errors([r for r in errors if r.signal == UP], of_mix, names, ms)
-            notices += self._shares([rise for rise in rises if rise not in errors], names, ms)
+            error_of_mix = self.rates.rate[CLASS_ERRORS, UP] @ hits[SHARES, UP] / self.BLOCK
+            notices += self._report_errors(
+                [r for r in errors if r.signal == UP], error_of_mix, names, ms
+            )
+            notices += self._report_shares(
+                [rise for rise in rises if rise not in errors], names, ms
+            )
         return notices
 
     def keep(self, kept: list[int]) -> list[Notice]:
@@ -98,7 +127,9 @@ class LabelMonitor(Monitor):
             if rises and rises[0] is not episode.rises[0]:
                 episode.window = EpisodeWindow.after(rises[0], self.position)
             episode.rises = [replace(rise, subject=numbers[rise.subject]) for rise in rises]
-            episode.holds = [numbers[subject] for subject in episode.holds if subject in numbers]
+            episode.suspended = [
+                numbers[subject] for subject in episode.suspended if subject in numbers
+            ]
             if episode.recovery:
                 episode.recovery.keep(kept)
         notices = [episode.dropped("classes") for episode in self.episodes if not episode.rises]
@@ -110,192 +141,235 @@ class LabelMonitor(Monitor):
         for episode in self.episodes:
             episode.since.forget(event_id)
 
-    def begin_recovery(self, since: Detection, rises: list[RateRise]) -> Recovery:
-        """What an alert about these rises must wait for. `since` is over the labels it names."""
+    def begin_recovery(self, since: DetectionCounts, rises: list[RateRise]) -> RecoveryCheck:
+        """The check for a new alert about these rises. `since` covers the change so far."""
         for episode in self.episodes:
             if episode.recovery:
                 about = [class_of(rise.subject) for rise in rises if rise.subject != ERROR]
                 return episode.recovery.shared(since, about)
-        usual, whole = self._usual_detection(), self.rates.usual[:, ERROR, UP].tolist()
-        error = whole[HITS] / max(whole[TRIALS], 1)
-        last_label_error = whole[BESIDE_HITS] / max(whole[BESIDE_TRIALS], 1)
+        usual = self._usual_detection()
+        overall = self.rates.usual[:, ERROR, UP].tolist()
+        error = overall[HITS] / max(overall[TRIALS], 1)
+        last_label_error = overall[COMPANION_HITS] / max(overall[COMPANION_TRIALS], 1)
         majority_error = 1 - float(usual.shares.max(initial=0))
         baseline_error = min(last_label_error, majority_error)
-        return Recovery.begin(usual, error, baseline_error, since)
+        return RecoveryCheck.begin(usual, error, baseline_error, since)
 
     def _test(
         self, hits: np.ndarray, false_alarms: np.ndarray, last_label_errors: int
     ) -> list[RateRise]:
-        """Add a block to the rates that no episode holds, and return their rises."""
+        """Add a block to the rates that no episode suspends, and return their rises."""
         tallies = np.zeros((4, *hits.shape), np.float32)
-        own_hits, trials, beside_trials, beside_hits = tallies
-        own_hits += hits
+        tested_hits, trials, companion_trials, companion_hits = tallies
+        tested_hits += hits
         trials += hits + hits[:, ::-1]
-        beside_trials[ERROR, UP] = scored = trials[ERROR, UP]
-        beside_hits[ERROR, UP] = last_label_errors
-        beside_trials[CLASS_ERRORS, UP] = scored - trials[CLASS_ERRORS, UP]
-        beside_hits[CLASS_ERRORS, UP] = false_alarms
-        # What an alert has said of a class is not to be said again of the whole error.
-        for subject, usual_error in self._told().items():
+        companion_trials[ERROR, UP] = scored = trials[ERROR, UP]
+        companion_hits[ERROR, UP] = last_label_errors
+        companion_trials[CLASS_ERRORS, UP] = scored - trials[CLASS_ERRORS, UP]
+        companion_hits[CLASS_ERRORS, UP] = false_alarms
+        # Errors that an open alert has reported for a class must not raise the overall error too.
+        for subject, usual_error in self._suspended_errors().items():
             excess = hits[subject, UP] - usual_error * trials[subject, UP]
-            own_hits[ERROR] += -excess, excess
+            tested_hits[ERROR] += -excess, excess
         for episode in self.episodes:
-            tallies[:, episode.holds] = 0
-        return self.rates.add(own_hits.clip(0), trials, self.blocks, self.HOW, beside=tallies[2:])
+            tallies[:, episode.suspended] = 0
+        return self.rates.add(
+            tested_hits.clip(0), trials, self.blocks, self.CRITERIA, companions=tallies[2:]
+        )
 
     def _remember(self, block: LabelBlock, counts: np.ndarray) -> None:
+        """Add the block to the history."""
         running = self.rates.run[TRIALS] > 0
         is_rising = (running[CLASS_ERRORS, UP] | running[SHARES, UP]).tolist()
         marks = {label: mark for label, mark in block.class_marks.items() if is_rising[label]}
         span = LabelSpan(self.blocks, block.first, counts, block.expected_errors, marks)
         self.history.spans.append(span)
-        if self.blocks % TIDYING_BLOCKS == 0:
+        if self.blocks % CLEANUP_BLOCKS == 0:
             self.history.tidy(int(self.rates.start[running].min(initial=self.blocks)))
 
     def _follow(self, episode: LabelEpisode, hits: np.ndarray, names: list[str]) -> list[Notice]:
-        rise, window = episode.rises[0], episode.window
+        """Add the block to an open episode, and return its follow-up if it is over."""
+        rise = episode.rises[0]
+        window = episode.window
         if is_recall(rise.subject) and self.position - window.start > WINDOW * WINDOWS_TO_NORMAL:
             # A class with few labels, or none any more, must not keep others from being tested.
-            episode.holds = [subject for subject in episode.holds if subject == rise.subject]
-        own = hits[rise.subject].tolist()
-        if not window.add(rise, own[rise.signal], sum(own), self.position, self.HOW):
+            episode.suspended = [
+                subject for subject in episode.suspended if subject == rise.subject
+            ]
+        subject_hits = hits[rise.subject].tolist()
+        if not window.add(
+            rise, subject_hits[rise.signal], sum(subject_hits), self.position, self.CRITERIA
+        ):
             return []
         episode.windows += 1
         outcome = window.outcome
         may_resolve = episode.recovery is None or episode.recovery.allows(outcome, rise)
-        # An alert that has to stay open lets go of its rates too, so that they can raise others.
-        if episode.holds and outcome and episode.windows >= WINDOWS_TO_NORMAL:
+        # Even an alert that must stay open releases its rates in time, so that they can raise
+        # others.
+        if episode.suspended and outcome and episode.windows >= WINDOWS_TO_NORMAL:
             if outcome == "new_normal":
-                self.rates.restart(episode.holds + [ERROR] * (episode.kind == "error_rise"))
-            episode.holds = []
+                self.rates.restart(episode.suspended + [ERROR] * (episode.kind == "error_rise"))
+            episode.suspended = []
         if not (outcome and may_resolve):
             return []
         if episode.recovery:
             self.rates.restart(list(self._former_errors()))
         self.episodes = [other for other in self.episodes if other is not episode]
-        return [words.follow_up(episode, outcome, rise, names, self.position - episode.first)]
+        return [
+            label_messages.follow_up(episode, outcome, rise, names, self.position - episode.first)
+        ]
 
     def _subjects(self, which: slice) -> list[int]:
         return list(range(len(self.rates.start))[which])
 
-    def _told(self) -> dict[int, float]:
-        """The usual errors of the classes that an alert holds."""
+    def _suspended_errors(self) -> dict[int, float]:
+        """The usual error of each class that an open alert suspends, by subject."""
         return {
             rise.subject: rise.before
             for episode in self.episodes
             for rise in episode.rises
-            if is_recall(rise.subject) and rise.subject in episode.holds
+            if is_recall(rise.subject) and rise.subject in episode.suspended
         }
 
     def _former_errors(self) -> dict[int, float]:
-        """The errors from before the open alerts, for those that have fallen since.
+        """The errors from before the open alerts, for the subjects whose error has since fallen.
 
-        A model that has lost a class makes no false alarms. Their return is no new rise.
+        While a model has lost a class, it makes no false alarms for it, so other errors fall. When
+        they return to their former level, that is no new rise.
         """
         recovery = next((each.recovery for each in self.episodes if each.recovery), None)
         if not recovery:
             return {}
-        former = Detection(*recovery.usual)
+        former = DetectionCounts(*recovery.usual)
         errors = (former.labels - former.found) / np.maximum(former.labels, 1)
         by_subject = dict(zip(self._subjects(CLASS_ERRORS), errors, strict=False))
         by_subject[ERROR] = former.shares @ errors
         rates = self.rates.rate[:, UP]
-        return {at: float(error) for at, error in by_subject.items() if rates[at] < FALLEN * error}
+        return {
+            at: float(error) for at, error in by_subject.items() if rates[at] < FALLEN_RATIO * error
+        }
 
-    def _usual_detection(self) -> Detection:
+    def _usual_detection(self) -> DetectionCounts:
         usual = self.rates.usual[:, CLASS_ERRORS, UP].astype(float)
         found = usual[TRIALS] - usual[HITS]
-        return Detection(found, usual[TRIALS], usual[BESIDE_HITS], usual[BESIDE_TRIALS])
+        return DetectionCounts(found, usual[TRIALS], usual[COMPANION_HITS], usual[COMPANION_TRIALS])
 
-    def _errors(
-        self, rises: list[RateRise], of_mix: float, names: list[str], ms: int
+    def _report_errors(
+        self, rises: list[RateRise], error_of_mix: float, names: list[str], ms: int
     ) -> list[Notice]:
-        """`of_mix` is the error that the latest block's classes would usually have."""
+        """Raise an `error_rise` for these rises, if they call for one.
+
+        `error_of_mix` is the error that the latest block's mix of classes would usually have.
+        """
         if not rises or rises[0].strength < 1:
             return []
-        rises = self._beyond_leaning(rises)
+        rises = self._unexplained_by_shift(rises)
         if not rises or (best := rises[0].strength) < 1:
             return []
         classes = [rise for rise in rises if rise.subject != ERROR]
-        whole = next((r for r in rises if r.subject == ERROR and r.strength > GENERAL * best), None)
-        # Labels of a hard class that come in a lump every night are no news.
-        is_lump = whole and not classes and of_mix > (whole.before + whole.now) / 2
-        if is_lump and self._is_habit("lump", [ERROR], ms):
+        overall = next(
+            (r for r in rises if r.subject == ERROR and r.strength > OVERALL_STRENGTH * best), None
+        )
+        # Labels of a hard class that come in one batch every night need no alert each time.
+        is_hard_batch = (
+            overall and not classes and error_of_mix > (overall.before + overall.now) / 2
+        )
+        if is_hard_batch and self._is_recurring("lump", [ERROR], ms):
             return []
-        if not self._allows("error" if whole else "recall", CLASS_ERRORS):
+        if not self._allows("error" if overall else "recall", CLASS_ERRORS):
             return []
-        if is_lump:
-            self._repeat("lump", ms)
-        change = self.history.change(whole or classes[0])
+        if is_hard_batch:
+            self._count_recurrence("lump", ms)
+        change = self.history.change(overall or classes[0])
         classes = _still_risen(classes, change)
-        followed = [change.measure(whole)] if whole else classes
-        holds = [ERROR, *self._subjects(CLASS_ERRORS)] if whole else [r.subject for r in classes]
-        recovery = self.begin_recovery(Detection.of(change.counts), followed)
-        episode = self._open("error_rise", change, followed, holds, recovery)
+        followed = [change.measure(overall)] if overall else classes
+        suspended = (
+            [ERROR, *self._subjects(CLASS_ERRORS)] if overall else [r.subject for r in classes]
+        )
+        recovery = self.begin_recovery(DetectionCounts.of(change.counts), followed)
+        episode = self._open("error_rise", change, followed, suspended, recovery)
         self.rates.run[:, ERROR] = 0
-        return [words.error_rise(episode, followed[0], classes, names), *self._supersede(episode)]
+        return [
+            label_messages.error_rise(episode, followed[0], classes, names),
+            *self._supersede(episode),
+        ]
 
     def _supersede(self, latest: LabelEpisode) -> list[Notice]:
-        """Alerts that cannot be resolved must neither pile up nor keep a new one from firing."""
+        """Resolve the previous alert about the same rate, if too many are open.
+
+        Alerts that cannot be resolved must neither pile up nor keep a new one from firing.
+        """
         subject = latest.rises[0].subject
         alike = [episode for episode in self.episodes if episode.rises[0].subject == subject]
-        if len(alike) <= MOST_OPEN:
+        if len(alike) <= MAX_OPEN_ALERTS:
             return []
         self.episodes = [episode for episode in self.episodes if episode is not alike[-2]]
         return [alike[-2].follow_up("superseded", "A later alert has taken the place of this one.")]
 
-    def _beyond_leaning(self, rises: list[RateRise]) -> list[RateRise]:
-        """The rises that the model's leaning does not explain, with the strength that is left."""
-        usual, former = self._usual_detection(), self._former_errors()
-        unexplained, explained = [], []
+    def _unexplained_by_shift(self, rises: list[RateRise]) -> list[RateRise]:
+        """The rises that a shift of the model's criterion does not explain, the strongest first.
+
+        Each has only the strength that remains beyond that explanation.
+        """
+        usual = self._usual_detection()
+        former = self._former_errors()
+        unexplained = []
+        explained = []
         for rise in rises:
             change = self.history.change(rise)
-            measured, strength = change.measure(rise), rise.strength
+            measured = change.measure(rise)
+            strength = rise.strength
             label = None if rise.subject == ERROR else class_of(rise.subject)
-            expected = error_by_leaning(rise.before, label, usual, change.counts)
+            expected = error_from_criterion_shift(rise.before, label, usual, change.counts)
             if rise.subject == ERROR:
-                # A model that only leans knows that its errors are likely. A misled one is sure.
+                # A model whose criterion has only shifted expects its errors. One that the stream
+                # has misled is confident.
                 expected = min(expected, change.expected_errors / measured.trials)
             expected = max(expected, former.get(rise.subject, 0))
             if expected > 1.01 * rise.before:  # any less is rounding
-                left = self.rates.strength(measured, expected, self.blocks, self.HOW)
-                strength = min(strength, left)
-            if strength >= 0.5:
+                remaining = self.rates.strength(measured, expected, self.blocks, self.CRITERIA)
+                strength = min(strength, remaining)
+            if strength >= SUPPORTING_STRENGTH:
                 unexplained.append(replace(rise, strength=strength))
-            elif strength < EXPLAINED and rise.strength >= 1:
+            elif strength < EXPLAINED_STRENGTH and rise.strength >= 1:
                 explained.append(rise.subject)
         self.rates.absorb(explained)
         return sorted(unexplained, key=attrgetter("strength"), reverse=True)
 
-    def _shares(self, rises: list[RateRise], names: list[str], ms: int) -> list[Notice]:
-        holds = self._subjects(SHARES)
-        if not rises or rises[0].strength < 1 or self._is_habit("share", holds, ms):
+    def _report_shares(self, rises: list[RateRise], names: list[str], ms: int) -> list[Notice]:
+        """Raise a `class_shift` for these rises, if they call for one."""
+        suspended = self._subjects(SHARES)
+        if not rises or rises[0].strength < 1 or self._is_recurring("share", suspended, ms):
             return []
         if not self._allows("share", SHARES):
             return []
-        self._repeat("share", ms)
-        if len(holds) == 2:  # the one is the other's mirror, and the rarer is the news
-            rises = [min(rises, key=lambda rise: words.ClassChange.of(rise, names).before)]
+        self._count_recurrence("share", ms)
+        if len(suspended) == 2:  # two classes' shares mirror each other, so only the rarer is named
+            rises = [min(rises, key=lambda rise: label_messages.ClassChange.of(rise, names).before)]
         change = self.history.change(rises[0])
         rises = _still_risen(rises, change)
-        return [words.class_shift(self._open("class_shift", change, rises, holds), rises, names)]
+        return [
+            label_messages.class_shift(
+                self._open("class_shift", change, rises, suspended), rises, names
+            )
+        ]
 
     def _open(
         self,
         kind: AlertKind,
         change: LabelChange,
         rises: list[RateRise],
-        holds: list[int],
-        recovery: Recovery | None = None,
+        suspended: list[int],
+        recovery: RecoveryCheck | None = None,
     ) -> LabelEpisode:
-        self.rates.run[:, holds] = 0
+        self.rates.run[:, suspended] = 0
         episode = LabelEpisode(
             kind,
             self._next_number(kind),
             change.since,
             first=change.block * self.BLOCK,
             rises=rises,
-            holds=holds,
+            suspended=suspended,
             window=EpisodeWindow.after(rises[0], self.position),
             recovery=recovery,
         )
@@ -304,5 +378,5 @@ class LabelMonitor(Monitor):
 
 
 def _still_risen(rises: list[RateRise], change: LabelChange) -> list[RateRise]:
-    """Each rise was found over labels of its own. An alert gives them all over the same."""
+    """Measures all rises over the labels of one change, and keeps those that are still rises."""
     return [rise for rise in map(change.measure, rises) if rise.now > rise.before]

@@ -1,18 +1,27 @@
-"""Sums over a numeric feature's values, from which its level and spread follow."""
+"""Running sums over the values of numeric columns, and the means and spreads that they give."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
+# The rows of the sums. The first four count the values that are present, within reach of the
+# centre, other than 0, and negative. Then come the sums of the offsets from the centre and of the
+# logarithms of the absolute values, and the sums of the squares of both.
 PRESENT, COUNT, NONZERO, NEGATIVE, SUM, LOGS, SQUARES, LOG_SQUARES = range(SUMS := 8)
 
 
 def added(sums: np.ndarray, x: np.ndarray, centre: np.ndarray, reach: np.ndarray) -> np.ndarray:
-    """`sums` [SUMS, columns] with the rows of `x`, but for values beyond `reach` of the centre."""
+    """Returns `sums` [SUMS, columns] with the values `x` [events, columns] added.
+
+    A value further than `reach` from its column's `centre` is left out of the mean and the spread.
+    """
     terms = np.zeros((len(x) + 1, *sums.shape))
-    terms[0], new = sums, terms[1:].swapaxes(0, 1)
-    offset, size = x - centre, np.abs(x)
-    counted, nonzero = np.abs(offset) <= reach, size > 0
+    terms[0] = sums
+    new = terms[1:].swapaxes(0, 1)
+    offset = x - centre
+    size = np.abs(x)
+    counted = np.abs(offset) <= reach
+    nonzero = size > 0
     new[:SUM] = x == x, counted, nonzero, x < 0
     np.copyto(new[SUM], offset, where=counted)
     np.log(size, new[LOGS], where=nonzero)
@@ -21,13 +30,13 @@ def added(sums: np.ndarray, x: np.ndarray, centre: np.ndarray, reach: np.ndarray
 
 
 class Level(NamedTuple):
-    """Of one column, in floats, or of many, in arrays."""
+    """The mean and spread of values: floats for one column, or arrays [columns] for many."""
 
     mean: Any
     sd: Any
-    log_mean: Any  # of the sizes of the values other than 0
+    log_mean: Any  # of the logarithms of the absolute values other than 0
     log_sd: Any
-    negative: Any  # their share
+    negative: Any  # the share of negative values
 
     @classmethod
     def of(cls, sums: np.ndarray, centre: np.ndarray) -> "Level":

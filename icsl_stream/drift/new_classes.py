@@ -1,25 +1,26 @@
-"""`new_class`."""
+"""The monitor that raises `new_class` when a settled stream gets a label of an unseen class."""
 
 from msgspec import Struct, field
 
 from icsl_stream.drift.episode import WINDOW, WINDOWS_TO_NORMAL, Episode
-from icsl_stream.drift.monitor import Bucket, Pace
+from icsl_stream.drift.monitor import RateLimit, TokenBucket
 from icsl_stream.drift.notice import NAMED_IN_FIGURES, EventMark, Notice, listed, percent
 
-# A young stream is still meeting its classes, until so many labels in a row bring none.
+# A young stream is expected to bring new classes. It has settled once so many labels in a row bring
+# none.
 SETTLING_LABELS = 200
-SECOND_CLASS_LABELS = 3000  # every stream needs one, and it may be rare
-BUCKET = Bucket(3, 20_000)
+SECOND_CLASS_LABELS = 3000  # the same for the second class, which must come but may be rare
+RATE_LIMIT = RateLimit(size=3, refill=20_000)
 
 
 class NewClass(Struct, array_like=True):
-    """Classes that share an alert."""
+    """One or more new classes that share an alert."""
 
     since: EventMark
-    row: int
-    labels: dict[int, int] = {}  # so far, by class
-    number: int = 0
-    told_at: int = 0
+    row: int  # the number of labels before the first of them
+    labels: dict[int, int] = {}  # how many labels each class has had since
+    number: int = 0  # of the episode
+    alerted_row: int = 0
 
     @property
     def episode(self) -> Episode:
@@ -27,23 +28,27 @@ class NewClass(Struct, array_like=True):
 
 
 class NewClasses(Struct, array_like=True):
-    last_row: int | None = 0  # that brought a class; None once the stream has settled
-    waiting: NewClass | None = None  # for the cooldown to pass
-    told: list[NewClass] = []
-    opened: int = 0
-    pace: Pace = field(default_factory=Pace)
+    """Tracks a stream's new classes from their first label to the follow-up of their alert."""
+
+    last_row: int | None = 0  # the last row that brought a class; None once the stream has settled
+    waiting: NewClass | None = None  # those whose alert waits for the rate limit
+    told: list[NewClass] = []  # those whose alert is open
+    opened: int = 0  # the number of episodes so far
+    bucket: TokenBucket = field(default_factory=TokenBucket)
 
     @property
     def arrivals(self) -> list[NewClass]:
         return [*self.told, self.waiting] if self.waiting else self.told
 
     def meet(self, label: int, row: int, mark: EventMark) -> None:
+        """Note the first label of a class. It leads to an alert only if the stream has settled."""
         if self.last_row is not None:
             needed = SECOND_CLASS_LABELS if label == 1 else SETTLING_LABELS
             if not label or row - self.last_row < needed:
                 self.last_row = row
                 return
-        self.last_row, self.waiting = None, self.waiting or NewClass(mark, row)
+        self.last_row = None
+        self.waiting = self.waiting or NewClass(mark, row)
         self.waiting.labels[label] = 0
 
     def keep(self, kept: list[int]) -> list[Notice]:
@@ -59,17 +64,22 @@ class NewClasses(Struct, array_like=True):
         return [arrival.episode.dropped("classes") for arrival in over]
 
     def count(self, label: int, row: int, names: list[str]) -> list[Notice]:
-        """Only needed while there are arrivals."""
+        """Count a label, and return the alerts and follow-ups that are due.
+
+        This need be called only while there are `arrivals`.
+        """
         for arrival in self.arrivals:
             if label in arrival.labels:
                 arrival.labels[label] += 1
         notices = []
-        if self.told and row - self.told[0].told_at >= WINDOW * WINDOWS_TO_NORMAL:
+        if self.told and row - self.told[0].alerted_row >= WINDOW * WINDOWS_TO_NORMAL:
             notices.append(_follow_up(self.told.pop(0), row, names))
-        if self.waiting and self.pace.allows(row, BUCKET):
-            arrival, self.waiting = self.waiting, None
+        if self.waiting and self.bucket.allows(row, RATE_LIMIT):
+            arrival = self.waiting
+            self.waiting = None
             self.opened += 1
-            arrival.number, arrival.told_at = self.opened, row
+            arrival.number = self.opened
+            arrival.alerted_row = row
             self.told.append(arrival)
             notices.append(_alert(arrival, names))
         return notices

@@ -1,4 +1,4 @@
-"""What a detector has to say, and the words that all of them share."""
+"""`Notice`, which a monitor returns for an alert, and the wording that all alerts share."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,11 +8,13 @@ from msgspec import Struct
 
 from icsl_stream.messages.outputs import AlertKind, AlertState
 
-NAMED_IN_TEXT = 4
-NAMED_IN_FIGURES = 20
+NAMED_IN_TEXT = 4  # the most features or classes that a message names
+NAMED_IN_FIGURES = 20  # the most that its figures list
 
 
 class Notice(NamedTuple):
+    """An alert or a follow-up, before the engine adds the stream and the event's id."""
+
     kind: AlertKind
     message: str
     figures: dict[str, Any]
@@ -20,11 +22,11 @@ class Notice(NamedTuple):
 
 
 class EventMark(Struct, array_like=True, gc=False):
-    """A place in a stream."""
+    """A reference to one event of a stream, by which a change is dated."""
 
     id: str | int | None = None  # None once it has been forgotten
     ms: int = 0  # 0 where the stream has no clock
-    position: int = 0  # the events before it
+    position: int = 0  # the number of events before it
 
     def forget(self, event_id: str) -> None:
         if str(self.id) == event_id:

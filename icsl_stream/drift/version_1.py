@@ -1,4 +1,4 @@
-"""Reads the monitors that were stored in version 1 of their format."""
+"""Upgrades the monitors that the first release stored, in version 1 of their format."""
 
 from typing import Any
 
@@ -7,22 +7,23 @@ from msgspec import Struct
 
 from icsl_stream.drift.bins import Bins
 from icsl_stream.drift.block import MISSING, REPEATS
+from icsl_stream.drift.diagnosis import Outage
 from icsl_stream.drift.episode import EpisodeWindow
-from icsl_stream.drift.evidence import HITS, TRIALS
-from icsl_stream.drift.feature_episode import FeatureEpisode, Symptom, held_signals
+from icsl_stream.drift.feature_episode import FeatureEpisode, OpenChange, suspended_signals
 from icsl_stream.drift.features import FeatureMonitor
-from icsl_stream.drift.finding import Outage
 from icsl_stream.drift.label_block import CLASS_ERRORS, COUNTS, ERROR, UP
-from icsl_stream.drift.labels import BESIDE_HITS, BESIDE_TRIALS, LabelEpisode, LabelMonitor
-from icsl_stream.drift.monitor import Habit, Pace
+from icsl_stream.drift.labels import COMPANION_HITS, COMPANION_TRIALS, LabelEpisode, LabelMonitor
+from icsl_stream.drift.monitor import Recurrence, TokenBucket
 from icsl_stream.drift.notice import EventMark
-from icsl_stream.drift.rates import RateRise, Rates
-from icsl_stream.drift.skill import Detection
+from icsl_stream.drift.rates import HITS, TRIALS, RateRise, Rates
+from icsl_stream.drift.signal_detection import DetectionCounts
 from icsl_stream.features.columns import Column
 from icsl_stream.messages.outputs import AlertKind
 
 
 class StoredEpisode(Struct, array_like=True):
+    """An open episode of either monitor, in version 1."""
+
     kind: AlertKind
     number: int
     since: EventMark
@@ -45,41 +46,53 @@ class StoredEpisode(Struct, array_like=True):
 
 
 class StoredMonitor(Struct, array_like=True):
+    """Either monitor, in version 1."""
+
     rates: Rates
     blocks: int
     marks: dict[int, EventMark]
     episodes: list[StoredEpisode]
     opened: dict[str, int]
-    paces: dict[str, Pace]
-    habits: dict[str, Habit]
+    buckets: dict[str, TokenBucket]
+    recurrences: dict[str, Recurrence]
     bins: Bins | None = None  # only the features' monitor has them
 
 
 def upgraded_features(old: StoredMonitor, columns: list[Column]) -> FeatureMonitor:
     monitor = FeatureMonitor(
-        old.rates, old.blocks, old.opened, old.paces, old.habits, old.bins or Bins(), old.marks
+        old.rates,
+        old.blocks,
+        old.opened,
+        old.buckets,
+        old.recurrences,
+        old.bins or Bins(),
+        old.marks,
     )
     for stored in old.episodes:
-        features, symptoms = stored.figures["features"], []
+        features = stored.figures["features"]
+        changes = []
         for at, rise in enumerate(stored.rises):
             figures = features[at] if at < len(features) else {"change": ""}
-            own = [rise.subject]
+            subjects = [rise.subject]
             if figures["change"] == "type":
-                own = [held for held in stored.holds if columns[held][0] == figures["name"]]
+                subjects = [held for held in stored.holds if columns[held][0] == figures["name"]]
             outage = _outage(rise, figures)
-            signals = held_signals(rise, outage, stored.signals)
-            varied, window = monitor.used_to_vary(own), stored.window(at)
-            symptoms.append(Symptom(figures["change"], outage, rise, own, signals, varied, window))
+            signals = suspended_signals(rise, outage, stored.signals)
+            varied = monitor.used_to_vary(subjects)
+            window = stored.window(at)
+            changes.append(
+                OpenChange(figures["change"], outage, rise, subjects, signals, varied, window)
+            )
         episode = stored.kind, stored.number, stored.since, stored.first
-        monitor.episodes.append(FeatureEpisode(*episode, symptoms, features))
+        monitor.episodes.append(FeatureEpisode(*episode, changes, features))
     return monitor
 
 
 def upgraded_labels(old: StoredMonitor) -> LabelMonitor:
-    old.rates.usual = _with_beside(old.rates.usual)
+    old.rates.usual = _with_companions(old.rates.usual)
     old.rates.run = np.pad(old.rates.run, ((0, 2), (0, 0), (0, 0)))
-    monitor = LabelMonitor(old.rates, old.blocks, old.opened, old.paces, old.habits)
-    no_labels = Detection.of(np.zeros((COUNTS, len(old.rates.start) // 2)))
+    monitor = LabelMonitor(old.rates, old.blocks, old.opened, old.buckets, old.recurrences)
+    no_labels = DetectionCounts.of(np.zeros((COUNTS, len(old.rates.start) // 2)))
     for stored in old.episodes:
         recovery = None
         if stored.kind == "error_rise":
@@ -98,16 +111,21 @@ def _outage(rise: RateRise, figures: dict[str, Any]) -> Outage | None:
     return by_signal.get(rise.signal)
 
 
-def _with_beside(usual: np.ndarray) -> np.ndarray:
-    """The rates beside the errors were not counted, so they are estimated: as if labels came in
-    random order, and each class's errors went evenly to the others."""
+def _with_companions(usual: np.ndarray) -> np.ndarray:
+    """Adds estimates of the companion rates, which version 1 did not count.
+
+    They assume that labels came in random order, and that each class's errors went evenly to the
+    others.
+    """
     usual = np.pad(usual, ((0, 2), (0, 0), (0, 0)))
     if not usual.size:
         return usual
-    whole, classes = usual[:, ERROR, UP], usual[:, CLASS_ERRORS, UP]
-    labels, errors = classes[TRIALS], classes[HITS]
-    whole[BESIDE_TRIALS] = whole[TRIALS]
-    whole[BESIDE_HITS] = whole[TRIALS] * (1 - ((labels / max(labels.sum(), 1)) ** 2).sum())
-    classes[BESIDE_TRIALS] = labels.sum() - labels
-    classes[BESIDE_HITS] = (errors.sum() - errors) / max(len(errors) - 1, 1)
+    whole = usual[:, ERROR, UP]
+    classes = usual[:, CLASS_ERRORS, UP]
+    labels = classes[TRIALS]
+    errors = classes[HITS]
+    whole[COMPANION_TRIALS] = whole[TRIALS]
+    whole[COMPANION_HITS] = whole[TRIALS] * (1 - ((labels / max(labels.sum(), 1)) ** 2).sum())
+    classes[COMPANION_TRIALS] = labels.sum() - labels
+    classes[COMPANION_HITS] = (errors.sum() - errors) / max(len(errors) - 1, 1)
     return usual

@@ -1,4 +1,4 @@
-"""The wording and figures of `error_rise` and `class_shift`."""
+"""The messages and the figures of the alerts `error_rise` and `class_shift`."""
 
 from typing import Any, NamedTuple
 
@@ -9,11 +9,13 @@ from icsl_stream.drift.rates import RateRise
 
 
 class ClassChange(NamedTuple):
+    """A change in one class's recall or share, as users see it."""
+
     name: str
-    what: str
+    what: str  # "recall" or "share"
     before: float
     now: float
-    labels: int  # that `now` is over
+    labels: int  # how many labels `now` is over
 
     @classmethod
     def of(cls, rise: RateRise, names: list[str]) -> "ClassChange":
@@ -37,6 +39,7 @@ class ClassChange(NamedTuple):
 def error_rise(
     episode: Episode, lead: RateRise, classes: list[RateRise], names: list[str]
 ) -> Notice:
+    """`lead` is the rise that the alert is about, and `classes` are those whose recall fell."""
     changes = [ClassChange.of(rise, names) for rise in classes]
     recalls = [*map(str, changes)]
     if lead.subject == ERROR:
@@ -50,7 +53,8 @@ def error_rise(
 
 
 def class_shift(episode: Episode, rises: list[RateRise], names: list[str]) -> Notice:
-    changes, labels = [ClassChange.of(rise, names) for rise in rises], rises[0].trials
+    changes = [ClassChange.of(rise, names) for rise in rises]
+    labels = rises[0].trials
     shares = listed([*map(str, changes)])
     message = f"As a share of the last {labels:,} labels, since about {episode.since}, {shares}."
     return episode.alert(message, **_figures(rises[0], changes, names), labels_since=labels)
@@ -59,11 +63,16 @@ def class_shift(episode: Episode, rises: list[RateRise], names: list[str]) -> No
 def follow_up(
     episode: Episode, outcome: Outcome, rise: RateRise, names: list[str], labels_since: int
 ) -> Notice:
-    what, before, now, changes = "error rate", rise.before, rise.now, []
+    what = "error rate"
+    before = rise.before
+    now = rise.now
+    changes = []
     if rise.subject != ERROR:
         change = ClassChange.of(rise, names)
         what = f"{change.what} of {change.name!r}"
-        before, now, changes = change.before, change.now, [change]
+        before = change.before
+        now = change.now
+        changes = [change]
     has_ended = outcome == "ended"
     message = (
         f"The {what} {'is back' if has_ended else 'has settled'} at {percent(now)} {_over(rise)}. "
@@ -76,9 +85,8 @@ def follow_up(
 
 
 def _over(rise: RateRise) -> str:
-    return (
-        f"over the last {rise.trials:,} labels{' of that class' if is_recall(rise.subject) else ''}"
-    )
+    whose = " of that class" if is_recall(rise.subject) else ""
+    return f"over the last {rise.trials:,} labels{whose}"
 
 
 def _figures(lead: RateRise, changes: list[ClassChange], names: list[str]) -> dict[str, Any]:
