@@ -1,4 +1,4 @@
-"""A live stream's scores over its latest labels and predictions."""
+"""A live stream's rolling scores, over sliding windows of its latest labels and predictions."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,9 +9,11 @@ from msgspec import Struct, field
 
 
 class WindowBlock(Struct, array_like=True, gc=False):
-    until: int  # it covers the places from the previous block's `until` up to this one
+    """The counts of one block of a sliding window."""
+
+    until: int  # it covers the positions from the previous block's `until` up to this one
     items: int = 0
-    counts: list[int] = []  # by outcome
+    counts: list[int] = []  # the number of items with each outcome
 
     def add(self, outcome: int, items: int) -> None:
         if outcome >= len(self.counts):
@@ -21,7 +23,10 @@ class WindowBlock(Struct, array_like=True, gc=False):
 
 
 class Window(Struct, array_like=True, gc=False):
-    """Items leave a block at a time. Each has a place in the stream, by which it can be amended.
+    """A sliding window that counts items by their outcome, which is a small whole number.
+
+    It holds up to `BLOCKS` blocks of `BLOCK` items, and slides a whole block at a time. Each item
+    has a position in the stream, by which it can be amended after a correction.
 
     >>> window = Window()
     >>> window.extend(range(250), outcomes=[0, 1] * 125)
@@ -34,7 +39,7 @@ class Window(Struct, array_like=True, gc=False):
     BLOCK: ClassVar[int] = 100
     BLOCKS: ClassVar[int] = 2
 
-    since: int = 0
+    since: int = 0  # the first position that the window still covers
     blocks: list[WindowBlock] = []
 
     @property
@@ -47,25 +52,26 @@ class Window(Struct, array_like=True, gc=False):
         left = self.BLOCK - self.blocks[-1].items if self.blocks else 0
         return left if left > 0 else self.BLOCK
 
-    def extend(self, places: Sequence[int], outcomes: list[int]) -> None:
-        """The places rise, from `until` on."""
-        blocks, start = self.blocks, 0
+    def extend(self, positions: Sequence[int], outcomes: list[int]) -> None:
+        """Add new items. Their positions must rise, from `until` on."""
+        blocks = self.blocks
+        start = 0
         while part := outcomes[start : start + self.room]:
             if not blocks or blocks[-1].items >= self.BLOCK:
                 blocks.append(WindowBlock(0))
                 if len(blocks) > self.BLOCKS:
                     self.since = blocks.pop(0).until
             start += len(part)
-            blocks[-1].until = places[start - 1] + 1
+            blocks[-1].until = positions[start - 1] + 1
             for outcome in set(part):
                 blocks[-1].add(outcome, part.count(outcome))
 
-    def amend(self, place: int, outcome: int, weight: int) -> None:
-        """Add an item at any place that the window still reaches, or with weight -1 take it out."""
-        if place >= self.until:
-            self.extend([place], [outcome])
-        elif place >= self.since:
-            next(block for block in self.blocks if place < block.until).add(outcome, weight)
+    def amend(self, position: int, outcome: int, weight: int) -> None:
+        """Add an item at any position that the window still covers, or with weight -1 remove it."""
+        if position >= self.until:
+            self.extend([position], [outcome])
+        elif position >= self.since:
+            next(block for block in self.blocks if position < block.until).add(outcome, weight)
 
     def keep_outcomes(self, kept: list[int]) -> None:
         """Drop the counts of all other outcomes, and number these from 0."""
@@ -75,7 +81,7 @@ class Window(Struct, array_like=True, gc=False):
             ]
 
     def counts(self, outcomes: int = 0) -> list[int]:
-        """By outcome, for at least so many."""
+        """The number of items with each outcome, in a list of at least the length `outcomes`."""
         rows = [block.counts for block in self.blocks]
         return list(map(sum, zip_longest([0] * outcomes, *rows, fillvalue=0)))
 
@@ -86,28 +92,35 @@ MILLION = 1_000_000
 
 
 class ScoredEvent(Protocol):
-    """An event. Classes are numbers, and a null prediction is -1."""
+    """What the scores need to know about an event. Classes are numbers, and no class is -1."""
 
-    position: int
+    position: int  # the number of events before it
     predicted: int
-    confidence: float
+    confidence: float  # the probability of the predicted class
     is_scored: bool
-    last_label: int
-    row: int
+    last_label: int  # the last-label baseline's prediction
+    row: int  # the number of labels before its own
     label: int
 
 
-class Latest(Window):
+class AccuracyWindow(Window):
+    """The window of the accuracy, over up to 1,000 labels."""
+
     BLOCKS: ClassVar[int] = 10
 
 
-class Mix(Window):
+class ShareWindow(Window):
+    """The window of the class shares, over up to 10,000 labels or predictions."""
+
     BLOCK: ClassVar[int] = 2500
     BLOCKS: ClassVar[int] = 4
 
 
-class Class(Struct, array_like=True, gc=False):
-    """Windows of its own, since a rare class has next to nothing in the stream's."""
+class ClassWindows(Struct, array_like=True, gc=False):
+    """One class's windows for recall and precision.
+
+    Each class has its own, since a rare one has next to no labels in the stream's window.
+    """
 
     name: str
     labelled: Window  # its labels: missed, found
@@ -115,20 +128,29 @@ class Class(Struct, array_like=True, gc=False):
 
 
 class Rolling(Struct, array_like=True, gc=False):
-    """A label's place is its row, and a prediction's is its event's position."""
+    """All rolling scores of one stream.
+
+    In the windows, a label's position is its row, and a prediction's is that of its event.
+    """
 
     version: int = FORMAT_VERSION
     first_event_ms: int | None = None
     last_event_ms: int | None = None
     last_label_ms: int | None = None
-    classes: list[Class] = []
-    outcomes: Latest = field(default_factory=Latest)  # 1 for a right model + 2 for the baseline
-    label_mix: Mix = field(default_factory=Mix)
-    predicted_mix: Mix = field(default_factory=Mix)  # null, then the classes
-    confidence: list[list[int]] = []  # in blocks like `Latest`: predictions, sum in millionths
+    classes: list[ClassWindows] = []
+    # An outcome is 1 if the model was right, plus 2 if the last-label baseline was.
+    outcomes: AccuracyWindow = field(default_factory=AccuracyWindow)
+    label_mix: ShareWindow = field(default_factory=ShareWindow)
+    # Outcome 0 is a null prediction, and the classes follow.
+    predicted_mix: ShareWindow = field(default_factory=ShareWindow)
+    # For each block, the number of predictions and the sum of their confidences in millionths.
+    confidence: list[list[int]] = []
 
     def name_classes(self, names: list[str]) -> None:
-        self.classes += [Class(name, Window(), Window()) for name in names[len(self.classes) :]]
+        """Add windows for the classes that are new among `names`."""
+        self.classes += [
+            ClassWindows(name, Window(), Window()) for name in names[len(self.classes) :]
+        ]
 
     def keep_classes(self, kept: list[int]) -> None:
         self.classes = [self.classes[label] for label in kept]
@@ -140,11 +162,12 @@ class Rolling(Struct, array_like=True, gc=False):
         blocks = self.confidence
         left = [int(e.confidence * MILLION) for e in events if e.is_scored]
         while left:
-            if not blocks or blocks[-1][0] == Latest.BLOCK:
+            if not blocks or blocks[-1][0] == AccuracyWindow.BLOCK:
                 blocks.append([0, 0])
-                del blocks[: -Latest.BLOCKS]
+                del blocks[: -AccuracyWindow.BLOCKS]
             count, total = blocks[-1]
-            part, left = left[: Latest.BLOCK - count], left[Latest.BLOCK - count :]
+            part = left[: AccuracyWindow.BLOCK - count]
+            left = left[AccuracyWindow.BLOCK - count :]
             blocks[-1] = [count + len(part), total + sum(part)]
 
     def add_to_mix(self, events: Sequence[ScoredEvent]) -> None:
@@ -156,7 +179,8 @@ class Rolling(Struct, array_like=True, gc=False):
         rows = [e.row for e in events]
         outcomes = [(e.label == e.predicted) + 2 * (e.label == e.last_label) for e in events]
         self.outcomes.extend(rows, outcomes)
-        by_label, by_prediction = defaultdict(list), defaultdict(list)
+        by_label = defaultdict(list)
+        by_prediction = defaultdict(list)
         for event in events:
             by_label[event.label].append(event)
             by_prediction[event.predicted].append(event)
@@ -167,7 +191,8 @@ class Rolling(Struct, array_like=True, gc=False):
 
     def amend(self, event: ScoredEvent, label: int, weight: int) -> None:
         """Give an event a label, or with weight -1 take that back."""
-        row, right = event.row, label == event.predicted
+        row = event.row
+        right = label == event.predicted
         self.label_mix.amend(row, label, weight)
         if not event.is_scored:
             return
@@ -177,13 +202,14 @@ class Rolling(Struct, array_like=True, gc=False):
             self.classes[event.predicted].predicted.amend(row, right, weight)
 
     def balanced_accuracy(self) -> float | None:
+        """The mean recall of the classes that have had a label lately."""
         oldest = self.outcomes.until - GONE_AFTER_LABELS
         present = (own.labelled.counts(2) for own in self.classes if own.labelled.until > oldest)
         recalls = [found / (missed + found) for missed, found in present if missed + found]
         return _share(sum(recalls), len(recalls))
 
     def summary(self) -> dict[str, Any]:
-        """As in `topics/schemas/score.json`."""
+        """The scores as JSON values, in the form of `topics/schemas/score.json`."""
         neither, model, baseline, both = self.outcomes.counts(4)
         labels = neither + model + baseline + both
         predictions, confidence = map(sum, zip((0, 0), *self.confidence, strict=True))
@@ -204,12 +230,14 @@ class Rolling(Struct, array_like=True, gc=False):
     def _class_summaries(self) -> dict[str, dict[str, Any]]:
         labels = self.label_mix.counts(len(self.classes))
         _, *predictions = self.predicted_mix.counts(len(self.classes) + 1)
-        all_labels, all_predictions = sum(labels), sum(predictions)
+        all_labels = sum(labels)
+        all_predictions = sum(predictions)
         summaries = {}
         for number, own in enumerate(self.classes):
-            (missed, found), (wrong, right) = own.labelled.counts(2), own.predicted.counts(2)
+            (missed, found) = own.labelled.counts(2)
+            (wrong, right) = own.predicted.counts(2)
             if not (missed or found or wrong or right or labels[number] or predictions[number]):
-                continue  # only imported
+                continue  # it has only imported rows
             summaries[own.name] = {
                 "recall": _share(found, missed + found),
                 "labels": missed + found,
