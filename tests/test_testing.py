@@ -12,10 +12,20 @@ from icsl_stream.errors import IcslError
 from icsl_stream.testing import Driver
 
 
-def test_the_examples_in_the_docs_pass(tmp_path, monkeypatch):
-    def blocks(page, language):
-        return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
+
+def test_the_examples_of_the_classifier_in_the_docs_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    first, second = blocks("docs/guides/python.md", "python")
+    exec(first, names := {})
+    assert names["model"].predict_one(names["event"]) == "genuine"
+    exec(second, names)
+    assert names["model"].predict_one("refund") == "complaint"
+
+
+def test_the_examples_in_the_docs_pass(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "icsl.toml").write_text(blocks("docs/guides/own-topics.md", "toml")[0])
     names = {}
