@@ -1,4 +1,4 @@
-"""The tables of docs/benchmarks.md for the built-in model: python -m benchmarks STREAMS_DIR"""
+"""The tables of docs/benchmarks/builtin.md: python -m benchmarks STREAMS_DIR"""
 
 import os
 from argparse import ArgumentParser

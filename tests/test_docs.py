@@ -79,6 +79,14 @@ def test_all_that_a_page_names_exists(page):
     assert list(problems(page)) == []
 
 
+def test_the_pages_that_code_names_exist():
+    sources = [path for name in FOLDERS for path in (ROOT / name).rglob("*")]
+    code = "".join(path.read_text() for path in sources if path.suffix in (".py", ".yml"))
+    pages = set(re.findall(r"(?<![\w/])docs/[\w/-]+\.\w+", code))
+    assert pages
+    assert [page for page in pages if not (ROOT / page).exists()] == []
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [

@@ -1,4 +1,4 @@
-"""The tables of docs/alerts.md: python -m benchmarks.alerts STREAMS_DIR"""
+"""The tables of docs/benchmarks/alerts.md: python -m benchmarks.alerts STREAMS_DIR"""
 
 from argparse import ArgumentParser
 from pathlib import Path

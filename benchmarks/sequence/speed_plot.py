@@ -1,4 +1,4 @@
-"""Cost against context length: python -m benchmarks.sequence.speed_plot docs/sequence-cost.svg"""
+"""Cost against context length: python -m benchmarks.sequence.speed_plot cost.svg"""
 
 import time
 from argparse import ArgumentParser
