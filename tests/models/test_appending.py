@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from torch.nn.modules.module import register_module_forward_hook
 
 from harness.checkpoint import save_random_sequence_checkpoint
 from harness.driver import (
@@ -17,7 +18,6 @@ from icsl_stream import StreamClassifier
 from icsl_stream.models.factory import model_factory
 from icsl_stream.models.networks.registry import load_runner
 from icsl_stream.models.networks.runner import Runner
-from icsl_stream.models.networks.sequence.inference.backbone import BatchedBackbone
 from icsl_stream.settings import Settings
 from tests.support.networks import AppendingNeighbours
 
@@ -32,19 +32,21 @@ def runner(tmp_path):
     return load_runner("sequence", Settings(checkpoint=checkpoint))
 
 
-def test_a_micro_batch_of_several_streams_is_one_pass_with_two_tokens_an_event(runner, monkeypatch):
-    driver, passes, run = driver_of(runner, refresh=1000), [], BatchedBackbone._run
+def test_a_micro_batch_of_several_streams_is_one_pass_with_two_tokens_an_event(runner):
+    driver = driver_of(runner, refresh=1000)
     rows, labels = threshold_task(100)[0], "ab" * 50
     records = [prequential(rows, labels, stream=stream) for stream in "xyz"]
     driver.run(*(record for own in records for record in own[:100]))
     fits, size = runner.counts["fits"], runner.contexts.size_bytes
-    monkeypatch.setattr(
-        BatchedBackbone,
-        "_run",
-        lambda self, each: passes.append([r.tokens for r in each]) or run(self, each),
-    )
-    driver.run(*(record for own in records for record in own[100:]))
-    assert passes == [[2 * 50 + 1] * 3]
+    tokens_by_pass = []
+
+    def count_tokens(module, inputs, output):
+        if hasattr(output, "last_hidden_state"):  # the backbone's
+            tokens_by_pass.append(output.last_hidden_state.shape[1])
+
+    with register_module_forward_hook(count_tokens):
+        driver.run(*(record for own in records for record in own[100:]))
+    assert tokens_by_pass == [3 * (2 * 50 + 1)]
     assert runner.counts["fits"] == fits
     assert runner.contexts.size_bytes > size
 

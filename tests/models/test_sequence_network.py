@@ -7,9 +7,10 @@ from safetensors.torch import load, save_file
 
 from icsl_stream.errors import IcslError
 from icsl_stream.models.builtin import gate
-from icsl_stream.models.networks.sequence.checkpoint import METADATA_KEY, load_network, to_bytes
+from icsl_stream.models.networks.sequence.checkpoint import load_network, to_bytes
 from icsl_stream.models.networks.sequence.config import PAPER_PRESETS, PRESETS
 from icsl_stream.models.networks.sequence.network import SequenceNetwork, mixers
+from icsl_stream.settings.weights import SEQUENCE_KEY
 
 ARCHS = ["neox", "mamba", "jamba"]
 TABLE_1 = {  # millions of parameters, layers, width
@@ -84,7 +85,7 @@ def test_each_kind_of_unusable_checkpoint_gets_its_own_message(tmp_path):
         return str(error.value)
 
     def header(version=1, **changes):
-        return {METADATA_KEY: json.dumps({"version": version, "config": config | changes})}
+        return {SEQUENCE_KEY: json.dumps({"version": version, "config": config | changes})}
 
     assert "no checkpoint at" in refusal()
     assert "is a gate" in refusal(gate.SHIPPED)
@@ -94,7 +95,7 @@ def test_each_kind_of_unusable_checkpoint_gets_its_own_message(tmp_path):
     for tensors, metadata, cause in [
         (weights, None, "is not a sequence model"),
         (weights, header(version=2, novelty=1), "format version 2"),
-        (weights, {METADATA_KEY: "[]"}, "config is not valid"),
+        (weights, {SEQUENCE_KEY: "[]"}, "config is not valid"),
         (weights, header(layers=10**9), "config is not valid"),
         (weights, header(heads=3), "config is not valid"),
         (weights, header(layers=64, width=4096, mlp_width=16_384), "misshapen"),  # 50 GB

@@ -1,5 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
+from weakref import WeakSet
 
 import numpy as np
 import pytest
@@ -14,8 +15,7 @@ from harness.checkpoint import (
 from harness.tables import awkward_table, numbers_table
 from icsl_stream.models.networks.protocol import Table
 from icsl_stream.models.networks.tabpfn.network import TabPFNNetwork, load_weights
-from icsl_stream.models.networks.tabpfn.v2 import batched
-from icsl_stream.models.networks.tabpfn.v2 import cuda_graphs as replay
+from icsl_stream.models.networks.tabpfn.v2 import batched, cuda_graphs
 from icsl_stream.models.networks.tabpfn.v2.ensemble import Ensemble
 from icsl_stream.models.networks.tabpfn.v2.transformer import Transformer
 from icsl_stream.settings import Settings
@@ -73,10 +73,12 @@ def test_weights_with_one_column_in_a_cell_get_the_classifiers_answers(tmp_path)
 
 def test_tables_of_one_shape_share_their_passes(checkpoint, monkeypatch):
     members = []
-    embed = Transformer._embed
-    monkeypatch.setattr(
-        Transformer, "_embed", lambda self, cells: members.append(len(cells)) or embed(self, cells)
-    )
+
+    def counting(method):
+        return lambda self, cells, other: members.append(len(cells)) or method(self, cells, other)
+
+    monkeypatch.setattr(Transformer, "read", counting(Transformer.read))
+    monkeypatch.setattr(Transformer, "answer", counting(Transformer.answer))
     monkeypatch.setattr(batched, "CPU_PASS_CELLS", batched.GPU_PASS_CELLS)
     cases = [numbers_table(30, queries=4 + seed % 4, seed=seed) for seed in range(8)]
     answers(network(checkpoint), *cases)
@@ -107,7 +109,9 @@ def test_only_the_table_says_which_columns_are_categorical(checkpoint):
 
 
 @on_each_device
-def test_half_precision_halves_the_cache_and_batch_mates_have_no_effect(checkpoint, device):
+def test_half_precision_halves_the_cache_and_the_rest_of_the_batch_has_no_effect(
+    checkpoint, device
+):
     full = network(checkpoint, device)
     half = network(checkpoint, device, "auto")
     if device == "cpu":
@@ -126,7 +130,12 @@ def test_half_precision_halves_the_cache_and_batch_mates_have_no_effect(checkpoi
 def test_replayed_fits_equal_the_first_in_any_thread_and_after_others(
     checkpoint, precision, monkeypatch
 ):
-    monkeypatch.setattr(replay, "MOST_GRAPHS", 3)
+    monkeypatch.setattr(cuda_graphs, "MOST_GRAPHS", 3)
+    live_graphs = WeakSet()
+    replay = torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(
+        torch.cuda.CUDAGraph, "replay", lambda graph: live_graphs.add(graph) or replay(graph)
+    )
     cases = [numbers_table(300 + seed % 2, seed=seed) for seed in range(24)]
     tables, queries = zip(*cases, strict=True)
     replaying = network(checkpoint, "cuda", precision)
@@ -134,10 +143,10 @@ def test_replayed_fits_equal_the_first_in_any_thread_and_after_others(
     for table in tables[::2] + tables[1::2] + tables:
         with ThreadPoolExecutor(1) as thread:
             fitted += thread.submit(replaying.fit, [table]).result()
-    assert len(replaying._runner._transformer._replayed_layers._captured) == 3
+    assert len(live_graphs) == 3
     asked = queries[::2] + queries[1::2] + queries
     actual = replaying.predict(fitted, asked)
-    monkeypatch.setattr(replay, "MOST_VALUES", 0)
+    monkeypatch.setattr(cuda_graphs, "MOST_VALUES", 0)
     eager = network(checkpoint, "cuda", precision)
     expected = [answers(eager, case)[0] for case in cases]
     assert np.array(actual) == pytest.approx(

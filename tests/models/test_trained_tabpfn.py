@@ -8,7 +8,6 @@ import numpy as np
 from harness.driver import Driver, accuracy, assert_same_answers, prequential, threshold_task
 from harness.model_workers import remote_driver, urls
 from harness.processes import ROOT, free_port
-from icsl_stream.models.builtin import model as builtin
 
 TRAINED = ROOT / "tests/support/tabpfn-tiny.ckpt"
 
@@ -31,7 +30,7 @@ def test_the_blend_leans_on_trained_weights_when_the_builtin_model_is_blind(monk
     def blind(evidence):
         return np.full_like(evidence.blend, 1 / evidence.blend.shape[1])
 
-    monkeypatch.setattr(builtin, "shipped_gate", lambda: blind)
+    monkeypatch.setattr("icsl_stream.models.builtin.model.shipped_gate", lambda: blind)
     rows, labels = threshold_task(1200)  # trust takes about a thousand labels to earn
     alone, blend = (
         accuracy(Driver(**settings).run(*prequential(rows, labels))[1050:], labels[1050:])

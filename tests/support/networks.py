@@ -10,7 +10,7 @@ from icsl_stream.models.networks.protocol import Table
 from icsl_stream.models.networks.runner import Runner
 
 
-class Kept(NamedTuple):
+class FittedTable(NamedTuple):
     table: Table
     size_bytes: int
 
@@ -27,10 +27,10 @@ class Shares:
         for table in tables:
             assert 2 <= len(set(table.y)) == table.y.max() + 1 <= self.max_classes
             assert table.x.shape[1] <= self.max_features
-        return [Kept(table, 100 * table.x.nbytes) for table in tables]
+        return [FittedTable(table, 100 * table.x.nbytes) for table in tables]
 
     def predict(self, fitted, queries):
-        return [self.answer(kept.table, x) for kept, x in zip(fitted, queries, strict=True)]
+        return [self.answer(fit.table, x) for fit, x in zip(fitted, queries, strict=True)]
 
     def answer(self, table, x):
         return np.tile(np.bincount(table.y) / len(table.y), (len(x), 1))
@@ -38,8 +38,8 @@ class Shares:
 
 class Neighbours(Shares):
     def answer(self, table, x):
-        apart = np.nansum((x[:, None] - table.x) ** 2, 2)
-        near = (apart.min(1, keepdims=True) + 1e-3) / (apart + 1e-3)
+        distances = np.nansum((x[:, None] - table.x) ** 2, 2)
+        near = (distances.min(1, keepdims=True) + 1e-3) / (distances + 1e-3)
         votes = near**4 @ np.eye(table.y.max() + 1)[table.y] + 1e-9
         return votes / votes.sum(1, keepdims=True)
 
@@ -51,9 +51,9 @@ class AppendingNeighbours(Neighbours):
     def predict_after(self, fitted, tails, queries):
         return [
             np.vstack(
-                [self._after(kept.table, tail, *each) for each in zip(tail.visible, x, strict=True)]
+                [self._after(fit.table, tail, *each) for each in zip(tail.visible, x, strict=True)]
             )
-            for kept, tail, x in zip(fitted, tails, queries, strict=True)
+            for fit, tail, x in zip(fitted, tails, queries, strict=True)
         ]
 
     def _after(self, table, tail, seen, query):

@@ -5,7 +5,7 @@ import torch
 
 from icsl_stream.models.networks.sequence.checkpoint import load_network
 from icsl_stream.models.networks.sequence.mamba import scan
-from icsl_stream.training.networks.distributed import Team
+from icsl_stream.training.networks.distributed import ProcessGroup
 from icsl_stream.training.networks.job import Job
 from icsl_stream.training.networks.run import TrainingRun
 
@@ -32,7 +32,7 @@ def test_the_fused_scan_gives_the_plain_ones_answers_and_gradients(tokens, size)
 def test_mixed_precision_follows_full_precision(arch, tmp_path):
     job, out = Job(arch, "tiny", "drift", "tiny", steps=8), tmp_path / "model.safetensors"
     full, mixed = (
-        TrainingRun(job, out, precision).train(Team(torch.device("cuda")), lambda *_: None)
+        TrainingRun(job, out, precision).train(ProcessGroup(torch.device("cuda")), lambda *_: None)
         for precision in ("float32", "auto")
     )
     assert 0 < abs(mixed - full) < 0.02

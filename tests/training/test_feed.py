@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.neighbors import KNeighborsClassifier
 
-from icsl_stream.training.networks.architectures import make_student
+from icsl_stream.training.networks.architectures import make_trainable
 from icsl_stream.training.networks.batches import BatchFeed, draw_batch
-from icsl_stream.training.networks.distributed import Team
+from icsl_stream.training.networks.distributed import ProcessGroup
 from icsl_stream.training.networks.job import Job
 from icsl_stream.training.networks.recipes import RECIPES, TrainingStage
 
@@ -31,10 +31,10 @@ def test_the_papers_recipe_has_its_rates_and_batches():
 
 def test_the_papers_loss_counts_rows_51_to_1152():
     job = Job("neox", "tiny", "static", "paper")
-    student, scored = make_student(job), []
-    student.network.register_forward_hook(lambda _, __, logits: scored.append(logits))
-    batch = next(BatchFeed(job, Team(torch.device("cpu"), size=8)).batches(0, workers=0))
-    (slopes,) = torch.autograd.grad(student(batch), scored)
+    trainable, scored = make_trainable(job), []
+    trainable.network.register_forward_hook(lambda _, __, logits: scored.append(logits))
+    batch = next(BatchFeed(job, ProcessGroup(torch.device("cpu"), size=8)).batches(0, workers=0))
+    (slopes,) = torch.autograd.grad(trainable(batch), scored)
     assert slopes[0].any(1).tolist() == [False] * 50 + [True] * 1102
 
 
@@ -75,7 +75,7 @@ def test_an_echo_is_the_same_task_in_other_orders(monkeypatch):
     monkeypatch.setitem(
         RECIPES, "tiny", replace(RECIPES["tiny"], stages=(TrainingStage(1, 40, 8, 9, 5),))
     )
-    feed = BatchFeed(Job("neox", "tiny", "drift", "tiny"), Team(torch.device("cpu")))
+    feed = BatchFeed(Job("neox", "tiny", "drift", "tiny"), ProcessGroup(torch.device("cpu")))
     _, first, echo = islice(feed.batches(0, workers=0), 3)
     assert not torch.equal(first.x, echo.x)
     assert not torch.equal(first.y, echo.y)

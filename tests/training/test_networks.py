@@ -14,8 +14,8 @@ from icsl_stream.errors import IcslError
 from icsl_stream.models.networks.sequence.checkpoint import load_network
 from icsl_stream.models.networks.tabpfn.network import load_weights
 from icsl_stream.models.networks.tabpfn.v2.batched import is_v2
-from icsl_stream.training.networks.architectures import SequenceStudent
-from icsl_stream.training.networks.distributed import Team
+from icsl_stream.training.networks.architectures import SequenceTrainable
+from icsl_stream.training.networks.distributed import ProcessGroup
 from icsl_stream.training.networks.job import Job
 from icsl_stream.training.networks.recipes import RECIPES, TrainingStage
 from icsl_stream.training.networks.run import TrainingRun
@@ -35,7 +35,7 @@ def train(run, interrupt_at=None):
             raise KeyboardInterrupt
 
     try:
-        run.train(Team(torch.device("cpu")), note)
+        run.train(ProcessGroup(torch.device("cpu")), note)
     except KeyboardInterrupt:
         assert not run.out.exists()
     return made
@@ -148,10 +148,10 @@ def test_a_saved_run_that_cannot_be_resumed_is_refused_and_kept(out):
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_spares_the_last_save(out, monkeypatch):
-    run, loss = TrainingRun(replace(JOB, steps=3), out, save_every_s=0), SequenceStudent.forward
+    run, loss = TrainingRun(replace(JOB, steps=3), out, save_every_s=0), SequenceTrainable.forward
     train(run, interrupt_at=2)
     with monkeypatch.context() as patch:
-        patch.setattr(SequenceStudent, "forward", lambda *given: loss(*given) * torch.nan)
+        patch.setattr(SequenceTrainable, "forward", lambda *given: loss(*given) * torch.nan)
         with pytest.raises(IcslError, match="no longer finite at step 3"):
             train(run)
     assert train(run) == [3]
@@ -166,4 +166,4 @@ def test_bad_requests_are_refused_before_training(tmp_path):
     with pytest.raises(IcslError, match="cannot write"):
         train(TrainingRun(JOB, tmp_path / "absent/model.safetensors"), interrupt_at=1)
     with pytest.raises(IcslError, match="among 3 processes"):
-        TrainingRun(JOB, tmp_path / "model").train(Team(torch.device("cpu"), size=3), print)
+        TrainingRun(JOB, tmp_path / "model").train(ProcessGroup(torch.device("cpu"), size=3), print)

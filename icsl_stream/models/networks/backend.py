@@ -1,4 +1,4 @@
-"""What a stream asks of whatever runs the network: this process, or a model worker."""
+"""The requests that a stream sends to its backend, which runs the network here or remotely."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,13 +15,13 @@ from icsl_stream.models.protocol import Context
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
-    """One version of a stream's context. It never changes."""
+    """An immutable snapshot of a stream's context: the rows that a network is fitted to."""
 
-    x: np.ndarray
-    y: np.ndarray
-    is_text: list[bool]
+    x: np.ndarray  # [rows, columns]
+    y: np.ndarray  # [rows], as positions in `class_names`
+    is_text: list[bool]  # [columns]
     class_names: list[str]
-    fair_rows: int = 0  # as in a table
+    fair_rows: int = 0  # see `Table.fair_rows`
 
     @classmethod
     def of(cls, context: Context, fair_rows: int = 0) -> "Sheet":
@@ -31,36 +31,45 @@ class Sheet:
 
     @cached_property
     def version(self) -> bytes:
+        """A digest of the content, which is the key of the caches."""
         content = pack((self.x, self.y, self.is_text, self.class_names, self.fair_rows))
         return blake2b(content, digest_size=16).digest()
 
 
 @dataclass(frozen=True, eq=False)
 class Fresh:
-    """The rows learned since a sheet was made, for a network that appends them to its cache."""
+    """The rows learned since a snapshot was taken, for a network that appends to its cache."""
 
-    rows: Sheet  # at least one, with that sheet's columns and classes
-    visible: np.ndarray  # for each query, how many of them it may see; it never falls
-    earlier: Sheet | None = None  # the last ones that were answered from, with that sheet
+    rows: Sheet  # at least one, with the snapshot's columns and classes
+    visible: np.ndarray  # [queries]: how many of the rows each query may see; it never falls
+    # The rows of the last request with the same snapshot, so that only the difference need be sent.
+    earlier: Sheet | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Question:
+    """A request to predict some events of one stream from a snapshot of its context."""
+
     stream: str
     sheet: Sheet
-    x: np.ndarray
-    earlier: Sheet | None = None  # the last one that was answered from
+    x: np.ndarray  # [queries, columns]
+    # The snapshot of the last request, so that only the difference need be sent.
+    earlier: Sheet | None = None
     fresh: Fresh | None = None
 
     def part(self, queries: slice) -> "Question":
+        """The same request for only some of its queries."""
         fresh = self.fresh and replace(self.fresh, visible=self.fresh.visible[queries])
         return replace(self, x=self.x[queries], fresh=fresh)
 
 
-Reply = np.ndarray | ModelUnavailableError  # probabilities, [queries, the sheet's class names]
+# Probabilities [queries, classes], or why there are none.
+Reply = np.ndarray | ModelUnavailableError
 
 
 class Backend(Protocol):
+    """What runs a network: a `Runner` in this process, or the client of a model worker."""
+
     def answer(self, questions: Sequence[Question]) -> list[Reply]: ...
 
     def forget(self, stream: str) -> None:

@@ -1,4 +1,4 @@
-"""Finds a pretrained network's weights, and the torch device that it runs on."""
+"""What all networks share: finding their weights, choosing a device and measuring its memory."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +14,10 @@ from icsl_stream.settings.weights import misfit
 
 @contextmanager
 def checkpoint_file(model: str, named: Path | None, repository: str, name: str) -> Iterator[Path]:
-    """The named file, else the one on the hub. An error inside the block blames the file."""
+    """Yields the path of the `named` file, or else downloads `name` from Hugging Face.
+
+    Any error inside the block is reported as the file not being a checkpoint of this model.
+    """
     path = named or _download(model, repository, name)
     if not path.is_file():
         raise IcslError(f"no checkpoint at {path}: name a {model} .ckpt file with --checkpoint")
@@ -60,7 +63,7 @@ def default_cache_bytes(device: str) -> int:
 
 
 def held_bytes(cache: object) -> int:
-    """The memory behind a nest of tensors. A view keeps the whole of its storage alive."""
+    """The bytes behind all tensors in a nested structure. A view counts with its whole storage."""
     storages = (tensor.untyped_storage() for tensor in _tensors(cache))
     return sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values())
 

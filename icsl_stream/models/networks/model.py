@@ -1,4 +1,4 @@
-"""A pretrained network behind the model protocol."""
+"""Adapts a pretrained network to the engine's model protocol."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,18 +14,18 @@ from icsl_stream.models.networks.backend import Backend, Fresh, Question, Reply,
 from icsl_stream.models.networks.registry import APPENDING
 from icsl_stream.models.protocol import Answers, Context, Queries
 
-LONGEST_INTERVAL = 250
-LIFETIME_WEIGHT = 250  # rows' worth that a class's lifetime share counts for in its current rate
+LONGEST_INTERVAL = 250  # labels between refreshes, each of which costs a fit of the network
+LIFETIME_WEIGHT = 250  # in `class_rates`, the lifetime shares count as much as so many recent rows
 
 
-_failed: WeakSet[Backend] = WeakSet()
+_failed: WeakSet[Backend] = WeakSet()  # the backends whose first error has been logged
 
 
 @dataclass(frozen=True)
 class GuardedBackend:
-    """Asks a backend for a batch of streams, and turns an unexpected error into their replies.
+    """Calls a backend for a batch of streams, and turns an unexpected error into replies.
 
-    It runs outside the streams, whose own guards would not catch the error.
+    The call runs outside the streams, so their own error handling would not catch it.
     """
 
     backend: Backend
@@ -40,19 +40,29 @@ class GuardedBackend:
 
 
 class LargeModel:
-    """Fresh rows wait for the next refresh, unless the network appends them to its cache."""
+    """A stream's model that predicts with a pretrained network.
 
+    The network sees the context as of the last refresh. Rows learned since then wait for the next
+    one, unless the network can append them to its cache. With `corrects_rates`, its probabilities
+    are corrected for the memory's class balancing.
+    """
+
+    # The sizes in Lourenço et al., "In-context Learning of Evolving Data Streams with Tabular
+    # Foundational Models".
     short_term_rows = 750
     long_term_rows = 250
 
     def __init__(self, name: str, backend: Backend, stream: str, *, corrects_rates: bool) -> None:
         self.name = self.state_format = name
-        self._backend, self._stream, self._corrects_rates = backend, stream, corrects_rates
+        self._backend = backend
+        self._stream = stream
+        self._corrects_rates = corrects_rates
         self._appends = name in APPENDING
         self._cached: tuple[Context, Sheet] | None = None
         self._answered: Question | None = None
 
     def refresh_interval(self, revision: int) -> int:
+        """Refreshes come sooner while the stream has few labels."""
         return min(LONGEST_INTERVAL, revision // 4 + 1)
 
     def refresh(self, context: Context, learned: Sequence[Row]) -> None:
@@ -64,18 +74,19 @@ class LargeModel:
     def predict_from(
         self, older: Context, context: Context, fresh: Sequence[Row], queries: Queries
     ) -> Answers:
-        """With the network fitted to `older`, which may lack the newest rows of `context`."""
+        """Predict with the network fitted to `older`, which may lack `context`'s newest rows."""
         if self._cached is None or self._cached[0] is not older:
             scales_itself = self._appends and self._corrects_rates and older.long_rows
             fair_rows = len(older.rows) - older.long_rows if scales_itself else 0
             self._cached = older, Sheet.of(older, fair_rows)
-        sheet, last = self._cached[1], self._answered
+        sheet = self._cached[1]
+        last = self._answered
         question = Question(self._stream, sheet, queries.x, last.sheet if last else None)
         if self._appends:
             between = context.rows[context.rows.index.searchsorted(older.rows.index[-1] + 1) :]
             later = between + Rows.of(fresh[: queries.visible[-1]])
             visible = len(between) + queries.visible
-            question = replace(question, fresh=_fresh(sheet, later, visible, last))
+            question = replace(question, fresh=_fresh_rows(sheet, later, visible, last))
         (reply,) = wait_for([(GuardedBackend(self._backend), question)])
         if isinstance(reply, ModelUnavailableError):
             raise reply
@@ -104,14 +115,16 @@ class LargeModel:
 
 
 def class_rates(context: Context) -> np.ndarray:
-    """The classes' current shares of the stream."""
+    """The classes' current shares: those in the short-term rows, smoothed by the lifetime's."""
     lifetime = context.class_totals / context.class_totals.sum()
     recent = np.bincount(context.rows.y[context.long_rows :], minlength=len(lifetime))
     counts = recent + LIFETIME_WEIGHT * lifetime
     return counts / counts.sum()
 
 
-def _fresh(sheet: Sheet, rows: Rows, visible: np.ndarray, last: Question | None) -> Fresh | None:
+def _fresh_rows(
+    sheet: Sheet, rows: Rows, visible: np.ndarray, last: Question | None
+) -> Fresh | None:
     if not len(rows):
         return None
     x = take_columns(rows.x, np.arange(sheet.x.shape[1]))
@@ -120,8 +133,14 @@ def _fresh(sheet: Sheet, rows: Rows, visible: np.ndarray, last: Question | None)
 
 
 def _at_true_rates(scores: np.ndarray, context: Context, sheet: Sheet) -> np.ndarray:
-    """The long-term rows are no fair sample: a balanced store overstates rare classes."""
-    rates, counts = class_rates(context), np.bincount(context.rows.y, minlength=scores.shape[1])
+    """Corrects probabilities [queries, classes] from the context's class shares to the stream's.
+
+    The long-term store is balanced between classes, so a network that reads it overstates the rare
+    ones. If the snapshot has `fair_rows`, the network has made this correction itself.
+    """
+    rates = class_rates(context)
+    counts = np.bincount(context.rows.y, minlength=scores.shape[1])
     if context.long_rows and not sheet.fair_rows:
         scores = scores * rates * counts.sum() / counts.clip(1)
-    return np.where(counts, scores, rates / counts.sum())  # one that has left can still return
+    # A class with no row left in the context can still return, so it keeps a small probability.
+    return np.where(counts, scores, rates / counts.sum())

@@ -9,7 +9,8 @@ from icsl_stream.models.networks.runner import Runner
 from icsl_stream.settings import Settings
 from icsl_stream.settings.stream import ENTRY_POINTS
 
-APPENDING = {"sequence"}  # a worker must know this without loading the network
+# The networks that implement `Appending`. A worker must know them without loading any.
+APPENDING = {"sequence"}
 
 
 def load_runner(name: str, settings: Settings) -> Runner:

@@ -1,4 +1,4 @@
-"""Runs a network in this process, on batches of questions."""
+"""Runs a network in this process, for batches of requests from many streams."""
 
 from collections import Counter, deque
 from collections.abc import Sequence
@@ -10,26 +10,33 @@ import numpy as np
 from icsl_stream.errors import ModelUnavailableError
 from icsl_stream.models.guarded import reported
 from icsl_stream.models.networks.backend import Question, Reply, Sheet
-from icsl_stream.models.networks.contexts import CachedContext, Contexts
+from icsl_stream.models.networks.contexts import CachedContext, ContextCache
 from icsl_stream.models.networks.protocol import Appending, Network, Tail
 from icsl_stream.models.networks.tables import TablePlan
 
-LARGEST_BATCH = 64
-REGROWTH = 1.01  # for each batch that goes well
+LARGEST_BATCH = 64  # requests
+BATCH_GROWTH = 1.01  # after running out of memory, the batch limit grows by this with each success
 
 
 class Runner:
-    """A batch that fails is halved, until the one question at fault is found or memory suffices."""
+    """A backend that fits and caches each stream's context, and predicts in batches.
+
+    A batch that fails is halved until it fits in memory, or until the one request at fault is
+    found. So one stream's failure leaves the others answered.
+    """
 
     def __init__(self, name: str, network: Network, budget_bytes: int | None = None) -> None:
-        self.name, self.network = name, network
-        self.contexts = Contexts(budget_bytes or network.cache_bytes)
+        self.name = name
+        self.network = network
+        self.contexts = ContextCache(budget_bytes or network.cache_bytes)
         self.counts: Counter[str] = Counter()
         self._batch_limit: float = LARGEST_BATCH
-        self._most_cells, self._cell_bytes = 0, 0.0  # of the largest context fitted so far
+        # The cells of the largest context so far, and the bytes that its fit took for each.
+        self._most_cells = 0
+        self._cell_bytes = 0.0
 
     def answer(self, questions: Sequence[Question]) -> list[Reply]:
-        # Those that are fitted go first, or fitting the others could push them out.
+        # Requests with a cached context go first, since fitting the others could evict it.
         queue = deque(sorted(questions, key=lambda question: not self.contexts.find(question)))
         replies: dict[Question, Reply] = {}
         while queue:
@@ -41,7 +48,7 @@ class Runner:
         self.contexts.drop(stream)
 
     def _next_batch(self, queue: deque[Question]) -> list[Question]:
-        """As many as the budget holds at once: one, until a fit has shown what they take."""
+        """As many requests as the cache holds at once, or one until a fit has shown their size."""
         batch: list[Question] = []
         room = float(self.contexts.budget_bytes)
         while queue and len(batch) < int(self._batch_limit):
@@ -52,25 +59,33 @@ class Runner:
         return batch
 
     def _attempt(self, batch: list[Question]) -> Sequence[Reply]:
+        """Answer the batch, or if that fails, each half of it."""
         try:
             replies = self._predict(batch, self._fit(batch))
         except Exception as error:
-            is_full = isinstance(error, MemoryError)
-            is_new = not is_full and not self.counts["errors"]
+            is_out_of_memory = isinstance(error, MemoryError)
+            is_new = not is_out_of_memory and not self.counts["errors"]
             cause = f"{self.name} raised {reported(self.name, error, is_new=is_new)}"
-            self.counts["out_of_memory" if is_full else "errors"] += 1
+            self.counts["out_of_memory" if is_out_of_memory else "errors"] += 1
         else:
-            self._batch_limit = min(LARGEST_BATCH, self._batch_limit * REGROWTH)
+            self._batch_limit = min(LARGEST_BATCH, self._batch_limit * BATCH_GROWTH)
             return replies
-        # Only now, since the error's traceback held the failed batch's tensors.
-        if is_full:
+        # The retry is outside the `except`, whose traceback keeps the failed batch's tensors alive.
+        if is_out_of_memory:
             self._batch_limit = max(1, len(batch) // 2)
         if half := len(batch) // 2:
             return [*self._attempt(batch[:half]), *self._attempt(batch[half:])]
-        return [self._with_less(batch[0], cause) if is_full else ModelUnavailableError(cause)]
+        return [
+            self._retry_with_less_memory(batch[0], cause)
+            if is_out_of_memory
+            else ModelUnavailableError(cause)
+        ]
 
-    def _with_less(self, question: Question, cause: str) -> Reply:
-        """Give up other streams' contexts, and then take fewer queries at a time."""
+    def _retry_with_less_memory(self, question: Question, cause: str) -> Reply:
+        """Retry one request that ran out of memory.
+
+        First other streams' contexts are evicted, and then the request's queries are halved.
+        """
         own = self.contexts.find(question)
         own_bytes = own.size_bytes if own else 0
         if others := self.contexts.size_bytes - own_bytes:
@@ -87,8 +102,10 @@ class Runner:
         return np.concatenate(parts)
 
     def _fit(self, batch: list[Question]) -> list[CachedContext]:
-        contexts, network = self.contexts, self.network
-        found = {question: held for question in batch if (held := contexts.find(question))}
+        """The fitted context of each request, from the cache or newly fitted."""
+        contexts = self.contexts
+        network = self.network
+        found = {question: cached for question in batch if (cached := contexts.find(question))}
         if new := [question for question in batch if question not in found]:
             for question in new:
                 contexts.drop(question.stream)
@@ -105,29 +122,36 @@ class Runner:
             self.counts["fits"] += len(new)
         return [found[question] for question in batch]
 
-    def _keep(self, stream: str, held: CachedContext) -> None:
-        self.contexts.keep(stream, held)
-        if held.fitted and (cells := _cells(held.sheet)) >= self._most_cells:
-            self._most_cells, self._cell_bytes = cells, held.size_bytes / cells
+    def _keep(self, stream: str, cached: CachedContext) -> None:
+        self.contexts.keep(stream, cached)
+        if cached.fitted and (cells := _cells(cached.sheet)) >= self._most_cells:
+            self._most_cells = cells
+            self._cell_bytes = cached.size_bytes / cells
 
     def _predict(self, batch: list[Question], contexts: list[CachedContext]) -> list[np.ndarray]:
-        asked, network = list(zip(batch, contexts, strict=True)), self.network
-        fitted, queries, tails = [], [], []
-        for question, held in asked:
-            x, tables = held.plan.layout.arrange(question.x), len(held.fitted)
-            fitted += held.fitted
+        asked = list(zip(batch, contexts, strict=True))
+        network = self.network
+        fitted = []
+        queries = []
+        tails = []
+        for question, cached in asked:
+            x = cached.plan.layout.arrange(question.x)
+            tables = len(cached.fitted)
+            fitted += cached.fitted
             queries += [x] * tables
-            tails += held.plan.tails(question.fresh) if question.fresh else [Tail.none(x)] * tables
+            tails += (
+                cached.plan.tails(question.fresh) if question.fresh else [Tail.none(x)] * tables
+            )
         if isinstance(network, Appending):
             answers = iter(network.predict_after(fitted, tails, queries) if fitted else [])
-            for question, held in asked:  # they may have grown
+            for question, cached in asked:  # they may have grown
                 fresh = question.fresh.rows if question.fresh else None
-                self.contexts.keep(question.stream, replace(held, fresh=fresh))
+                self.contexts.keep(question.stream, replace(cached, fresh=fresh))
         else:
             answers = iter(network.predict(fitted, queries) if fitted else [])
-        return [held.plan.combine(len(question.x), answers) for question, held in asked]
+        return [cached.plan.combine(len(question.x), answers) for question, cached in asked]
 
 
 def _cells(sheet: Sheet) -> int:
-    """What a fitted context's size roughly follows."""
+    """The number of values in a snapshot, to which the size of its fit is roughly proportional."""
     return sheet.x.size + sheet.y.size

@@ -1,4 +1,4 @@
-"""TabICL behind the network protocol: one classifier for each table, on shared weights."""
+"""The network TabICL, run through its own package with one classifier for each table."""
 
 import warnings
 from collections.abc import Sequence
@@ -25,19 +25,24 @@ try:
 except ImportError as error:
     raise IcslError("TabICL is not installed: pip install 'icsl-stream[tabicl]'") from error
 
-MEMBERS = 4
+MEMBERS = 4  # of the ensemble
 REPOSITORY = "jingang/TabICL"
 FILE_NAME = "tabicl-classifier-v2-20260212.ckpt"
 
 
 @dataclass(frozen=True)
 class FittedTable:
+    """A classifier that has cached one table."""
+
     classifier: TabICLClassifier
     size_bytes: int
 
 
 class TabICLNetwork:
-    """TabICL has no column types: it reads category codes as numbers."""
+    """TabICL as a `Network`. All its classifiers share one copy of the weights.
+
+    TabICL has no column types, so it reads category codes as numbers.
+    """
 
     max_features = 500
 
@@ -71,6 +76,8 @@ class TabICLNetwork:
 
 
 class _SharingClassifier(TabICLClassifier):
+    """A classifier that is handed weights which are loaded already."""
+
     def _load_model(self) -> None:
         """`model_` is already set. The package would read the file again at every fit."""
 

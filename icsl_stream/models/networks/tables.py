@@ -11,22 +11,25 @@ from icsl_stream.models.builtin.geometry import relevance, strongest
 from icsl_stream.models.networks.backend import Fresh, Sheet
 from icsl_stream.models.networks.protocol import Table, Tail
 
-MAX_CATEGORIES = 100
-# Networks work in float32, which blurs a column that lies this many spreads away from zero.
+MAX_CATEGORIES = 100  # of a text column; its rarer categories become missing values
+# Networks work in float32, which blurs a column that lies this many times its spread away from
+# zero. Such a column is moved to its median.
 FAR_FROM_ZERO = 1e3
 # They also square their inputs, which float32 cannot hold for much larger values.
 LARGEST_VALUE = 1e15
 
 
 class ColumnLayout:
-    """Numbers as they were sent, and text as category codes.
+    """Chooses a context's columns for the network, and converts rows to them.
 
-    That is how one would call `TabPFNClassifier` by hand, so the answers are the same. Past
-    `max_features`, the columns that tell most about the label are kept.
+    Numbers stay as they were sent, and text becomes category codes. That is how one would call
+    `TabPFNClassifier` by hand, so the answers are the same. Beyond `max_features`, the columns that
+    tell most about the label are kept.
     """
 
     def __init__(self, sheet: Sheet, max_features: int) -> None:
-        x, is_text = sheet.x, sheet.is_text
+        x = sheet.x
+        is_text = sheet.is_text
         columns = np.flatnonzero(~np.isnan(x).all(0)).tolist()
         self._categories = {
             column: common_categories(x[:, column], MAX_CATEGORIES, fewest_rows=2)
@@ -38,10 +41,12 @@ class ColumnLayout:
         self._origin = np.array([0 if is_text[c] else _origin(x[:, c]) for c in kept])
         if len(kept) > max_features:
             best = strongest(relevance(_ranks(self.arrange(x)), sheet.y), max_features)
-            self._columns, self._origin = self._columns[best], self._origin[best]
+            self._columns = self._columns[best]
+            self._origin = self._origin[best]
         self.categorical = [at for at, c in enumerate(self._columns.tolist()) if is_text[c]]
 
     def arrange(self, x: np.ndarray) -> np.ndarray:
+        """From [rows, the stream's columns] to [rows, the network's columns]."""
         values = take_columns(x, self._columns) - self._origin
         for place, column in enumerate(self._columns.tolist()):
             if column in self._categories:
@@ -56,37 +61,45 @@ def _origin(column: np.ndarray) -> float:
 
 
 def _ranks(x: np.ndarray) -> np.ndarray:
-    """From -2 to 2, which `relevance` cuts into even bins. Gaps come last."""
+    """Each column's ranks, scaled from -2 to 2 for `relevance`. Missing values rank last."""
     ranks = [np.sort(column).searchsorted(column) for column in x.T]
     return 4 * np.transpose(ranks) / len(x) - 2
 
 
 class _Choice(NamedTuple):
-    """Between groups of classes. With no `table`, there is nothing to go by but the `shares`."""
+    """One node of the class hierarchy, which chooses between groups of classes."""
 
     groups: list[np.ndarray]
-    numbers: np.ndarray  # each class's group, or -1
-    shares: np.ndarray
-    table: Table | None
+    numbers: np.ndarray  # [classes]: the group of each class, or -1 if it is in none
+    shares: np.ndarray  # [groups]: the share of the rows in each
+    table: Table | None  # None if no column varies, and the shares are all there is to go by
 
 
 class TablePlan:
-    """Past `max_classes`, one table chooses a group of classes, and a table of each group's own
-    rows chooses within it. So each level costs about one fit of all the rows."""
+    """The tables that a network must fit for one context, and how their answers combine.
+
+    Up to `max_classes` classes need one table. With more, the classes form a hierarchy: one table
+    chooses a group of classes, and a table of each group's own rows chooses within it. Each level
+    costs about one fit of all the rows.
+    """
 
     def __init__(self, sheet: Sheet, max_classes: int, max_features: int) -> None:
-        self._sheet, self._max_classes = sheet, max_classes
+        self._sheet = sheet
+        self._max_classes = max_classes
         self.layout = ColumnLayout(sheet, max_features)
         # Sorted as scikit-learn would sort them.
-        present = sorted(np.unique(sheet.y).tolist(), key=lambda y: _order(sheet.class_names[y]))
+        present = sorted(
+            np.unique(sheet.y).tolist(), key=lambda y: _class_order(sheet.class_names[y])
+        )
         self._present = np.array(present)
         self._choices = list(self._split(self.layout.arrange(sheet.x), self._present))
         self.tables = [choice.table for choice in self._choices if choice.table]
 
     def tails(self, fresh: Fresh) -> list[Tail]:
-        """One for each table. A row whose class the sheet lacks waits for the next sheet."""
+        """A tail for each table. A row of a class that the snapshot lacks is left out."""
         seen = fresh.visible[-1]
-        x, labels = self.layout.arrange(fresh.rows.x[:seen]), fresh.rows.y[:seen]
+        x = self.layout.arrange(fresh.rows.x[:seen])
+        labels = fresh.rows.y[:seen]
         tails = []
         for y in (choice.numbers[labels] for choice in self._choices if choice.table):
             own = np.flatnonzero(y >= 0)
@@ -94,23 +107,26 @@ class TablePlan:
         return tails
 
     def combine(self, queries: int, answers: Iterable[np.ndarray]) -> np.ndarray:
-        """Probabilities of all the sheet's classes, given those of each table."""
-        probabilities, answers = np.zeros((queries, len(self._sheet.class_names))), iter(answers)
+        """The probabilities [queries, classes], given each table's [queries, its groups]."""
+        probabilities = np.zeros((queries, len(self._sheet.class_names)))
+        answers = iter(answers)
         probabilities[:, self._present] = 1
         for groups, _, shares, table in self._choices:
-            chances = np.asarray(next(answers)) if table else np.tile(shares, (queries, 1))
-            if chances.shape != (queries, len(groups)) or not (chances >= 0).all():
+            of_groups = np.asarray(next(answers)) if table else np.tile(shares, (queries, 1))
+            if of_groups.shape != (queries, len(groups)) or not (of_groups >= 0).all():
                 raise ValueError(f"it did not give {queries} x {len(groups)} probabilities")
-            for group, chance in zip(groups, chances.T, strict=True):
-                probabilities[:, group] *= chance[:, None]
+            for group, of_group in zip(groups, of_groups.T, strict=True):
+                probabilities[:, group] *= of_group[:, None]
         return probabilities
 
     def _split(self, x: np.ndarray, classes: np.ndarray) -> Iterator[_Choice]:
+        """Yields the choice among these classes, and then the choices within each of its groups."""
         if len(classes) == 1:
             return
         most = self._max_classes
         count = len(classes) if len(classes) <= most else min(most, -(-len(classes) // most))
-        groups, numbers = np.array_split(classes, count), np.full(len(self._sheet.class_names), -1)
+        groups = np.array_split(classes, count)
+        numbers = np.full(len(self._sheet.class_names), -1)
         for number, group in enumerate(groups):
             numbers[group] = number
         y = numbers[self._sheet.y]
@@ -122,5 +138,5 @@ class TablePlan:
             yield from self._split(x, group)
 
 
-def _order(name: str) -> tuple[float, str]:
+def _class_order(name: str) -> tuple[float, str]:
     return int(name) if name.removeprefix("-").isdecimal() else np.inf, name

@@ -1,1 +1,1 @@
-"""Trains sequence models, and small TabPFNs."""
+"""Trains sequence networks and small TabPFNs on synthetic tables, for `icsl train --arch`."""

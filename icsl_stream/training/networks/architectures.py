@@ -1,4 +1,4 @@
-"""Each kind of network as training sees it: a loss for a batch, and a file at the end."""
+"""Wraps each kind of network for training: from a batch to its loss, and to a checkpoint."""
 
 from dataclasses import asdict
 from io import BytesIO
@@ -14,10 +14,12 @@ from icsl_stream.models.networks.sequence.network import SequenceNetwork, mixers
 from icsl_stream.training.networks.batches import TableBatch
 from icsl_stream.training.networks.job import TABPFN_PRESETS, Job
 
-TOKEN_SCALE = 0.3
+TOKEN_SCALE = 0.3  # the standard deviation of the embeddings' initial weights
 
 
-class SequenceStudent(nn.Module):
+class SequenceTrainable(nn.Module):
+    """A sequence network in training. Each row is predicted from the rows before it."""
+
     def __init__(self, job: Job) -> None:
         super().__init__()
         self._job = job
@@ -25,7 +27,7 @@ class SequenceStudent(nn.Module):
         for weight in (*network.embed_features.parameters(), network.embed_labels.weight):
             nn.init.normal_(weight, std=TOKEN_SCALE)
         for mixer in mixers(network.backbone):
-            # Memories of up to a thousand tokens. Jamba's would start at about one.
+            # Start with states that last up to a thousand tokens. Jamba's would last about one.
             nn.init.uniform_(mixer.get_parameter("dt_proj.bias"), log(1e-3), log(1e-1))
 
     @property
@@ -37,15 +39,16 @@ class SequenceStudent(nn.Module):
         return _loss(self.network(batch.x, batch.y)[:, first:], batch.y[:, first:], batch.classes)
 
     def checkpoint(self, step: int) -> bytes:
-        job, network = self._job, self.network
+        job = self._job
+        network = self.network
         rows = job.recipe.stage(step - 1).rows
         learned = {"shuffles_rows": job.prior == "static", "trained_rows": rows}
         network.config = network.config.model_copy(update=learned)
         return to_bytes(network, job.command_until(step))
 
 
-class TabPFNStudent(nn.Module):
-    """The first two thirds of a table are the context, and the rest are scored."""
+class TabPFNTrainable(nn.Module):
+    """A TabPFN in training. A table's first two thirds are the context for the rest."""
 
     def __init__(self, job: Job) -> None:
         from tabpfn.architectures.tabpfn_v2 import TabPFNV2Config, get_architecture
@@ -69,23 +72,27 @@ class TabPFNStudent(nn.Module):
         return _loss(logits.transpose(0, 1), y[:, known:], present.sum(1))
 
     def checkpoint(self, step: int) -> bytes:
-        """In TabPFN's own format."""
-        file, weights = BytesIO(), {name: w.cpu() for name, w in self.network.state_dict().items()}
+        """The weights in TabPFN's own file format."""
+        file = BytesIO()
+        weights = {name: w.cpu() for name, w in self.network.state_dict().items()}
         notes = {"config": asdict(self._config), "command": self._job.command_until(step)}
         torch.save({"state_dict": weights, **notes}, file)
         return file.getvalue()
 
 
-Student = SequenceStudent | TabPFNStudent
+Trainable = SequenceTrainable | TabPFNTrainable
 
 
-def make_student(job: Job) -> Student:
+def make_trainable(job: Job) -> Trainable:
     torch.manual_seed(job.seed)
-    return TabPFNStudent(job) if job.arch == "tabpfn" else SequenceStudent(job)
+    return TabPFNTrainable(job) if job.arch == "tabpfn" else SequenceTrainable(job)
 
 
 def _loss(logits: Tensor, y: Tensor, classes: Tensor) -> Tensor:
-    """Cross-entropy among each table's own classes. Rows labelled -1 do not count."""
+    """The mean cross-entropy among each table's own classes. Rows labelled -1 add nothing.
+
+    `logits` is [tables, rows, MAX_CLASSES], `y` is [tables, rows] and `classes` is [tables].
+    """
     unused = torch.arange(MAX_CLASSES, device=y.device) >= classes[:, None, None]
     logits = logits.float().masked_fill(unused, -torch.inf)
     return cross_entropy(

@@ -1,4 +1,7 @@
-"""Batches of tables from a prior. Each follows from the seed and the step, so a run can resume."""
+"""Draws training batches from a prior. Each depends only on the seed and the step.
+
+So a run that is resumed sees the same batches as one that was never stopped.
+"""
 
 from collections import deque
 from collections.abc import Iterator
@@ -14,7 +17,7 @@ from torch.utils.data import DataLoader, Dataset
 from icsl_stream.models.networks.sequence.config import MAX_CLASSES, MAX_FEATURES
 from icsl_stream.models.networks.sequence.encoding import Encoding
 from icsl_stream.threads import one_thread
-from icsl_stream.training.networks.distributed import Team
+from icsl_stream.training.networks.distributed import ProcessGroup
 from icsl_stream.training.networks.job import Job, Prior
 from icsl_stream.training.networks.recipes import TrainingStage
 from icsl_stream.training.priors.causal import causal_table
@@ -26,24 +29,28 @@ SHORTEST_STREAM = 128  # the drifting streams need room for their changes
 
 
 class TableBatch(NamedTuple):
+    """The encoded tables of one training step."""
+
     x: Tensor  # [tables, rows, MAX_FEATURES]
     y: Tensor  # [tables, rows]
-    widths: Tensor  # [tables]: the inputs in use
-    classes: Tensor  # [tables]
+    widths: Tensor  # [tables]: how many inputs are in use
+    classes: Tensor  # [tables]: how many classes there are
 
 
 @one_thread
 def draw_batch(
     randoms: list[Generator], prior: Prior, stage: TrainingStage, favours_small: bool
 ) -> TableBatch:
-    """A table for each generator."""
+    """Draws and encodes one table with each random generator."""
     x = np.zeros((len(randoms), stage.rows, MAX_FEATURES), np.float32)
-    y, sizes = np.empty(x.shape[:2], int), []
+    y = np.empty(x.shape[:2], int)
+    sizes = []
     for at, random in enumerate(randoms):
         width, bias = _sizes(random, stage, favours_small)
         family = drifting_stream if random.random() < DRIFTING_SHARES[prior] else causal_table
         stream = family(random, max(stage.rows, SHORTEST_STREAM), width, bias)
-        cells, y[at] = stream.x[: stage.rows, : stage.features], stream.y[: stage.rows]
+        cells = stream.x[: stage.rows, : stage.features]
+        y[at] = stream.y[: stage.rows]
         # As in serving, where more rows follow those that the encoding was fitted on.
         known = random.integers(stage.rows // 3, stage.rows + 1)
         text = np.flatnonzero(stream.is_text[: stage.features]).tolist()
@@ -55,7 +62,7 @@ def draw_batch(
 
 
 def _sizes(random: Generator, stage: TrainingStage, favours_small: bool) -> tuple[int, np.ndarray]:
-    """The number of features, and how likely each class is."""
+    """Draws a table's number of features, and the bias [classes] that sets its class shares."""
     width, classes = random.integers(2, [stage.features + 1, stage.classes + 1]).tolist()
     if favours_small:
         width = round(log_uniform(random, 2, stage.features))
@@ -67,20 +74,27 @@ def _sizes(random: Generator, stage: TrainingStage, favours_small: bool) -> tupl
 
 @dataclass
 class BatchFeed(Dataset[TableBatch]):
+    """The batches of a job, as one process of the group sees them."""
+
     job: Job
-    team: Team
+    process_group: ProcessGroup
 
     def __getitem__(self, number: int) -> TableBatch:
         """This process's share of a batch."""
         recipe = self.job.recipe
         stage = recipe.stage(number * recipe.echoes)
-        own = range(self.team.rank, stage.tables, self.team.size)
-        randoms = [np.random.default_rng([self.job.seed, number, table]) for table in own]
+        indexes = range(self.process_group.rank, stage.tables, self.process_group.size)
+        randoms = [np.random.default_rng([self.job.seed, number, table]) for table in indexes]
         return draw_batch(randoms, self.job.prior, stage, recipe.favours_small)
 
     def batches(self, first_step: int, workers: int) -> Iterator[TableBatch]:
-        """The latest few drawn batches take turns."""
-        steps, echoes, device = self.job.recipe.steps, self.job.recipe.echoes, self.team.device
+        """Yields a batch for each step from `first_step` on, drawn by `workers` processes.
+
+        Each drawn batch is used `echoes` times, in turns with the other recent ones.
+        """
+        steps = self.job.recipe.steps
+        echoes = self.job.recipe.echoes
+        device = self.process_group.device
         numbers = range(first_step // echoes, steps // echoes + echoes)
         loader = DataLoader(
             self, None, sampler=numbers, num_workers=workers, pin_memory=device.type == "cuda"
@@ -94,17 +108,20 @@ class BatchFeed(Dataset[TableBatch]):
                         yield self._reordered(batch, step)
 
     def _reordered(self, batch: TableBatch, step: int) -> TableBatch:
-        """With the features and classes in another order, and some features' signs changed."""
-        team, sizes = self.team, [MAX_FEATURES, MAX_FEATURES, MAX_CLASSES]
-        generator = torch.Generator(team.device).manual_seed(step)
-        shape = len(batch.x) * team.size, sum(sizes)
-        lots = torch.rand(shape, generator=generator, device=team.device)[team.rank :: team.size]
-        signs, features, classes = lots.split(sizes, 1)
+        """The batch with its features and classes permuted, and some features negated."""
+        process_group = self.process_group
+        sizes = [MAX_FEATURES, MAX_FEATURES, MAX_CLASSES]
+        generator = torch.Generator(process_group.device).manual_seed(step)
+        shape = len(batch.x) * process_group.size, sum(sizes)
+        keys = torch.rand(shape, generator=generator, device=process_group.device)[
+            process_group.rank :: process_group.size
+        ]
+        signs, features, classes = keys.split(sizes, 1)
         x = batch.x.gather(2, _order(features, batch.widths)[:, None].expand_as(batch.x))
         y = _order(classes, batch.classes).gather(1, batch.y)
         return batch._replace(x=x * torch.where(signs < 0.5, -1.0, 1.0)[:, None], y=y)
 
 
-def _order(lots: Tensor, used: Tensor) -> Tensor:
-    """For each table, a random order of its first `used` places."""
-    return (lots + 2 * (torch.arange(lots.shape[1], device=lots.device) >= used[:, None])).argsort()
+def _order(keys: Tensor, used: Tensor) -> Tensor:
+    """For each table, a permutation that sorts its first `used` positions by their random keys."""
+    return (keys + 2 * (torch.arange(keys.shape[1], device=keys.device) >= used[:, None])).argsort()

@@ -1,4 +1,4 @@
-"""The processes that train together: one, or those that torchrun started."""
+"""Data-parallel training, in one process or in those that torchrun has started."""
 
 import os
 from collections.abc import Iterator
@@ -12,7 +12,9 @@ from icsl_stream.models.networks.loading import choose_device
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
+    """The processes that train together, as one of them sees it."""
+
     device: torch.device
     rank: int = 0
     size: int = 1
@@ -21,8 +23,8 @@ class Team:
     def leads(self) -> bool:
         return self.rank == 0
 
-    def shared(self, module: nn.Module) -> nn.Module:
-        """With gradients that are averaged over the team."""
+    def data_parallel(self, module: nn.Module) -> nn.Module:
+        """Wraps the module so that its gradients are averaged over the processes."""
         return nn.parallel.DistributedDataParallel(module) if self.size > 1 else module
 
     def mean(self, value: Tensor) -> Tensor:
@@ -32,16 +34,17 @@ class Team:
 
 
 @contextmanager
-def joined_team(device_name: str) -> Iterator[Team]:
+def joined_team(device_name: str) -> Iterator[ProcessGroup]:
+    """Joins torchrun's process group, or makes a group of this process alone."""
     device = torch.device(choose_device(device_name))
     if not distributed.is_torchelastic_launched():
-        yield Team(device)
+        yield ProcessGroup(device)
         return
     if device.type == "cuda":
         device = torch.device(choose_device(f"cuda:{os.environ['LOCAL_RANK']}"))
         torch.cuda.set_device(device)
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
-        yield Team(device, distributed.get_rank(), distributed.get_world_size())
+        yield ProcessGroup(device, distributed.get_rank(), distributed.get_world_size())
     finally:
         distributed.destroy_process_group()

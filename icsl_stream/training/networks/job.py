@@ -1,4 +1,4 @@
-"""All that decides a trained network's weights."""
+"""The description of a training job."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,6 +17,8 @@ TABPFN_PRESETS = {
 
 @dataclass(frozen=True)
 class Job:
+    """All the options that decide a trained network's weights."""
+
     arch: str
     size: str
     prior: Prior
@@ -40,6 +42,7 @@ class Job:
         return replace(recipe, steps=self.steps or recipe.steps)
 
     def command_until(self, step: int) -> str:
+        """The command that reproduces the weights as they are after this step."""
         return self.command + (f" --stop-at {step}" if step < self.recipe.steps else "")
 
     @property

@@ -12,19 +12,19 @@ from torch.optim import AdamW, Optimizer
 
 from icsl_stream.errors import IcslError, StoredFormatError
 from icsl_stream.output_file import output_file
-from icsl_stream.training.networks.architectures import Student, make_student
+from icsl_stream.training.networks.architectures import Trainable, make_trainable
 from icsl_stream.training.networks.job import Job
 from icsl_stream.training.networks.recipes import Recipe
 
-THINNEST_MATRIX = 24  # thinner ones set Mamba's time scales, and must not decay
+THINNEST_MATRIX = 24  # thinner matrices set Mamba's time scales, and get no weight decay
 
 
-def make_optimisers(student: Student, recipe: Recipe) -> list[Optimizer]:
-    """Only the inner matrices decay. The rates are set at each update."""
+def make_optimisers(trainable: Trainable, recipe: Recipe) -> list[Optimizer]:
+    """Only the layers' matrices get weight decay. The learning rate is set at each update."""
     inner = [
-        w for w in student.layers.parameters() if w.ndim == 2 and min(w.shape) >= THINNEST_MATRIX
+        w for w in trainable.layers.parameters() if w.ndim == 2 and min(w.shape) >= THINNEST_MATRIX
     ]
-    others = [w for w in student.parameters() if not any(w is matrix for matrix in inner)]
+    others = [w for w in trainable.parameters() if not any(w is matrix for matrix in inner)]
     decay = recipe.weight_decay
     if not recipe.muon:
         return [
@@ -49,21 +49,26 @@ CURVE_POINTS = 200
 
 
 class TrainingState:
+    """All that a run needs to resume: the weights, the optimisers and the loss curve."""
+
     def __init__(self, job: Job, device: torch.device) -> None:
-        self._job, self.step = job, 0
-        self.student = make_student(job).to(device)
-        self.optimisers = make_optimisers(self.student, job.recipe)
+        self._job = job
+        self.step = 0
+        self.trainable = make_trainable(job).to(device)
+        self.optimisers = make_optimisers(self.trainable, job.recipe)
         self._losses = torch.zeros(CURVE_POINTS, device=device, dtype=torch.float64)
         self._updates, self._ends = torch.zeros(2, CURVE_POINTS, dtype=torch.int64)
 
     def advance(self, steps: range, loss: Tensor) -> None:
-        self.step, point = steps.stop, steps[-1] * CURVE_POINTS // self._job.recipe.steps
+        """Record an update that took these steps and had this loss."""
+        self.step = steps.stop
+        point = steps[-1] * CURVE_POINTS // self._job.recipe.steps
         self._losses[point] += loss
         self._updates[point] += 1
         self._ends[point] = self.step
 
     def curve(self) -> list[tuple[int, float]]:
-        """Steps done, and the mean loss since the point before."""
+        """Points of the loss curve: the steps done, and the mean loss since the point before."""
         points = zip(
             self._ends.tolist(), self._losses.tolist(), self._updates.tolist(), strict=True
         )
@@ -92,7 +97,7 @@ class TrainingState:
                     f"{path} holds an unfinished `{header['command']}`: "
                     "run that to finish it, or delete the file, or choose another --out"
                 )
-            self._take(load(path.read_bytes()))
+            self._load_tensors(load(path.read_bytes()))
         except (
             OSError,
             SafetensorError,
@@ -104,7 +109,7 @@ class TrainingState:
         ):
             raise IcslError(f"{path} is corrupt: delete it to train from the start") from None
 
-    def _take(self, tensors: dict[str, Tensor]) -> None:
+    def _load_tensors(self, tensors: dict[str, Tensor]) -> None:
         for name, tensor in self._fixed_tensors().items():
             tensor.copy_(tensors.pop(name))
         states: list[dict[int, dict[str, Tensor]]] = [defaultdict(dict) for _ in self.optimisers]
@@ -117,4 +122,4 @@ class TrainingState:
 
     def _fixed_tensors(self) -> dict[str, Tensor]:
         curve = {"losses": self._losses, "updates": self._updates, "ends": self._ends}
-        return self.student.state_dict() | curve
+        return self.trainable.state_dict() | curve

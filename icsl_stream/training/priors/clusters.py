@@ -1,26 +1,34 @@
-"""Streams whose features follow from their labels: moving clusters, met in runs."""
+"""Synthetic streams whose features depend on the label: each class is a set of moving clusters."""
 
 import numpy as np
 from numpy.random import Generator
 
-from icsl_stream.training.priors.processes import concepts, draw, log_uniform, runs, wander
+from icsl_stream.training.priors.processes import (
+    autoregressive,
+    concepts,
+    draw_classes,
+    log_uniform,
+    runs,
+)
 
 
 def clustered_stream(
     random: Generator, rows: int, width: int, bias: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Features and labels. `bias` makes some classes likelier."""
-    classes, modes = len(bias), round(log_uniform(random, 1, 12))
+    """Draws features [rows, width] and labels [rows]. Rows of one class may come in runs."""
+    classes = len(bias)
+    modes = round(log_uniform(random, 1, 12))
     length = log_uniform(random, 2, rows / 8) if random.random() < 0.55 else 0
     run = runs(random, rows, length) if length else np.arange(rows)
     count = run.max() + 1
     odds = np.tile(2 * bias, (count, 1))
     if random.random() < 0.4:  # classes come into season and go
-        odds += random.uniform(0.5, 3) * wander(random, count, classes, 1 + count / 10)
-    y, mode = draw(random, odds, 1)[run], random.integers(modes, size=count)[run]
+        odds += random.uniform(0.5, 3) * autoregressive(random, count, classes, 1 + count / 10)
+    y = draw_classes(random, odds, 1)[run]
+    mode = random.integers(modes, size=count)[run]
     if random.random() < 0.4:  # runs are mixed with other traffic
         strays = random.random(rows) < log_uniform(random, 0.002, 0.5)
-        y[strays] = draw(random, odds[run[strays]], 1)
+        y[strays] = draw_classes(random, odds[run[strays]], 1)
         mode[strays] = random.integers(modes, size=strays.sum())
 
     axes = max(2, round(log_uniform(random, 2, min(width, 16) + 0.4)))
@@ -34,7 +42,7 @@ def clustered_stream(
 
     spread = log_uniform(random, 0.08, 1.2) * np.sqrt(axes / 3) / classes ** (0.5 / axes)
     scatter = random.normal(size=(rows, axes))
-    if random.random() < 0.5:  # each run is one sitting, with its own conditions
+    if random.random() < 0.5:  # each run has an offset of its own
         scatter = log_uniform(random, 0.1, 1) * scatter + random.normal(size=(count, axes))[run]
     if random.random() < 0.5:
         scatter *= random.lognormal(0, 0.7, (classes, 1))[y]
@@ -42,7 +50,7 @@ def clustered_stream(
         scatter *= random.lognormal(0, 0.6, (rows, 1))
     latent += spread * scatter
     if random.random() < 0.5:  # conditions that move all classes alike
-        latent += log_uniform(random, 0.2, 2) * wander(
+        latent += log_uniform(random, 0.2, 2) * autoregressive(
             random, rows, axes, log_uniform(random, 20, 3000)
         )
     x = latent @ random.normal(size=(axes, width)) / np.sqrt(axes)

@@ -1,4 +1,4 @@
-"""Random sequences that the prior's streams are built from."""
+"""The random processes that the synthetic streams are built from."""
 
 import numpy as np
 from numpy.random import Generator
@@ -9,8 +9,8 @@ def log_uniform(random: Generator, low: float, high: float) -> float:
     return float(np.exp(random.uniform(np.log(low), np.log(high))))
 
 
-def wander(random: Generator, rows: int, width: int, memory: float) -> np.ndarray:
-    """Columns of unit variance that forget their past in about `memory` rows."""
+def autoregressive(random: Generator, rows: int, width: int, memory: float) -> np.ndarray:
+    """AR(1) processes [rows, width] of unit variance, which forget in about `memory` rows."""
     kept = np.exp(-1 / memory)
     shocks = random.normal(size=(rows, width))
     shocks[1:] *= np.sqrt(1 - kept**2)
@@ -18,7 +18,10 @@ def wander(random: Generator, rows: int, width: int, memory: float) -> np.ndarra
 
 
 def runs(random: Generator, rows: int, length: float) -> np.ndarray:
-    """Per row, the number of its run. Lengths are memoryless, nearly even, or heavy-tailed."""
+    """Cuts the rows into runs of about `length`, and returns each row's run number.
+
+    The lengths are exponential, nearly equal, or heavy-tailed.
+    """
     count = int(4 * rows / length) + 10
     lengths = [
         random.exponential(length, count),
@@ -29,15 +32,16 @@ def runs(random: Generator, rows: int, length: float) -> np.ndarray:
 
 
 def concepts(random: Generator, rows: int) -> np.ndarray:
-    """[rows, 2 to 5] weights of the concepts in force: none, abrupt, gradual or steady drift.
+    """The weight of each of 2 to 5 concepts at each row, as [rows, concepts].
 
-    With few concepts and many changes, old ones recur.
+    The drift between them is none, abrupt, gradual or steady. With few concepts and many changes,
+    old ones recur.
     """
     count = int(random.integers(2, 6))
     kind = random.choice(["none", "abrupt", "gradual", "steady"], p=[0.3, 0.3, 0.15, 0.25])
     length = log_uniform(random, 100, rows)
     if kind == "steady":
-        weights = wander(random, rows, count, 3 * length)
+        weights = autoregressive(random, rows, count, 3 * length)
         return weights / np.linalg.norm(weights, axis=1, keepdims=True)
     run = runs(random, rows, length) * (kind != "none")
     if kind == "gradual":  # for a while, rows come from either side of the change
@@ -46,6 +50,6 @@ def concepts(random: Generator, rows: int) -> np.ndarray:
     return np.eye(count)[random.integers(count, size=run.max() + 1)[run]]
 
 
-def draw(random: Generator, scores: np.ndarray, noise: float) -> np.ndarray:
-    """A class per row, with odds exp(scores / noise)."""
+def draw_classes(random: Generator, scores: np.ndarray, noise: float) -> np.ndarray:
+    """Samples a class for each row from softmax(scores / noise), by the Gumbel-max trick."""
     return (scores + noise * random.gumbel(size=scores.shape)).argmax(1)

@@ -1,16 +1,23 @@
-"""Streams whose labels follow from their features, by rules that drift."""
+"""Synthetic streams whose label depends on the features, by a random rule that drifts."""
 
 import numpy as np
 from numpy.random import Generator
 
-from icsl_stream.training.priors.processes import concepts, draw, log_uniform, runs, wander
+from icsl_stream.training.priors.processes import (
+    autoregressive,
+    concepts,
+    draw_classes,
+    log_uniform,
+    runs,
+)
 
 
 def ruled_stream(
     random: Generator, rows: int, width: int, bias: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Features and labels. `bias` makes some classes likelier."""
-    x, classes = _features(random, rows, width), len(bias)
+    """Draws features [rows, width] and labels [rows]."""
+    x = _features(random, rows, width)
+    classes = len(bias)
     causes = x[:, random.permutation(width)[: round(log_uniform(random, 1.5, width + 0.4))]]
     if random.random() < 0.2:  # what counts is the change from the recent past
         span = round(log_uniform(random, 1, 100))
@@ -21,17 +28,18 @@ def ruled_stream(
     rule = [_linear, _network, _trees, _matches][random.choice(4, p=[0.25, 0.35, 0.25, 0.15])]
     weights = concepts(random, rows)
     lasting = random.choice([0, random.uniform(0, 3)])  # the part of the rule that never drifts
-    scores = lasting * _standard(rule(random, causes, classes))
+    scores = lasting * _standardised(rule(random, causes, classes))
     for weight in weights.T[weights.any(0)]:
-        scores += weight[:, None] * _standard(rule(random, causes, classes))
-    scores = _standard(scores)
+        scores += weight[:, None] * _standardised(rule(random, causes, classes))
+    scores = _standardised(scores)
     if random.random() < 0.4:  # an unseen cause, which makes runs of labels and of errors
-        unseen = wander(random, rows, classes, log_uniform(random, 2, 500))
+        unseen = autoregressive(random, rows, classes, log_uniform(random, 2, 500))
         scores += log_uniform(random, 0.1, 2) * unseen
-    return x, draw(random, scores + bias, log_uniform(random, 0.01, 1.5))
+    return x, draw_classes(random, scores + bias, log_uniform(random, 0.01, 1.5))
 
 
 def _features(random: Generator, rows: int, width: int) -> np.ndarray:
+    """Correlated features that are independent in time, move slowly, or come sorted."""
     factors = max(1, round(width * log_uniform(random, 0.15, 1)))
     kind = random.choice(["independent", "moving", "sorted"], p=[0.35, 0.45, 0.2])
     if kind == "sorted":
@@ -42,7 +50,7 @@ def _features(random: Generator, rows: int, width: int) -> np.ndarray:
         for column in x.T:
             memory = usual * random.lognormal()
             path = [
-                wander(random, rows, 1, memory)[:, 0],
+                autoregressive(random, rows, 1, memory)[:, 0],
                 1.4 * np.sin(np.arange(rows) / (2 + memory)),
                 random.normal(size=rows + 1)[runs(random, rows, 1 + memory)],
             ][random.choice(3, p=[0.6, 0.15, 0.25])]
@@ -68,9 +76,9 @@ def _linear(random: Generator, x: np.ndarray, classes: int) -> np.ndarray:
 
 def _network(random: Generator, x: np.ndarray, classes: int) -> np.ndarray:
     units = int(random.integers(4, 32))
-    drive = log_uniform(random, 0.5, 3) * _standard(_linear(random, x, units))
-    bend = [np.tanh, np.abs, np.sin][random.integers(3)]
-    return bend(drive + random.normal(size=units)) @ random.normal(size=(units, classes))
+    drive = log_uniform(random, 0.5, 3) * _standardised(_linear(random, x, units))
+    activation = [np.tanh, np.abs, np.sin][random.integers(3)]
+    return activation(drive + random.normal(size=units)) @ random.normal(size=(units, classes))
 
 
 def _trees(random: Generator, x: np.ndarray, classes: int) -> np.ndarray:
@@ -78,22 +86,20 @@ def _trees(random: Generator, x: np.ndarray, classes: int) -> np.ndarray:
     for _ in range(random.integers(1, 5)):
         node = np.zeros(len(x), int)
         for depth in range(random.integers(2, 7)):
-            column, cut = (
-                random.integers(x.shape[1], size=2**depth),
-                random.normal(0, 0.6, 2**depth),
-            )
+            column = random.integers(x.shape[1], size=2**depth)
+            cut = random.normal(0, 0.6, 2**depth)
             node = 2 * node + (x[np.arange(len(x)), column[node]] > cut[node])
         scores += random.normal(size=(node.max() + 1, classes))[node]
     return scores
 
 
 def _matches(random: Generator, x: np.ndarray, classes: int) -> np.ndarray:
-    """The class depends on which pairs of features are close."""
+    """Scores [rows, classes] that depend on which pairs of features are close."""
     first, second = random.integers(x.shape[1], size=(2, random.integers(2, 7)))
     close = np.abs(x[:, first] - x[:, second]) < log_uniform(random, 0.2, 1)
     return close @ random.normal(size=(len(first), classes))
 
 
-def _standard(scores: np.ndarray) -> np.ndarray:
+def _standardised(scores: np.ndarray) -> np.ndarray:
     centred = scores - scores.mean(0)
     return centred / (centred.std() + 1e-9)

@@ -1,4 +1,4 @@
-"""The prior: drifting streams made up from a seed, with the blemishes of real ones."""
+"""The drifting prior: synthetic streams with the flaws of real ones, such as noise and delays."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,16 +8,18 @@ from numpy.random import Generator
 
 from icsl_stream.features.reader import Features
 from icsl_stream.training.priors.clusters import clustered_stream
-from icsl_stream.training.priors.processes import log_uniform, wander
+from icsl_stream.training.priors.processes import autoregressive, log_uniform
 from icsl_stream.training.priors.rules import ruled_stream
 
 
 @dataclass(frozen=True)
 class SyntheticStream:
-    x: np.ndarray  # NaN for gaps
-    is_text: np.ndarray
-    y: np.ndarray
-    label_after: np.ndarray  # the row that each label follows; past the end if it never comes
+    """A generated stream, with the time at which each label arrives."""
+
+    x: np.ndarray  # [rows, columns], with NaN for missing values
+    is_text: np.ndarray  # [columns]
+    y: np.ndarray  # [rows]
+    label_after: np.ndarray  # [rows]: the row after which each label comes; past the end if never
 
     def features(self) -> Iterator[Features]:
         kinds = [(f"f{at}", is_text) for at, is_text in enumerate(self.is_text.tolist())]
@@ -30,40 +32,47 @@ class SyntheticStream:
 
 
 def draw_stream(random: Generator, longest: int = 9000) -> SyntheticStream:
-    """
+    """Draws a stream of a random length, width and number of classes.
+
     >>> stream = draw_stream(np.random.default_rng(0), longest=500)
     >>> len(stream.y) == len(stream.x) <= 500
     True
     """
-    rows, width = (
-        round(log_uniform(random, longest / 8, longest)),
-        round(log_uniform(random, 2, 40)),
-    )
+    rows = round(log_uniform(random, longest / 8, longest))
+    width = round(log_uniform(random, 2, 40))
     classes = (
         2 if random.random() < 0.45 else round(log_uniform(random, 3, random.choice([12, 45])))
     )
     bias = random.choice([0, 0.3, 1]) * random.normal(size=classes)
     if classes == 2 and random.random() < 0.25:
-        rows, bias = longest, np.array([0, -random.uniform(1, 4)])  # one rare class
+        rows = longest
+        bias = np.array([0, -random.uniform(1, 4)])  # one rare class
     return drifting_stream(random, rows, width, bias)
 
 
 def drifting_stream(random: Generator, rows: int, width: int, bias: np.ndarray) -> SyntheticStream:
-    """`bias` makes some classes likelier. Blemishes may add columns."""
+    """Draws a stream of this size, from rules or clusters. Its flaws may add columns."""
     family = (
         ruled_stream if random.random() < (0.65 if len(bias) <= 12 else 0.2) else clustered_stream
     )
     x, y = family(random, rows, width, bias)
-    return blemished(random, x, np.zeros(width, bool), y)
+    return with_flaws(random, x, np.zeros(width, bool), y)
 
 
-def blemished(
+def with_flaws(
     random: Generator, x: np.ndarray, is_text: np.ndarray, y: np.ndarray
 ) -> SyntheticStream:
+    """Makes clean data realistic: odd columns, missing values, wrong labels and late ones."""
     rows = len(y)
-    for blemish in (_with_junk, _with_categories, _with_entities, _with_skew, _with_gaps):
+    for add_flaw in (
+        _with_noise_columns,
+        _with_categories,
+        _with_entities,
+        _with_skew,
+        _with_missing_values,
+    ):
         if random.random() < 0.25:
-            x, is_text = blemish(random, x, is_text, y)
+            x, is_text = add_flaw(random, x, is_text, y)
     if random.random() < 0.2:
         wrong = random.random(rows) < log_uniform(random, 0.002, 0.2)
         y = np.where(wrong, random.permutation(y), y)
@@ -71,6 +80,7 @@ def blemished(
 
 
 def _arrivals(random: Generator, rows: int) -> np.ndarray:
+    """The row after which each label comes: at a fixed or random delay, or in batches."""
     row = np.arange(rows)
     delay = (
         0
@@ -90,10 +100,14 @@ def _arrivals(random: Generator, rows: int) -> np.ndarray:
 Table = tuple[np.ndarray, np.ndarray]  # features, and which are text
 
 
-def _with_junk(random: Generator, x: np.ndarray, is_text: np.ndarray, y: np.ndarray) -> Table:
+def _with_noise_columns(
+    random: Generator, x: np.ndarray, is_text: np.ndarray, y: np.ndarray
+) -> Table:
     width = round(log_uniform(random, 1, 40))
-    junk = wander(random, len(x), width, random.choice([0.1, log_uniform(random, 1, 5000)]))
-    return np.hstack([x, junk]), np.append(is_text, np.zeros(width, bool))
+    noise = autoregressive(
+        random, len(x), width, random.choice([0.1, log_uniform(random, 1, 5000)])
+    )
+    return np.hstack([x, noise]), np.append(is_text, np.zeros(width, bool))
 
 
 def _with_categories(random: Generator, x: np.ndarray, is_text: np.ndarray, y: np.ndarray) -> Table:
@@ -104,10 +118,10 @@ def _with_categories(random: Generator, x: np.ndarray, is_text: np.ndarray, y: n
 
 
 def _with_entities(random: Generator, x: np.ndarray, is_text: np.ndarray, y: np.ndarray) -> Table:
-    """A column such as a merchant: many values, each with a leaning towards some classes."""
+    """Adds a column such as a merchant's id: many values, each favouring some classes."""
     count = round(log_uniform(random, 5, 3000))
-    leaning = log_uniform(random, 0.1, 4) * random.normal(size=(y.max() + 1, count))
-    odds = np.exp(leaning + random.uniform(0, 1.5) * random.normal(size=count))
+    affinity = log_uniform(random, 0.1, 4) * random.normal(size=(y.max() + 1, count))
+    odds = np.exp(affinity + random.uniform(0, 1.5) * random.normal(size=count))
     entity = np.empty(len(y))
     for label, of_class in enumerate(odds):
         entity[y == label] = random.choice(count, (y == label).sum(), p=of_class / of_class.sum())
@@ -122,6 +136,8 @@ def _with_skew(random: Generator, x: np.ndarray, is_text: np.ndarray, y: np.ndar
     return np.where(is_text, x, skewed), is_text
 
 
-def _with_gaps(random: Generator, x: np.ndarray, is_text: np.ndarray, y: np.ndarray) -> Table:
+def _with_missing_values(
+    random: Generator, x: np.ndarray, is_text: np.ndarray, y: np.ndarray
+) -> Table:
     shares = random.beta(0.3, 3, len(is_text))
     return np.where(random.random(x.shape) < shares, np.nan, x), is_text

@@ -1,4 +1,4 @@
-"""A sequence network as a safetensors file, with its config in the metadata."""
+"""Saves and loads a sequence network as a safetensors file, with its config in the metadata."""
 
 from pathlib import Path
 
@@ -13,26 +13,26 @@ from icsl_stream.models.networks.sequence.network import SequenceNetwork
 from icsl_stream.settings.weights import GATE_KEY, SEQUENCE_KEY
 
 FORMAT_VERSION = 1  # also covers the encoding, which the weights depend on
-METADATA_KEY = SEQUENCE_KEY
 SHIPPED = Path(__file__).with_name("default.safetensors")
 
 
 def to_bytes(network: SequenceNetwork, command: str = "") -> bytes:
-    """In half precision, which halves the file. `command` says how it was made."""
+    """The file's content, in float16 to halve its size. `command` records how it was trained."""
     header = {"version": FORMAT_VERSION, "config": network.config.model_dump(), "command": command}
     weights = {name: w.half().cpu().contiguous() for name, w in network.state_dict().items()}
-    return save(weights, {METADATA_KEY: orjson.dumps(header).decode()})
+    return save(weights, {SEQUENCE_KEY: orjson.dumps(header).decode()})
 
 
 def load_network(path: Path | None = None) -> SequenceNetwork:
-    """The named one or the shipped one: on the CPU, in float32, and not for training."""
+    """The network in this file or else the shipped one, on the CPU in float32 for inference."""
     path = path or SHIPPED
     config = read_config(path)
     try:
         weights = load_file(path)
     except (SafetensorError, RuntimeError):
         raise _corrupt(path, "its weights cannot be read") from None
-    with torch.device("meta"):  # so that no config takes more memory than its file's size warrants
+    # Check the shapes without allocating, so that a small file's config cannot fill the RAM.
+    with torch.device("meta"):
         expected = {name: w.shape for name, w in SequenceNetwork(config).state_dict().items()}
     found = {name: w.shape for name, w in weights.items() if _is_usable(w)}
     if found != expected or len(found) != len(weights):
@@ -57,10 +57,10 @@ def read_config(path: Path) -> SequenceConfig:
             f"{path} is a gate for --model builtin, not a sequence model: "
             "train one with `icsl train --arch neox`"
         )
-    if METADATA_KEY not in metadata:
+    if SEQUENCE_KEY not in metadata:
         raise IcslError(f"{path} is not a sequence model from `icsl train --arch`")
     try:
-        header = orjson.loads(metadata[METADATA_KEY])
+        header = orjson.loads(metadata[SEQUENCE_KEY])
         if (version := int(header["version"])) != FORMAT_VERSION:
             raise StoredFormatError(f"the checkpoint {path}", version, FORMAT_VERSION)
         return SequenceConfig.model_validate(header["config"])

@@ -1,4 +1,4 @@
-"""The shape of a sequence network, and the shapes that have a name."""
+"""The hyperparameters of a sequence network, and their named presets."""
 
 from typing import Literal, Self
 
@@ -11,6 +11,8 @@ Arch = Literal["neox", "mamba", "jamba"]
 
 
 class SequenceConfig(BaseModel, frozen=True, extra="forbid", strict=True):
+    """The architecture and sizes of one network. Its checkpoint stores the fields by name."""
+
     arch: Arch
     layers: int = Field(ge=1, le=64)
     width: int = Field(ge=8, le=4096, multiple_of=8)
@@ -18,7 +20,8 @@ class SequenceConfig(BaseModel, frozen=True, extra="forbid", strict=True):
     heads: int = Field(default=4, ge=1, le=64)
     state_size: Literal[4, 8, 16, 32, 64] = 16
     attention_layers: int = Field(default=1, ge=1)  # Jamba's, spread evenly among its Mamba layers
-    # False once it has learned from drifting streams, where the newest rows count most.
+    # Whether ensemble members may read the rows in other orders. It is False for a network trained
+    # on drifting streams, for which the newest rows count most.
     shuffles_rows: bool = True
     trained_rows: int = Field(default=0, ge=0)  # the longest table that it learned from
 
@@ -33,8 +36,9 @@ class SequenceConfig(BaseModel, frozen=True, extra="forbid", strict=True):
         return self
 
 
-# Table 1 of Baur and Kim (2024), by millions of parameters. It omits the MLPs' widths, so they are
-# four times the width where that gives its count, and otherwise what does.
+# Table 1 of Baur and Kim, "Exploration of autoregressive models for in-context learning on tabular
+# data", named by millions of parameters. The table omits the MLPs' widths. They are four times the
+# width where that gives its parameter count, and otherwise the width that does.
 PAPER_PRESETS = {
     "neox-5m": SequenceConfig(arch="neox", layers=6, width=256, mlp_width=1024),
     "neox-19m": SequenceConfig(arch="neox", layers=6, width=512, mlp_width=1856),

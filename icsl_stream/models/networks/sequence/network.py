@@ -1,15 +1,15 @@
-"""A sequence network: a causal backbone that reads a token for each row's features and label."""
+"""The torch module of a sequence network: embeddings, a causal backbone and a classifier head."""
 
 import torch
 from torch import Tensor, nn
 
 from icsl_stream.errors import IcslError
 from icsl_stream.models.networks.sequence.config import MAX_CLASSES, MAX_FEATURES, SequenceConfig
-from icsl_stream.models.networks.sequence.mamba import quickened
+from icsl_stream.models.networks.sequence.mamba import fast_mixer_class
 
 
 def make_backbone(config: SequenceConfig) -> nn.Module:
-    """It takes `inputs_embeds`, and has no vocabulary."""
+    """A model from transformers that takes `inputs_embeds` and has no vocabulary."""
     try:
         import transformers
     except ImportError:
@@ -32,32 +32,36 @@ def make_backbone(config: SequenceConfig) -> nn.Module:
         "attn_layer_offset": period // 2,
         "num_experts": 1,
     }
-    kind, own = {
+    kind, specific = {
         "neox": ("gpt_neox", attention),
         "mamba": ("mamba", {"state_size": int(config.state_size)}),
         "jamba": ("jamba", attention | hybrid),
     }[config.arch]
     backbone = transformers.AutoModel.from_config(
-        transformers.AutoConfig.for_model(kind, **shared, **own)
+        transformers.AutoConfig.for_model(kind, **shared, **specific)
     )
     backbone.set_input_embeddings(nn.Identity())
     for mixer in mixers(backbone):
         library: type = type(mixer)
-        mixer.__class__ = quickened(library)
+        mixer.__class__ = fast_mixer_class(library)
     return backbone
 
 
 def mixers(backbone: nn.Module) -> list[nn.Module]:
-    """The state-space layers."""
+    """The backbone's Mamba layers, which transformers calls mixers."""
     return [module for module in backbone.modules() if hasattr(module, "A_log")]
 
 
 class SequenceNetwork(nn.Module):
-    """`x` is [..., MAX_FEATURES], as an `Encoding` gives it, and `y` holds class numbers."""
+    """Predicts the class of each row from its features and from the labelled rows before it.
+
+    `x` is [batch, rows, MAX_FEATURES], as an `Encoding` gives it, and `y` is [batch, rows].
+    """
 
     def __init__(self, config: SequenceConfig) -> None:
         super().__init__()
-        self.config, width = config, config.width
+        self.config = config
+        width = config.width
         self.embed_features = nn.Linear(MAX_FEATURES, width)
         self.embed_labels = nn.Embedding(MAX_CLASSES, width)  # a linear layer on one-hot labels
         self.backbone = make_backbone(config)
@@ -66,15 +70,12 @@ class SequenceNetwork(nn.Module):
         )
 
     def tokens(self, x: Tensor, y: Tensor) -> Tensor:
-        """[batch, 2 x rows, width]."""
+        """The embeddings of each row's features and then its label, as [batch, 2 x rows, width]."""
         labels = self.embed_labels(y)
         return torch.stack([self.embed_features(x).to(labels.dtype), labels], 2).flatten(1, 2)
 
     def forward(self, x: Tensor, y: Tensor) -> Tensor:
-        """Logits, [batch, rows, MAX_CLASSES]: each row's from its features and the rows before it.
-
-        With K classes, only the first K mean anything.
-        """
+        """The logits [batch, rows, MAX_CLASSES]. With K classes, only the first K mean anything."""
         tokens = self.tokens(x, y).clone()  # for a view, torch.compile would compile a layer twice
         hidden = self.backbone(inputs_embeds=tokens, use_cache=False).last_hidden_state
         return self.head(hidden[:, ::2])

@@ -1,6 +1,10 @@
 # mypy: ignore-errors
-"""The selective scan in Triton. A program walks along one sequence for a few channels, with tiles
-of [tokens, channels, state], and stores only the state that each tile starts from."""
+"""The selective scan of `mamba.scan` and its gradient, as Triton kernels.
+
+Each program walks along one sequence for a few channels, in tiles of [tokens, channels, state]. The
+forward kernel stores only the state that each tile starts from, and the backward kernel recomputes
+the others.
+"""
 
 import triton
 import triton.language as tl

@@ -22,7 +22,7 @@ from icsl_stream.settings import Settings
 
 
 def load_weights(checkpoint: Path | None) -> ModelSpecs:
-    """The named file, else v2 from the hub: later versions are not for commercial use."""
+    """The named checkpoint, or else v2 from the hub, as later versions forbid commercial use."""
     # tabpfn leaves weights_only to torch's default, which the environment can switch off.
     os.environ["TORCH_FORCE_WEIGHTS_ONLY_LOAD"] = "1"
     os.environ.pop("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", None)
@@ -33,6 +33,8 @@ def load_weights(checkpoint: Path | None) -> ModelSpecs:
 
 
 class TabPFNNetwork:
+    """TabPFN as a `Network`. It hands the work to the implementation that suits the weights."""
+
     def __init__(self, settings: Settings) -> None:
         self.device = choose_device(settings.device)
         self.cache_bytes = default_cache_bytes(self.device)
@@ -40,7 +42,7 @@ class TabPFNNetwork:
         self.max_classes: int = weights.inference_config.MAX_NUMBER_OF_CLASSES
         self.max_features: int = weights.inference_config.MAX_NUMBER_OF_FEATURES
         half = settings.precision == "auto" and self.device != "cpu"
-        self._runner = (
+        self._implementation = (
             BatchedV2(weights.model, self.device, half=half)
             if is_v2(weights)
             else PlainClassifiers(weights, self.device)
@@ -48,8 +50,8 @@ class TabPFNNetwork:
 
     @memory_errors()
     def fit(self, tables: Sequence[Table]) -> list[Fitted]:
-        return list(self._runner.fit(tables))
+        return list(self._implementation.fit(tables))
 
     @memory_errors()
     def predict(self, fitted: Sequence[Any], queries: Sequence[np.ndarray]) -> list[np.ndarray]:
-        return self._runner.predict(fitted, queries)
+        return self._implementation.predict(fitted, queries)

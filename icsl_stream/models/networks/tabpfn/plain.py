@@ -1,4 +1,4 @@
-"""Any TabPFN checkpoint, through one cached `TabPFNClassifier` for each table."""
+"""Runs any TabPFN checkpoint through the package's own `TabPFNClassifier`."""
 
 import warnings
 from collections.abc import Sequence
@@ -12,9 +12,10 @@ from tabpfn.base import ModelSpecs
 from icsl_stream.models.networks.loading import held_bytes
 from icsl_stream.models.networks.protocol import Table
 
-MEMBERS = 4
+MEMBERS = 4  # of the ensemble
 SEED = 0
-# By default the count of distinct values decides a column's type, anew at every fit.
+# These make the package use the column types that we declare. By default it would infer them from
+# the number of distinct values, anew at every fit.
 DECLARED_TYPES = {
     "MIN_UNIQUE_FOR_NUMERICAL_FEATURES": 0,
     "MAX_UNIQUE_FOR_CATEGORICAL_FEATURES": 1_000_000,
@@ -23,13 +24,18 @@ DECLARED_TYPES = {
 
 @dataclass(frozen=True)
 class FittedClassifier:
+    """A classifier that has cached one table."""
+
     classifier: TabPFNClassifier
     size_bytes: int
 
 
 class PlainClassifiers:
+    """Fits a classifier for each table, one after another, on shared weights."""
+
     def __init__(self, weights: ModelSpecs, device: str) -> None:
-        self._weights, self._device = weights, device
+        self._weights = weights
+        self._device = device
 
     def fit(self, tables: Sequence[Table]) -> list[FittedClassifier]:
         return [self._fit(table) for table in tables]
@@ -49,7 +55,7 @@ class PlainClassifiers:
             categorical_features_indices=table.categorical or None,
             inference_config=DECLARED_TYPES,
             ignore_pretraining_limits=True,
-            # In half precision a row's answer moves with its batch mates.
+            # In half precision, a row's answer would depend on the other rows in its batch.
             inference_precision=torch.float32,
             kv_cache_precision="auto",  # the later architectures would round their caches to int8
         )

@@ -1,4 +1,4 @@
-"""Attention over the pieces of a pass, each within its own cache."""
+"""Attention for a forward pass that many tables share, in which each attends to its own cache."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
-from icsl_stream.models.networks.sequence.inference.passes import Piece
+from icsl_stream.models.networks.sequence.inference.passes import Segment
 
-SPARE_ROOM = 1 / 3  # so that most labels cost no copy of the cache
+SPARE_ROOM = 1 / 3  # of a new buffer, so that most labels need no copy of the cache
 FEW_TOKENS = 64  # with so few, CUDA's fused attention leaves most of the device idle
 
 
@@ -20,18 +20,24 @@ def attend(
     values: Tensor,
     _mask: None,
     *,
-    pieces: Sequence[Piece],
+    segments: Sequence[Segment],
     scaling: float,
     **_: Any,
 ) -> tuple[Tensor, None]:
-    """As transformers calls it: from [members, heads, tokens, size] to [members, tokens, ...]."""
-    new, attended = torch.stack([keys, values]), []
-    for piece in pieces:
-        mask = piece.mask
-        slots = piece.slots.stop if mask is None else mask.shape[1]
-        buffer = _with_room(piece, layer, new, slots)
-        buffer[:, :, :, piece.slots] = new[:, :, :, piece.span]
-        asked, (keys, values) = queries[:, :, piece.span], buffer[:, :, :, :slots].unbind()
+    """An attention function for transformers' `AttentionInterface`.
+
+    The inputs are [members, heads, tokens, head size], and the result is [members, tokens, heads,
+    head size].
+    """
+    new = torch.stack([keys, values])
+    attended = []
+    for segment in segments:
+        mask = segment.mask
+        slots = segment.slots.stop if mask is None else mask.shape[1]
+        buffer = _with_room(segment, layer, new, slots)
+        buffer[:, :, :, segment.slots] = new[:, :, :, segment.span]
+        asked = queries[:, :, segment.span]
+        keys, values = buffer[:, :, :, :slots].unbind()
         attended.append(_attention(asked, keys, values, mask, scaling))
     return torch.cat(attended, 2).transpose(1, 2), None
 
@@ -46,8 +52,10 @@ def _attention(
     return scores.softmax(2).bmm(values.flatten(0, 1)).view(queries.shape)
 
 
-def _with_room(piece: Piece, layer: nn.Module, like: Tensor, slots: int) -> Tensor:
-    buffers, length = piece.before.buffers, piece.before.length
+def _with_room(segment: Segment, layer: nn.Module, like: Tensor, slots: int) -> Tensor:
+    """The layer's buffer of keys and values, enlarged if it has fewer than `slots` slots."""
+    buffers = segment.before.buffers
+    length = segment.before.length
     old = buffers.get(layer)
     if old is None or old.shape[3] < slots:
         # Zeros, since a masked slot's value is still multiplied by its weight of 0.

@@ -1,4 +1,4 @@
-"""A sequence network behind the network protocol."""
+"""Implements the network protocol for sequence networks."""
 
 from collections.abc import Sequence
 
@@ -12,27 +12,33 @@ from icsl_stream.models.networks.sequence.inference.backbone import BatchedBackb
 from icsl_stream.models.networks.sequence.inference.table import CachedTable
 from icsl_stream.settings import Settings
 
-MEMBERS = 4
+MEMBERS = 4  # of the ensemble
 
 
 class CachedNetwork:
-    """Always in float32, where neither batch mates nor the way a tail is cut up have an effect."""
+    """A sequence network as a `Network` that is `Appending`.
 
-    max_classes, max_features = MAX_CLASSES, MAX_FEATURES
+    It always runs in float32, where an answer depends neither on the rest of the batch nor on how a
+    tail was divided among calls.
+    """
+
+    max_classes = MAX_CLASSES
+    max_features = MAX_FEATURES
 
     def __init__(self, settings: Settings, members: int = MEMBERS) -> None:
         self.device = choose_device(settings.device)
         self.cache_bytes = default_cache_bytes(self.device)
         network = load_network(settings.checkpoint)
-        self._members, self._shuffles_rows = members, network.config.shuffles_rows
-        self._reader = BatchedBackbone(network, self.device)
+        self._members = members
+        self._shuffles_rows = network.config.shuffles_rows
+        self._backbone = BatchedBackbone(network, self.device)
 
     @memory_errors()
     def fit(self, tables: Sequence[Table]) -> list[CachedTable]:
         fitted = [CachedTable(t, self._members, shuffles_rows=self._shuffles_rows) for t in tables]
-        readings = list(map(CachedTable.first_reading, fitted, tables))
-        for each, (cache, logits) in zip(fitted, self._reader.read(readings), strict=True):
-            each.has_read_table(cache, logits)
+        pass_inputs = list(map(CachedTable.table_input, fitted, tables))
+        for each, (cache, logits) in zip(fitted, self._backbone.read(pass_inputs), strict=True):
+            each.store_table_result(cache, logits)
         return fitted
 
     def predict(
@@ -44,9 +50,9 @@ class CachedNetwork:
     def predict_after(
         self, fitted: Sequence[CachedTable], tails: Sequence[Tail], queries: Sequence[np.ndarray]
     ) -> list[np.ndarray]:
-        read = self._reader.read(list(map(CachedTable.next_reading, fitted, tails, queries)))
+        read = self._backbone.read(list(map(CachedTable.tail_input, fitted, tails, queries)))
         answers = []
         for each, tail, (cache, logits) in zip(fitted, tails, read, strict=True):
-            each.has_read_tail(tail, cache)
+            each.store_tail_result(tail, cache)
             answers.append(each.probabilities(logits))
         return answers

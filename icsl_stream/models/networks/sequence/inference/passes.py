@@ -1,4 +1,4 @@
-"""A table's cache, and its part in a forward pass that many tables share."""
+"""A table's cache, and the description of its part in a forward pass that many tables share."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,10 +10,11 @@ from torch import Tensor, nn
 
 @dataclass(frozen=True)
 class BackboneCache:
-    """Reading on gives a new cache, and leaves this one valid.
+    """What the backbone remembers of the tokens that it has read for one table.
 
-    They share their attention buffers, of which only the first `length` tokens count. So reading
-    on from an older cache spoils the newer ones.
+    Reading more tokens gives a new cache, and leaves this one valid. Both share their attention
+    buffers, of which only the first `length` tokens count. So extending an older cache invalidates
+    the newer ones.
     """
 
     length: int = 0
@@ -28,9 +29,12 @@ MASK_ALIGNMENT = 16  # CUDA's attention would pad any other mask, in every layer
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
-    """First the tokens that extend the cache, and then branches: queries, which each follow some
-    of those tokens and which no other token sees."""
+class Segment:
+    """One table's tokens within a shared forward pass, as the layers see them.
+
+    First come the tokens that extend the cache, and then the branches. Each branch is a query that
+    sees some of the extending tokens, and that no other token sees.
+    """
 
     before: BackboneCache
     after: BackboneCache  # the layers fill it in
@@ -40,19 +44,21 @@ class Piece:
 
     @property
     def extent(self) -> int:
+        """The number of tokens that extend the cache."""
         return self.after.length - self.before.length
 
     @cached_property
     def slots(self) -> slice:
-        """In the attention buffers. The next tokens overwrite the branches."""
+        """The tokens' positions in the attention buffers. Later tokens overwrite the branches."""
         return slice(self.before.length, self.before.length + len(self.offsets))
 
     @cached_property
     def mask(self) -> Tensor | None:
-        """To add to the attention scores, [tokens, slots]. None stands for the causal one."""
+        """The additive attention mask [tokens, slots], or None for the plain causal one."""
         if not self.before.length and not len(self.branch_offsets):
             return None
-        start, stop = self.slots.start, self.slots.stop
+        start = self.slots.start
+        stop = self.slots.stop
         slots = torch.arange(stop + -stop % MASK_ALIGNMENT, device=self.offsets.device)
         mask = torch.where(slots < start + self.offsets[:, None], 0, -torch.inf)
         mask.diagonal(start).zero_()  # each sees itself
@@ -60,9 +66,12 @@ class Piece:
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
-    """Labelled rows that extend a cache, with two tokens each. Then branches, with one: rows that
-    are only asked about."""
+class PassInput:
+    """One table's input to a forward pass.
+
+    It has labelled rows, which extend the cache with two tokens each, and then branches, which are
+    queries of one token each.
+    """
 
     cache: BackboneCache
     x: np.ndarray  # [members, rows and branches, inputs]
@@ -83,12 +92,13 @@ class Reading:
         return np.append(np.arange(2 * self.rows), 2 * self.follows)
 
     def asked_tokens(self) -> np.ndarray:
+        """The token that holds the features of each row or branch in `asked`."""
         return self.asked + np.minimum(self.asked, self.rows)
 
     def labels(self) -> np.ndarray:
-        """Branches get a blank one, so that all can be embedded alike."""
+        """`y` with a dummy label for each branch, so that all can be embedded alike."""
         return np.hstack([self.y, np.zeros((len(self.y), len(self.follows)), int)])
 
     def is_token(self) -> np.ndarray:
-        """For the features and the label of each place in turn: all but the blank labels."""
+        """A mask over the embedded features and labels that leaves out the dummy labels."""
         return np.append(np.ones(2 * self.rows, bool), np.tile([True, False], len(self.follows)))

@@ -1,7 +1,7 @@
-"""Turns a member's columns into the network's cells: one or two scaled values, and their gaps.
+"""Turns a member's columns into cells: one or two scaled values, with flags for missing ones.
 
-The package does this on the device. Here a table's figures cannot depend on its batch mates, and
-the host never waits for the device between two passes.
+The package does this on the device. Doing it on the host keeps a table's statistics independent of
+the others in its batch, and the host never waits for the device between two passes.
 """
 
 import numpy as np
@@ -12,10 +12,12 @@ from tabpfn.preprocessing.torch.torch_soft_clip_outliers import TorchSoftClipOut
 from tabpfn.preprocessing.torch.torch_standard_scaler import TorchStandardScaler
 
 OUTLIER_DEVIATIONS = 12.0
-LARGEST_SCORE = 100
+MAX_Z_SCORE = 100
 
 
 class Cells:
+    """Clips, groups and standardises columns, by statistics of a context [rows, columns]."""
+
     def __init__(self, x: np.ndarray, columns_per_cell: int, is_categorical: np.ndarray) -> None:
         self._width = columns_per_cell
         bounds = TorchSoftClipOutliers(OUTLIER_DEVIATIONS).fit(torch.from_numpy(x).float())
@@ -36,19 +38,19 @@ class Cells:
         self._deviation = moments["std"].numpy() + np.finfo(np.float32).eps
 
         # A cell has the same variance whether one of its columns varies or both do.
-        varies = _varies(self._scores(filled))
+        varies = _varies(self._z_scores(filled))
         in_use = varies.sum(1, keepdims=True).clip(min=1)
         self._gain = (varies * np.sqrt(self._width / in_use)).astype(np.float32)
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        """[cells, rows, values], float32."""
+        """From `x` [rows, columns] to [cells, rows, values] in float32."""
         groups = self._arranged(self._grouped(x))
         gaps = np.isnan(groups)
-        values = self._scores(np.where(gaps, self._fill, groups)) * self._gain
+        values = self._z_scores(np.where(gaps, self._fill, groups)) * self._gain
         return np.concatenate([values, gaps * np.float32(NAN_INDICATOR)], axis=2).swapaxes(0, 1)
 
     def _grouped(self, x: np.ndarray) -> np.ndarray:
-        """[rows, cells, columns], where an outlier grows only by its logarithm."""
+        """Groups the columns as [rows, cells, columns], with outliers softly clipped."""
         x = x.astype(np.float32)
         x = np.maximum(x, self._lower - np.log(1 + np.abs(x)))
         x = np.minimum(x, self._upper + np.log(1 + np.abs(x)))
@@ -60,8 +62,8 @@ class Cells:
             groups = np.where(self._swapped, groups[..., ::-1], groups)
         return np.where(self._kept, groups, 0)
 
-    def _scores(self, filled: np.ndarray) -> np.ndarray:
-        return ((filled - self._mean) / self._deviation).clip(-LARGEST_SCORE, LARGEST_SCORE)
+    def _z_scores(self, filled: np.ndarray) -> np.ndarray:
+        return ((filled - self._mean) / self._deviation).clip(-MAX_Z_SCORE, MAX_Z_SCORE)
 
 
 def _varies(values: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """TabPFN v2's ensemble: each member's view of a table, and the mean of their answers.
 
-Half of the members see the columns as they are. The others also see each number's quantile, and
-the table's leading components.
+Half of the members see the columns as they are. The others also see each number's quantile, and the
+table's leading SVD components.
 """
 
 from functools import cache
@@ -31,14 +31,19 @@ from icsl_stream.models.networks.tabpfn.v2.preprocessing import (
 
 
 class EnsembleMember:
-    """Shuffles the numbers of the first `shuffled` columns, which are categorical, adds
-    components if asked and a fingerprint, and shuffles the columns."""
+    """One member's own preprocessing.
+
+    It shuffles the category codes in the first `shuffled` columns, adds SVD components if asked,
+    adds a fingerprint of each row, and shuffles the columns.
+    """
 
     def __init__(self, seed: int, *, shuffled: int, has_components: bool) -> None:
-        self._seed, self._shuffled, self._has_components = seed, shuffled, has_components
+        self._seed = seed
+        self._shuffled = shuffled
+        self._has_components = has_components
 
     def fit(self, x: np.ndarray, columns_per_cell: int) -> np.ndarray:
-        """Returns the context's cells."""
+        """Fit to the context `x` [rows, columns], and return its cells [cells, rows, values]."""
         shuffler = np.random.default_rng(self._seed)
         self._numberings = {c: Numbering(x[:, c], np.nan, shuffler) for c in range(self._shuffled)}
         x = renumbered(x, self._numberings)
@@ -54,6 +59,7 @@ class EnsembleMember:
         return self._cells(x)
 
     def cells(self, queries: np.ndarray) -> np.ndarray:
+        """From `queries` [queries, columns] to [cells, queries, values]."""
         x = renumbered(queries, self._numberings)
         if self._components:
             x = np.hstack([x, self._components.of_queries(x)])
@@ -66,6 +72,8 @@ TOO_WIDE_TO_DOUBLE = 500  # from this many columns on, the quantiles replace the
 
 
 class Ensemble:
+    """Prepares one table and its queries for all members, and averages the members' logits."""
+
     def __init__(self, columns_per_cell: int) -> None:
         self._columns_per_cell = columns_per_cell
 
@@ -84,14 +92,15 @@ class Ensemble:
         labels = self._class_orders[:, table.y]
         self._blank_labels = np.ceil(labels.mean(1))
         return [
-            _with_label(member.fit(view, self._columns_per_cell), y, gap=0)
+            _with_label(member.fit(view, self._columns_per_cell), y, missing_flag=0)
             for member, view, y in zip(self._members, self._views(x), labels, strict=True)
         ]
 
     def cells(self, queries: np.ndarray) -> list[np.ndarray]:
+        """Each member's queries as [cells, queries, values], with the label marked as missing."""
         views = self._views(renumbered(queries, self._numberings))
         return [
-            _with_label(member.cells(view), y, gap=NAN_INDICATOR)
+            _with_label(member.cells(view), y, missing_flag=NAN_INDICATOR)
             for member, view, y in zip(self._members, views, self._blank_labels, strict=True)
         ]
 
@@ -106,25 +115,29 @@ class Ensemble:
         self._numbers = [c for c in kept if c not in self._numberings]
         self._common = [c for c in categories if has_common_categories(x[:, c])]
         beside_quantiles = kept if len(kept) < TOO_WIDE_TO_DOUBLE else categories
-        self._rich_columns = self._common + [c for c in beside_quantiles if c not in self._common]
-        self._bare_columns = categories + self._numbers
+        self._columns_with_quantiles = self._common + [
+            c for c in beside_quantiles if c not in self._common
+        ]
+        self._plain_columns = categories + self._numbers
 
     def _views(self, x: np.ndarray) -> list[np.ndarray]:
-        rich, bare = x[:, self._rich_columns], x[:, self._bare_columns]
+        extended = x[:, self._columns_with_quantiles]
+        plain = x[:, self._plain_columns]
         if self._quantiles:
-            rich = np.hstack([rich, self._quantiles(x[:, self._numbers])])
-        return [view for view in (rich, bare) for _ in range(MEMBERS // 2)]
+            extended = np.hstack([extended, self._quantiles(x[:, self._numbers])])
+        return [view for view in (extended, plain) for _ in range(MEMBERS // 2)]
 
 
-def _with_label(cells: np.ndarray, y: np.ndarray, gap: float) -> np.ndarray:
+def _with_label(cells: np.ndarray, y: np.ndarray, missing_flag: float) -> np.ndarray:
     label = np.zeros_like(cells[:1])
-    label[0, :, 0], label[0, :, 1] = y, gap
+    label[0, :, 0] = y
+    label[0, :, 1] = missing_flag
     return np.concatenate([cells, label])
 
 
 @cache
 def _draws(classes: int) -> tuple[list[list[int]], np.ndarray]:
-    """What the package draws: the seeds of each half, and each member's order of the classes."""
+    """The package's own random draws: each half's seeds, and class orders [members, classes]."""
     configs = generate_classification_ensemble_configs(
         num_estimators=MEMBERS,
         add_fingerprint_feature=RECIPE.FINGERPRINT_FEATURE,

@@ -8,17 +8,21 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 from sklearn.preprocessing import StandardScaler
 from tabpfn.preprocessing.steps.add_svd_features_step import get_svd_n_components
 
-FEWEST_ROWS = 10  # of every category, for its column's numbers to be shuffled
+FEWEST_ROWS = 10  # that every category needs, for its column's codes to be shuffled
 
 
 class Numbering:
-    """Numbers a column's values in sorted order, or in a random one. A gap in the context stays a
-    gap, and a value that the context lacks becomes `unknown`."""
+    """An ordinal encoder for one column, which numbers its values in sorted or random order.
+
+    If the context has missing values, they stay missing. A value that the context lacks becomes
+    `unknown`.
+    """
 
     def __init__(
         self, column: np.ndarray, unknown: float, shuffler: np.random.Generator | None = None
     ) -> None:
-        self._values, self._unknown = np.unique(column), unknown
+        self._values = np.unique(column)
+        self._unknown = unknown
         count = len(self._values)
         numbers = shuffler.permutation(count) if shuffler else np.arange(count)
         self._numbers = np.where(np.isnan(self._values), np.nan, numbers)
@@ -46,6 +50,8 @@ BLOCK_ROWS = 16
 
 
 class Components:
+    """Projects rows [rows, columns] onto the context's leading singular vectors."""
+
     def __init__(self, x: np.ndarray, seed: int) -> None:
         x = np.asfortranarray(x)  # the layout sets the order of the sums
         self._means = np.nanmean(x, axis=0)
@@ -57,8 +63,11 @@ class Components:
         return (self._filled(x) / self._scales) @ self._directions.T
 
     def of_queries(self, x: np.ndarray) -> np.ndarray:
-        """In blocks of one size: BLAS rounds a lone or odd row differently, and a last bit can
-        change that row's fingerprint."""
+        """Like `of_context`, but in blocks of one size.
+
+        BLAS rounds a single or odd row differently, and one changed bit would change that row's
+        fingerprint.
+        """
         padded = np.zeros((len(x) + -len(x) % BLOCK_ROWS, x.shape[1]))
         padded[: len(x)] = x
         blocks = padded.reshape(-1, BLOCK_ROWS, x.shape[1])
@@ -69,8 +78,11 @@ class Components:
 
 
 def _leading_directions(x: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """[count, columns], as `TruncatedSVD` finds them with ARPACK. That leaves ARPACK's restarts
-    unseeded, so two of its fits of a table of low rank can differ."""
+    """The right singular vectors [count, columns], as `TruncatedSVD` finds them with ARPACK.
+
+    That class leaves ARPACK's restarts unseeded, so two of its fits of a table of low rank can
+    differ. Here they are seeded.
+    """
     is_wide = len(x) < x.shape[1]
     tall = x.T if is_wide else x
     size = tall.shape[1]
@@ -87,7 +99,10 @@ DECIMALS = 12
 
 
 def fingerprints(x: np.ndarray, salt: int, *, count_repeats: bool) -> np.ndarray:
-    """[rows, 1], from 0 to 1. With `count_repeats`, equal rows get different ones."""
+    """A hash of each row as a number from 0 to 1, [rows, 1].
+
+    With `count_repeats`, equal rows get different ones.
+    """
     rounded = np.ascontiguousarray(x.round(DECIMALS))
     repeats: dict[bytes, int] = {}
     digests = []
@@ -103,13 +118,16 @@ ROWS_PER_STEP = 10
 
 
 class Quantiles:
+    """Maps each column of [rows, columns] to its quantile in the context, from 0 to 1."""
+
     def __init__(self, x: np.ndarray) -> None:
         self._levels = np.linspace(0, 1, max(2, len(x) // ROWS_PER_STEP))
         percentile = np.nanpercentile if np.isnan(x).any() else np.percentile  # the same, faster
         self._steps = percentile(x, self._levels * 100, axis=0).T.copy()
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        places, levels = np.empty(x.shape), self._levels
+        places = np.empty(x.shape)
+        levels = self._levels
         for column, (values, steps) in enumerate(zip(x.T, self._steps, strict=True)):
             # From both ends, so that a value which spans several steps lands in their middle.
             upward = np.interp(values, steps, levels)

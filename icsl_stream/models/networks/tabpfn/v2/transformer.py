@@ -1,7 +1,7 @@
 """TabPFN v2's layers, run for a batch of members and only as far as the answers need.
 
-A state is [members, cells, rows, embedding], and the last cell is the label's. Only that cell is
-read after the last layer, where a context gives just its keys and values.
+The hidden state is [members, cells, rows, embedding], and the last cell is the label's. After the
+last layer only that cell is read, and for a context only its keys and values.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,35 +13,45 @@ from tabpfn.architectures.shared.scaled_dot_product_attention import scaled_dot_
 from tabpfn.architectures.tabpfn_v2 import TabPFNBlock, TabPFNV2
 from torch import Tensor
 
-from icsl_stream.models.networks.tabpfn.v2.cuda_graphs import Replayed
+from icsl_stream.models.networks.tabpfn.v2.cuda_graphs import GraphReplayer
 
 # One member's context. For each layer: [cells, rows, a key and a value side by side].
 KeysAndValues = list[Tensor]
 
 
 class Transformer:
-    """The steps of a layer take about `chunk_cells` at a time."""
+    """Encodes contexts into keys and values, and runs queries against them.
+
+    Each step of a layer takes about `chunk_cells` cells at a time.
+    """
 
     def __init__(self, model: TabPFNV2, chunk_cells: int) -> None:
-        self._model, self._chunk_cells = model, chunk_cells
+        self._model = model
+        self._chunk_cells = chunk_cells
         self._blocks = {torch.float32: model.blocks, torch.float16: deepcopy(model.blocks).half()}
-        self._replayed_layers = Replayed(self._layers)
+        self._replayed_layers = GraphReplayer(self._layers)
 
     def read(self, contexts: Tensor, dtype: torch.dtype) -> list[KeysAndValues]:
+        """From `contexts` [members, cells, rows, values] to each member's keys and values."""
         layers = self._replayed_layers(self._embed(contexts).to(dtype))
-        # Copies: a replay overwrites its results, and a view would keep its batch mates' alive.
+        # Copy them, since a replay overwrites its results and a view would keep the batch alive.
         return [[each.clone() for each in member] for member in zip(*layers, strict=True)]
 
     def answer(self, queries: Tensor, contexts: Sequence[KeysAndValues]) -> Tensor:
-        """Logits, [members, rows, classes]. Always in float32, where batch mates have no effect."""
-        state, blocks = self._embed(queries), self._model.blocks
+        """From `queries` [members, cells, rows, values] to logits [members, rows, classes].
+
+        It always runs in float32, where the rest of the batch has no effect on an answer.
+        """
+        state = self._embed(queries)
+        blocks = self._model.blocks
         for block, cached in zip(blocks, zip(*contexts, strict=True), strict=True):
             state = self._across_cells(block, state, label_only=block is blocks[-1])
             state = _against_context(block, state, torch.cat(cached).float())
         return self._model.output_projection(state[:, 0])
 
     def _layers(self, state: Tensor) -> list[Tensor]:
-        blocks, layers = self._blocks[state.dtype], []
+        blocks = self._blocks[state.dtype]
+        layers = []
         for block in blocks:
             state = self._across_cells(block, state, label_only=block is blocks[-1])
             layers.append(_keys_and_values(block, state))
@@ -70,7 +80,7 @@ def _within_row(block: TabPFNBlock, rows: Tensor) -> Tensor:
 
 
 def _keys_and_values(block: TabPFNBlock, state: Tensor) -> Tensor:
-    """Of the first head, the only one that queries attend to."""
+    """The keys and values of the first head, which is the only one that queries attend to."""
     attention = block.per_column_attention_between_cells
     both = (attention.k_projection, attention.v_projection)
     return state @ torch.cat([each.weight[: attention.head_dim] for each in both]).T

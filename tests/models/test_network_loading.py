@@ -1,10 +1,10 @@
-"""What both networks do about weights and memory."""
+"""How TabPFN and TabICL find their weights, and what they do when memory runs out."""
 
 from fractions import Fraction
 
+import huggingface_hub.constants
 import pytest
 import torch
-from huggingface_hub import constants as hub
 
 from harness.checkpoint import save_random_tabicl_checkpoint
 from harness.tables import numbers_table
@@ -24,8 +24,8 @@ ON_THE_HUB = {
 
 @pytest.fixture(params=ON_THE_HUB)
 def make(request, tmp_path, monkeypatch):
-    monkeypatch.setattr(hub, "HF_HUB_OFFLINE", True)
-    monkeypatch.setattr(hub, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
     return request.param
 
 
