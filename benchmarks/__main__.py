@@ -19,6 +19,7 @@ if hasattr(os, "sched_setaffinity"):  # before any library counts the cores
 from benchmarks import (  # noqa: E402
     blend,
     corrections,
+    paper,
     rare,
     scale,
     speed,
@@ -26,11 +27,10 @@ from benchmarks import (  # noqa: E402
     strategies,
     suite,
     unseen,
-    whole,
 )
 
 runs = {
-    "whole": lambda: whole.run(arguments.streams),
+    "whole": lambda: paper.run_builtin(arguments.streams),
     "suite": lambda: suite.run(arguments.streams, arguments.plot),
     "speed": lambda: speed.run(arguments.streams),
     "unseen": unseen.run,

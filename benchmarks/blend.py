@@ -1,4 +1,4 @@
-"""The blend beside the built-in model, with stand-ins for a network that has real weights."""
+"""Compares the blend with the built-in model, using stand-ins for a pretrained network."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,8 @@ from icsl_stream.models.networks.registry import load_runner
 from icsl_stream.models.networks.runner import Runner
 from icsl_stream.settings import Settings
 
-ROWS, DELAYS = 5000, (0, 100)
+ROWS = 5000
+DELAYS = (0, 100)
 STREAMS = ["elec", "noaa", "posture_shuffled", "cover", "rialto_mixed"]
 
 
@@ -27,9 +28,12 @@ class Forest:
 
 
 class Forests:
-    """An ordinary classifier where the network would be."""
+    """Extra trees behind the network protocol, as a stand-in that does learn something."""
 
-    max_classes, max_features, device, cache_bytes = 10, 500, "cpu", 1 << 30
+    max_classes = 10
+    max_features = 500
+    device = "cpu"
+    cache_bytes = 1 << 30
 
     def fit(self, tables):
         made = (ExtraTreesClassifier(min_samples_leaf=2, random_state=0) for _ in tables)
@@ -52,7 +56,8 @@ def run(folder):
     }
 
     def cell(stream, delay, name, runner):
-        settings, rows = Settings(model=name), SampleFile(folder / f"{stream}.csv.gz", limit=ROWS)
+        settings = Settings(model=name)
+        rows = SampleFile(folder / f"{stream}.csv.gz", limit=ROWS)
         model = model_factory(lambda _: runner)(stream, settings)
         result = backtest(rows, settings, stream, delay, score_from=SCORE_FROM, model=model)
         assert not result.fallbacks

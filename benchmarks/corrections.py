@@ -1,4 +1,4 @@
-"""A day of inverted labels on card payments, and then the true ones as corrections."""
+"""Measures how well the model recovers when a day of inverted labels is later corrected."""
 
 from itertools import islice
 
@@ -17,11 +17,12 @@ BAD_DAYS = (15, 20, 25, 30, 35)
 DELAYS = {"At once": 0, "1 day": DAY, "7 days": 7 * DAY}
 
 
-def chances_after(samples, delay, bad_day, *, is_inverted):
+def probabilities_after(samples, delay, bad_day, *, is_inverted):
     """The probabilities of fraud on the day after the corrections, and the truths."""
     pipeline = StreamPipeline(StateTransaction(MemoryStore()), "cards", Settings(), BuiltinModel())
     wrong = range(bad_day * DAY, (bad_day + 1) * DAY)
-    corrected_at, events = wrong.stop + delay, []
+    corrected_at = wrong.stop + delay
+    events = []
     for row, sample in enumerate(samples[: corrected_at + DAY]):
         for earlier in wrong if row == corrected_at else ():
             pipeline.correct(earlier, events[earlier], samples[earlier].label)
@@ -29,8 +30,8 @@ def chances_after(samples, delay, bad_day, *, is_inverted):
         if (due := row - delay) >= 0:
             label = int(samples[due].label) ^ (is_inverted and due in wrong)
             pipeline.learn(due, events[due], str(label))
-    chances = [each.probabilities["1"] for each in pipeline.take_predictions()[-DAY:]]
-    return np.array(chances), np.array([s.label == "1" for s in samples[corrected_at:][:DAY]])
+    probabilities = [each.probabilities["1"] for each in pipeline.take_predictions()[-DAY:]]
+    return np.array(probabilities), np.array([s.label == "1" for s in samples[corrected_at:][:DAY]])
 
 
 def run(folder):
@@ -40,11 +41,11 @@ def run(folder):
     def row(name, delay):
         ratios = []
         for day in BAD_DAYS:
-            clean, truth = chances_after(samples, delay, day, is_inverted=False)
-            mended, _ = chances_after(samples, delay, day, is_inverted=True)
-            pr_aucs = [average_precision_score(truth, each) for each in (mended, clean)]
+            clean, truth = probabilities_after(samples, delay, day, is_inverted=False)
+            corrected, _ = probabilities_after(samples, delay, day, is_inverted=True)
+            pr_aucs = [average_precision_score(truth, each) for each in (corrected, clean)]
             rate = truth.mean()
-            ratios.append([mended.mean() / rate, clean.mean() / rate, pr_aucs[0] / pr_aucs[1]])
+            ratios.append([corrected.mean() / rate, clean.mean() / rate, pr_aucs[0] / pr_aucs[1]])
         spans = (f"{np.mean(r):.2f} ({min(r):.2f} to {max(r):.2f})" for r in np.transpose(ratios))
         return [name, *spans]
 

@@ -16,7 +16,9 @@ from icsl_stream.messages.inputs import Event
 from icsl_stream.models.factory import local_models
 from icsl_stream.settings import Settings
 
-ROWS, WINDOW, FIRST = 12_000, 1000, 3000
+ROWS = 12_000
+WINDOW = 1000
+FIRST = 3000
 
 
 def errors(samples):
@@ -25,13 +27,16 @@ def errors(samples):
     Gives the mean true accuracy, the estimate's mean and mean absolute error, and the mean
     absolute error of going by the rolling accuracy instead.
     """
-    store, settings = MemoryStore(), Settings()
+    store = MemoryStore()
+    settings = Settings()
     engine = Engine(store, settings, local_models(settings))
-    batch, found = [], []
+    batch = []
+    found = []
     for record in schedule(samples, "s", WINDOW):
         batch.append(record)
         if isinstance(record, Event) and (events := int(record.id) + 1) % WINDOW == 0:
-            step, batch = engine.step(batch), []
+            step = engine.step(batch)
+            batch = []
             store.apply(step.changes)
             if events >= FIRST:
                 right = [p.label == samples[int(p.id)].label for p in step.outputs.predictions]

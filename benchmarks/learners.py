@@ -1,7 +1,10 @@
-"""Our model and its peers behind one call: each predicts every row, and learns it `delay` later.
+"""Our model and its peers, as functions `learner(samples, delay)` that return scores.
 
-Times are CPU seconds of all threads. The Python learners' include reading the samples; MOA's do
-not, nor their conversion to Java objects.
+Each predicts every row, and learns its label `delay` rows later. The peers are the adaptive random
+forests (ARF) of River and MOA, and MOA's streaming random patches (SRP).
+
+Times are CPU seconds of all threads. Those of the Python learners include reading the samples.
+MOA's include neither that nor the conversion to Java objects.
 """
 
 import time
@@ -25,6 +28,8 @@ SCORE_FROM = 100  # the first row that counts, for us and the peers, at every de
 
 @dataclass
 class Peer:
+    """A learner's scores, under the same names as in a backtest's result."""
+
     accuracy: float
     pr_auc: float | None
     positive: object
@@ -37,7 +42,7 @@ def ours(samples, delay):
 
 
 def ridge(samples, delay):
-    """The same read-outs and calibration, without the gate."""
+    """The built-in model with a ridge regression in place of its trained gate."""
     return backtest(
         samples,
         Settings(),
@@ -49,6 +54,7 @@ def ridge(samples, delay):
 
 
 def one_at_a_time(samples, delay):
+    """Our model through `StreamClassifier`, called for one row at a time as River's are."""
     return _river_like(StreamClassifier(), samples, delay)
 
 
@@ -92,10 +98,8 @@ def _run_moa(name, samples, delay):
     categories = {}
     for column in table.select_dtypes(exclude="number"):
         codes, values = pd.factorize(table[column])
-        table[column], categories[column] = (
-            np.where(codes < 0, np.nan, codes),
-            list(map(str, values)),
-        )
+        table[column] = np.where(codes < 0, np.nan, codes)
+        categories[column] = list(map(str, values))
     labels = table.pop("label").astype(int).tolist()
     schema = Schema.from_custom([*table, "label"], "label", categories)
     rows = [
@@ -113,7 +117,10 @@ def _run_moa(name, samples, delay):
 
 
 def _prequential(pairs, predict, learn, delay):
-    truths, answers, waiting, started = [], [], deque(), time.process_time()
+    truths = []
+    answers = []
+    waiting = deque()
+    started = time.process_time()
     for features, label in pairs:
         truths.append(label)
         answers.append(predict(features))

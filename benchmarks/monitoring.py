@@ -1,4 +1,4 @@
-"""What scores and the page cost: python -m benchmarks.monitoring STREAMS_DIR HOST:PORT"""
+"""What scores and the status page cost: python -m benchmarks.monitoring STREAMS_DIR HOST:PORT"""
 
 import sys
 from itertools import cycle, islice
@@ -23,7 +23,11 @@ from icsl_stream.kafka.status.records import HISTORY_HEADER, SCORES_PER_SECOND, 
 from icsl_stream.models.factory import local_models
 from icsl_stream.settings import Settings
 
-ROWS, STREAMS, SCORES_EACH, WATCH_S, REFRESH_S = 12_000, 10_000, 60, 30, 4
+ROWS = 12_000
+STREAMS = 10_000
+SCORES_EACH = 60
+WATCH_S = 30
+REFRESH_S = 4
 
 
 def _timed(method, spent):
@@ -36,12 +40,13 @@ def _timed(method, spent):
 
 
 def scoring(samples, events_a_step):
-    """Microseconds an event, in the scoreboard and in the whole engine."""
-    store, settings, reporter, spent = MemoryStore(), Settings(), Reporter(), [0.0]
-    engine, records = (
-        Engine(store, settings, local_models(settings)),
-        list(schedule(samples, "s", 0)),
-    )
+    """The microseconds per event that go to the scores and to the whole engine, and its state."""
+    store = MemoryStore()
+    settings = Settings()
+    reporter = Reporter()
+    spent = [0.0]
+    engine = Engine(store, settings, local_models(settings))
+    records = list(schedule(samples, "s", 0))
     methods = {
         n: _timed(getattr(ScoreObserver, n), spent) for n in ("answered", "labelled", "save")
     }
@@ -55,6 +60,7 @@ def scoring(samples, events_a_step):
 
 
 def publishing(store, step, reporter, times=5000):
+    """The microseconds to make one score's record, the score, its history and its size."""
     began = process_time()
     for _ in range(times):
         reporter.unpublished |= step.counts
@@ -64,10 +70,11 @@ def publishing(store, step, reporter, times=5000):
 
 
 def page(bench, score, history):
-    """The scores topic gets copies of one long stream's score, as fast as a worker may publish."""
+    """Measures the status page while the scores topic fills as fast as a worker may publish."""
     port = free_port()
     with bench.topics() as trial:
-        topic, headers = trial.cluster.topics.scores, {HISTORY_HEADER: history}
+        topic = trial.cluster.topics.scores
+        headers = {HISTORY_HEADER: history}
         publisher = Publisher(trial.cluster.settings)
         names = cycle(f"stream-{number}" for number in range(STREAMS))
 
@@ -86,7 +93,8 @@ def page(bench, score, history):
             return f"<dd>{STREAMS:,}</dd>" in text and "Reading" not in text and monotonic() - began
 
         def share_of_a_core(turn):
-            began, used = monotonic(), cpu_seconds(worker.pid)
+            began = monotonic()
+            used = cpu_seconds(worker.pid)
             while monotonic() - began < WATCH_S:
                 publish(REFRESH_S * SCORES_PER_SECOND)
                 turn()
@@ -94,7 +102,8 @@ def page(bench, score, history):
             return f"{(cpu_seconds(worker.pid) - used) / (monotonic() - began):.1%}"
 
         yield "CPU of an idle worker", share_of_a_core(lambda: None)
-        began, looks = monotonic(), []
+        began = monotonic()
+        looks = []
         wait_for(look)
         yield "The first look", f"{monotonic() - began:.1f} s"
         yield "CPU while the page is open", share_of_a_core(lambda: looks.append(wait_for(look)))
@@ -104,7 +113,8 @@ def page(bench, score, history):
 
 
 def run(bench):
-    samples, rows = bench.samples()[:ROWS], []
+    samples = bench.samples()[:ROWS]
+    rows = []
     for size in (1, 1000):
         (own, whole), *state = scoring(samples, size)
         rows.append([f"Scoring, in batches of {size:,}", f"{own:.1f} of {whole:.0f} µs an event"])

@@ -1,17 +1,32 @@
-"""The paper's accuracy, by its own algorithm: python -m benchmarks.paper STREAMS_DIR
+"""Our accuracy beside a published one: python -m benchmarks.paper STREAMS_DIR
 
-Every label costs a fit, so whole streams need a GPU. The weights are TabPFN v2; the paper's are v1.
+The figures are those of Lourenço, Gama, Xing and Marreiros, "In-context Learning of Evolving Data
+Streams with Tabular Foundational Models". This command runs their algorithm, in which every label
+costs a fit, so whole streams need a GPU. Our weights are TabPFN v2, and theirs are v1.
 """
 
 from argparse import ArgumentParser
 from pathlib import Path
 
+from benchmarks.learners import ours
 from benchmarks.tables import percent, print_table
-from benchmarks.whole import PAPER
 from icsl_stream.errors import IcslError
 from icsl_stream.evaluation.backtest import backtest
 from icsl_stream.evaluation.files.sample_file import SampleFile
 from icsl_stream.settings import checked_settings
+
+# Their accuracy with TabPFN on each whole stream, in percent.
+PAPER = {"noaa": "81.45", "elec": "91.70", "rialto": "80.23", "poker": "97.55"}
+
+
+def run_builtin(folder):
+    """The built-in model on the same streams, for `python -m benchmarks --only whole`."""
+
+    def row(name):
+        result = ours(SampleFile(folder / f"{name}.csv.gz"), 0)
+        return [name, f"{result.events:,}", percent(result.accuracy), PAPER[name]]
+
+    print_table("Whole streams, delay 0", ["Stream", "Rows", "Ours", "The paper"], map(row, PAPER))
 
 
 def refuse_fallbacks(result):

@@ -1,4 +1,4 @@
-"""A generated stream of 500,000 events, 0.2% of them positive."""
+"""Measures PR-AUC and calibration on 500,000 generated events, 0.2% of them positive."""
 
 import numpy as np
 
@@ -6,14 +6,17 @@ from benchmarks import learners
 from benchmarks.tables import print_table
 from icsl_stream.evaluation.samples import Sample
 
-ROWS, FEATURES, RATE = 500_000, 10, 0.002
+ROWS = 500_000
+FEATURES = 10
+RATE = 0.002
 PATTERN_ROWS = 100_000
 
 
 def rare_positives():
-    """Positives lie three deviations off, in one of two directions that change now and then."""
+    """Positives lie three deviations from the rest, in two directions that change at times."""
     random = np.random.default_rng(7)
-    x, positive = random.normal(size=(ROWS, FEATURES)), random.random(ROWS) < RATE
+    x = random.normal(size=(ROWS, FEATURES))
+    positive = random.random(ROWS) < RATE
     shifts = random.normal(size=(ROWS // PATTERN_ROWS, 2, FEATURES))
     shifts *= 3 / np.linalg.norm(shifts, axis=2, keepdims=True)
     x += positive[:, None] * shifts[np.arange(ROWS) // PATTERN_ROWS, random.integers(2, size=ROWS)]

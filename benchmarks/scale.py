@@ -19,7 +19,7 @@ MARKS = [20_000, 100_000, 200_000, 400_000, 800_000]
 
 
 def print_progress(path):
-    """Linux only, for the RAM."""
+    """Prints the time and the peak RAM along a backtest. It reads /proc, so it needs Linux."""
     points = []
 
     def note(result):
@@ -55,6 +55,7 @@ def help_seconds():
 
 def run(folder):
     # In a process of its own, which holds no peer.
+    # In a process of its own, so that the peers' memory does not count.
     subprocess.run([sys.executable, "-m", __name__, folder / "poker.csv.gz"], check=True)
     print(f"\nState for 30 features and 10 classes: {state_megabytes():.1f} MB")
     print(f"icsl --help: {np.median([help_seconds() for _ in range(5)]):.2f} s")

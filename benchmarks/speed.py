@@ -1,4 +1,4 @@
-"""Events per CPU second on the suite, at delay 0."""
+"""Measures events per CPU second on the suite's streams, with labels at once."""
 
 import json
 import subprocess

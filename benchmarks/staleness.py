@@ -1,4 +1,4 @@
-"""What a model loses by not seeing the labels that came since its last refresh."""
+"""Measures what a model loses by not seeing the labels that came since its last refresh."""
 
 import sys
 from dataclasses import replace
@@ -9,8 +9,8 @@ import numpy as np
 from benchmarks.learners import SCORE_FROM
 from benchmarks.suite import DELAYS, STREAMS, suite_file
 from benchmarks.tables import percent, print_table
-from icsl_stream.engine.learner import PAPER_ROWS
 from icsl_stream.evaluation.backtest import backtest
+from icsl_stream.memory.factory import PAPER_ROWS
 from icsl_stream.models.builtin.model import BuiltinModel
 from icsl_stream.models.protocol import Queries
 from icsl_stream.settings import Settings
@@ -19,8 +19,8 @@ ROWS = 10_000
 REFRESHES = (10, 50, 250, 1000)
 
 
-class Stale(BuiltinModel):
-    """Answers from the context alone, as a model with a cached context must."""
+class StaleModel(BuiltinModel):
+    """The built-in model, made to answer from its context alone, as a cached network must."""
 
     def __init__(self, refresh):
         super().__init__()
@@ -42,7 +42,7 @@ def run(folder):
 
     def accuracy(stream, delay, refresh):
         file = replace(suite_file(folder, stream), limit=ROWS)
-        model = Stale(refresh) if refresh else BuiltinModel()
+        model = StaleModel(refresh) if refresh else BuiltinModel()
         return backtest(
             file, settings, "default", delay, score_from=SCORE_FROM, model=model
         ).accuracy

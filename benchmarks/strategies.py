@@ -1,4 +1,4 @@
-"""The context strategies on the suite, with the built-in model, and what each costs alone."""
+"""Compares the memory strategies: their accuracy with the built-in model, and their own cost."""
 
 import sys
 import time
@@ -12,18 +12,18 @@ from benchmarks.learners import SCORE_FROM
 from benchmarks.suite import DELAYS, STREAMS, suite_file
 from benchmarks.tables import percent, print_table
 from icsl_stream.constants import MemoryName
-from icsl_stream.engine.learner import PAPER_ROWS
 from icsl_stream.evaluation.backtest import backtest
 from icsl_stream.evaluation.generator import drifting_payments
 from icsl_stream.features.columns import Columns
-from icsl_stream.memory.factory import make_memory
+from icsl_stream.memory.factory import PAPER_ROWS, make_memory
 from icsl_stream.memory.rows import Rows
 from icsl_stream.models.builtin.model import BuiltinModel
 from icsl_stream.settings import Settings
 
 STRATEGIES = [name for name in get_args(MemoryName) if name != "paper"]
 SIZES = [(BuiltinModel.short_term_rows, BuiltinModel.long_term_rows), PAPER_ROWS]
-WIDTHS, REFRESHES = (30, 300), (250, 1)
+WIDTHS = (30, 300)
+REFRESHES = (250, 1)
 TIMED_ROWS = 2000
 DRIFT_ROWS = 48_000
 
@@ -87,7 +87,7 @@ def run_costs():
 
 
 def microseconds(name, short, long, width, refresh):
-    """To take a label into a full memory and make the context, with no model."""
+    """The CPU time to add a label to a full memory and make the context, without a model."""
     filling = short + 10 * long
     index = np.arange(filling + TIMED_ROWS)
     x = np.random.default_rng(0).normal(size=(len(index), width))

@@ -1,4 +1,4 @@
-"""Markdown tables."""
+"""Prints results as Markdown tables, a row as soon as it is known."""
 
 
 def print_table(title, header, rows):

@@ -35,6 +35,7 @@ COLUMNS = 8
 PLAIN_BATCH = 10
 REFRESHES = (250, 10)
 # Next to no arithmetic, so that most of the time goes to the work around the network.
+# A network with next to no arithmetic, so that the time goes to the work around it.
 HOLLOW = {"emsize": 4, "nhead": 1, "nlayers": 1}
 
 
@@ -43,14 +44,17 @@ def task(rows, seed):
     return x, (x[:, 0] + x[:, 1] > 0).astype(int)
 
 
-def plain_loop(shared, rounds):
-    """Events and seconds. The package has its defaults, but the weights are loaded only once. It
-    takes streams in turn, so one stream gives the rate for any number."""
+def plain_loop(settings, rounds):
+    """Times a loop that refits `TabPFNClassifier` for each batch. Returns events and seconds.
+
+    The package has its default options, but the weights are loaded only once. The loop would take
+    streams in turn, so one stream gives the rate for any number.
+    """
     classifier = TabPFNClassifier(
-        model_path=load_weights(shared["checkpoint"]),
-        device=shared["device"],
+        model_path=load_weights(settings["checkpoint"]),
+        device=settings["device"],
         n_estimators=MEMBERS,
-        inference_precision="auto" if shared["precision"] == "auto" else torch.float32,
+        inference_precision="auto" if settings["precision"] == "auto" else torch.float32,
     )
     x, y = task(CONTEXT_ROWS + (1 + rounds) * PLAIN_BATCH, seed=0)
     ends = []
@@ -62,9 +66,9 @@ def plain_loop(shared, rounds):
     return rounds * PLAIN_BATCH, ends[-1] - ends[0]
 
 
-def through_the_engine(shared, rounds, refresh, streams, step, make=Driver, barrier=None):
-    """Events and seconds for whole refresh intervals, so every stream is fitted `rounds` times."""
-    driver = make(**{"model": "tabpfn", "refresh": refresh} | shared)
+def through_the_engine(settings, rounds, refresh, streams, step, make=Driver, barrier=None):
+    """Times our engine while it fits each stream `rounds` times. Returns events and seconds."""
+    driver = make(**{"model": "tabpfn", "refresh": refresh} | settings)
     timed_from = CONTEXT_ROWS + step
     total = timed_from + rounds * refresh
     records = []
@@ -90,11 +94,14 @@ def through_the_engine(shared, rounds, refresh, streams, step, make=Driver, barr
     return len(predictions), seconds
 
 
-def through_model_workers(shared, rounds, refresh, streams, step, count):
-    """The streams are shared among `count` engines. Each has a process and a model worker of its
-    own, and all use one device."""
-    ports, spawn = [free_port() for _ in range(count)], get_context("spawn")
-    env = {f"ICSL_{name.upper()}": str(value) for name, value in shared.items()}
+def through_model_workers(settings, rounds, refresh, streams, step, count):
+    """Like `through_the_engine`, with the streams divided among `count` engines.
+
+    Each engine has a process and a model worker of its own, and all use one device.
+    """
+    ports = [free_port() for _ in range(count)]
+    spawn = get_context("spawn")
+    env = {f"ICSL_{name.upper()}": str(value) for name, value in settings.items()}
     with (
         TemporaryDirectory() as folder,
         redirect_stdout(None),  # of the model workers' logs
@@ -116,8 +123,8 @@ def device_name(device):
     return f"{name}; threads: {torch.get_num_threads()}"
 
 
-def print_speeds(shared, rounds, streams, step, model_workers=()):
-    events, seconds = plain_loop(shared, rounds)
+def print_speeds(settings, rounds, streams, step, model_workers=()):
+    events, seconds = plain_loop(settings, rounds)
     plain_rate = events / seconds
 
     def row(name, events, seconds):
@@ -127,14 +134,14 @@ def print_speeds(shared, rounds, streams, step, model_workers=()):
     def rows():
         yield row(f"Plain loop, every {PLAIN_BATCH}", events, seconds)
         for refresh in REFRESHES:
-            timing = through_the_engine(shared, rounds, refresh, streams, step)
+            timing = through_the_engine(settings, rounds, refresh, streams, step)
             yield row(f"Ours, refresh {refresh}", *timing)
         for count in model_workers:
-            timing = through_model_workers(shared, rounds, max(REFRESHES), streams, step, count)
+            timing = through_model_workers(settings, rounds, max(REFRESHES), streams, step, count)
             yield row(f"Ours, refresh {max(REFRESHES)}, {count} model workers", *timing)
 
     title = (
-        f"{device_name(shared['device'])}; precision: {shared['precision']}; "
+        f"{device_name(settings['device'])}; precision: {settings['precision']}; "
         f"streams: {streams}, each with {step} events in a step"
     )
     print_table(title, ["", "Events", "Seconds", "Events/s", "Speed-up"], rows())
@@ -143,7 +150,8 @@ def print_speeds(shared, rounds, streams, step, model_workers=()):
 def print_preparation():
     """The host prepares every fit and every query, so this bounds the rate on any device."""
     x, y = task(CONTEXT_ROWS, seed=0)
-    ensemble, refresh = Ensemble(columns_per_cell=2), max(REFRESHES)
+    ensemble = Ensemble(columns_per_cell=2)
+    refresh = max(REFRESHES)
 
     def seconds(call):
         return median(repeat(call, number=1, repeat=31))
@@ -177,9 +185,9 @@ def main(arguments=None):
         checkpoint = options.checkpoint or save_random_checkpoint(
             Path(folder) / "random.ckpt", **(HOLLOW if options.hollow else {})
         )
-        shared = {"checkpoint": checkpoint, "device": device, "precision": options.precision}
+        settings = {"checkpoint": checkpoint, "device": device, "precision": options.precision}
         load = options.rounds or rounds, options.streams or streams, options.step
-        print_speeds(shared, *load, options.model_workers)
+        print_speeds(settings, *load, options.model_workers)
     print_preparation()
 
 

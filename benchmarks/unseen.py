@@ -1,4 +1,4 @@
-"""River's generators and bundled data that played no part in any choice."""
+"""Measures accuracy on River's generators and data sets, on which no constant was chosen."""
 
 from itertools import islice
 from statistics import fmean

@@ -1,0 +1,1 @@
+"""Benchmarks of the drift alerts: false alarms, delays and cost."""

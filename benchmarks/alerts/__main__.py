@@ -5,7 +5,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks.alerts import cost, detection, modelled, quiet, real, share
+from benchmarks.alerts import cost, detection, modelled, quiet, real
 
 PARTS = {
     "detection": detection.run,
@@ -14,7 +14,7 @@ PARTS = {
     "modelled_detection": modelled.run_changed,
     "real": lambda: real.run(arguments.streams),
     "cost": cost.run,
-    "share": lambda: share.run(arguments.streams),
+    "share": lambda: cost.run_share(arguments.streams),
 }
 
 parser = ArgumentParser(description=__doc__)

@@ -1,4 +1,4 @@
-"""What watching costs: the same records go in turns to learners with and without the watch."""
+"""Measures what the drift monitors cost, on generated streams and on real ones."""
 
 from contextlib import nullcontext
 from time import process_time
@@ -10,15 +10,20 @@ from benchmarks.alerts.streams import features, names
 from benchmarks.tables import print_table
 from icsl_stream import StreamClassifier
 from icsl_stream.engine.engine import Engine
+from icsl_stream.engine.monitoring.drift import DriftObserver
 from icsl_stream.engine.pipeline import StreamPipeline
 from icsl_stream.engine.state.transaction import MemoryStore, StateTransaction
+from icsl_stream.evaluation.backtest import backtest
+from icsl_stream.evaluation.files.sample_file import SampleFile
 from icsl_stream.messages.inputs import Event, Label
 from icsl_stream.models.builtin.model import BuiltinModel
 from icsl_stream.models.factory import local_models
 from icsl_stream.settings import Settings
 
 
-class Blind:
+class NoMonitors:
+    """Stands in for `DriftObserver`, and does nothing."""
+
     def __init__(self, *_):
         pass
 
@@ -26,7 +31,8 @@ class Blind:
 
 
 def engine():
-    store, settings = MemoryStore(), Settings()
+    store = MemoryStore()
+    settings = Settings()
     inner = Engine(store, settings, local_models(settings))
 
     def run(rows):
@@ -36,8 +42,8 @@ def engine():
     return run
 
 
-def backtest():
-    """Without the reading and the scoring, which would make the watch look cheaper."""
+def bare_pipeline():
+    """A backtest without its reading and scoring, which would make the monitors look cheaper."""
     settings = Settings()
     pipeline = StreamPipeline(StateTransaction(MemoryStore()), "s", settings, BuiltinModel())
 
@@ -61,25 +67,27 @@ def estimator():
 
 
 # What runs, the events in a step, and how many are timed.
-WAYS = [
-    ("Backtest", backtest, 256, 20_480),
+CASES = [
+    ("Backtest", bare_pipeline, 256, 20_480),
     ("Engine", engine, 256, 20_480),
     ("Engine", engine, 1, 5120),
     ("Estimator", estimator, 1, 1024),
 ]
 UNTIMED = 1024
-STRETCH = 1024  # events in which the watch does all its kinds of work. The median one counts
+STRETCH = 1024  # events in which the monitors do all their kinds of work; the median stretch counts
 
 
 def run():
     header = ["What runs", "Events a step", "Features", "µs an event without", "µs more", "Cost"]
-    print_table("Cost", header, (_row(width, *way) for way in WAYS for width in (10, 500)))
+    print_table("Cost", header, (_row(width, *case) for case in CASES for width in (10, 500)))
 
 
 def _row(width, title, make, size, events):
+    """Gives the same records in turn to a learner with the monitors and to one without."""
     rows = _rows(width, UNTIMED + (events if width < 100 else min(events, 5120)))
-    learners, spent = [], np.zeros((2, (len(rows) - UNTIMED) // STRETCH))
-    for context in (patch("icsl_stream.engine.pipeline.Watch", Blind), nullcontext()):
+    learners = []
+    spent = np.zeros((2, (len(rows) - UNTIMED) // STRETCH))
+    for context in (patch("icsl_stream.engine.pipeline.DriftObserver", NoMonitors), nullcontext()):
         with context:
             learners.append(make())
             learners[-1](rows[:UNTIMED])
@@ -88,13 +96,15 @@ def _row(width, title, make, size, events):
             began = process_time()
             learners[which](rows[start : start + size])
             spent[which, turn * size // STRETCH] += process_time() - began
-    without, extra = spent[0].mean(), np.median(spent[1] - spent[0])
+    without = spent[0].mean()
+    extra = np.median(spent[1] - spent[0])
     cells = [f"{1e6 * seconds / STRETCH:,.0f}" for seconds in (without, extra)]
     return title, str(size), str(width), *cells, f"{extra / (without + extra):.1%}"
 
 
 def _rows(width, count):
-    columns, x = names(width), features(np.random.default_rng(0), count, width).tolist()
+    columns = names(width)
+    x = features(np.random.default_rng(0), count, width).tolist()
     return [
         (
             str(at),
@@ -107,3 +117,33 @@ def _rows(width, count):
         )
         for at, row in enumerate(x)
     ]
+
+
+REAL_STREAMS = ["elec", "noaa", "cover", "kdd99", "outdoor", "spam"]
+
+
+def share(path):
+    """The monitors' share of a backtest's CPU time. A real stream gives them more to test."""
+    spent = []
+
+    def timed(method):
+        def run(*arguments):
+            start = process_time()
+            method(*arguments)
+            spent.append(process_time() - start)
+
+        return run
+
+    with patch.multiple(
+        DriftObserver,
+        answered=timed(DriftObserver.answered),
+        labelled=timed(DriftObserver.labelled),
+    ):
+        start = process_time()
+        backtest(SampleFile(path, limit=20_000), Settings(), "s")
+        return f"{sum(spent) / (process_time() - start):.1%}"
+
+
+def run_share(folder):
+    shares = [share(folder / f"{name}.csv.gz") for name in REAL_STREAMS]
+    print_table("The drift monitors' share of a backtest", REAL_STREAMS, [shares])

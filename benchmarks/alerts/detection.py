@@ -1,11 +1,11 @@
-"""How soon a change at a known place is found, and whether it is given its right name."""
+"""Measures how soon a change at a known row is found, and whether it is diagnosed rightly."""
 
 from statistics import median
 
 import numpy as np
 
 from benchmarks.alerts import peers
-from benchmarks.alerts.rig import Rig
+from benchmarks.alerts.monitor_driver import MonitorDriver
 from benchmarks.alerts.streams import categories, in_order_met, steps
 from benchmarks.tables import print_table
 
@@ -78,7 +78,7 @@ def class_shift(seed):
 
 def label_alerts(labels, wrong):
     numbers, classes = in_order_met(labels)
-    return Rig(classes=[str(name) for name in classes]).labels(numbers, wrong)
+    return MonitorDriver(classes=[str(name) for name in classes]).labels(numbers, wrong)
 
 
 def _label_rows():
@@ -98,7 +98,7 @@ def _label_rows():
 def _feature_rows():
     for change, (name, *_, diagnosis) in FEATURE_CHANGES.items():
         runs = [changed_features(seed, change) for seed in SEEDS]
-        found = [(Rig(names).events(x), at) for x, names, at in runs]
+        found = [(MonitorDriver(names).events(x), at) for x, names, at in runs]
         said = [
             [(each["name"], each["change"]) for each in alerts[0].figures["features"]]
             for alerts, _ in found

@@ -1,4 +1,4 @@
-"""False alerts and delays with the built-in model in the loop."""
+"""Measures false alerts and detection delays, with predictions from the built-in model."""
 
 from collections import Counter
 from itertools import count
@@ -36,7 +36,7 @@ def run_changed():
 
 
 def _steady_rows(rows, runs):
-    """`new_class` is counted apart: the first label of a very rare class is new, if no change."""
+    """`new_class` is counted apart, since a rare class's first label rightly raises it."""
     by_threshold = {title: Counter() for title in ("None", "At the class's share", "A usual one")}
     for seed in range(FIRST_SEED, FIRST_SEED + runs):
         task, recording = steady(seed, rows)

@@ -1,4 +1,4 @@
-"""River's detectors, with their default settings."""
+"""River's drift detectors with their default settings, to compare with ours."""
 
 from river.drift import ADWIN, PageHinkley
 from river.drift.binary import DDM
@@ -8,7 +8,9 @@ FOR_FEATURES = {"ADWIN": ADWIN, "Page-Hinkley": PageHinkley}  # DDM reads only e
 
 
 def alarms(make, values):
-    detector, found = make(), []
+    """The positions among `values` at which a new detector from `make` reports a drift."""
+    detector = make()
+    found = []
     for at, value in enumerate(values.tolist()):
         detector.update(value)
         if detector.drift_detected:

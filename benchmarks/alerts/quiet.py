@@ -1,10 +1,10 @@
-"""Alerts on streams that do not change, or change only for the better."""
+"""Counts the false alerts on streams that do not change, or change only for the better."""
 
 import numpy as np
 
 from benchmarks.alerts import peers
 from benchmarks.alerts.detection import SEEDS, label_alerts
-from benchmarks.alerts.rig import Rig
+from benchmarks.alerts.monitor_driver import MonitorDriver
 from benchmarks.alerts.streams import features, names
 from benchmarks.tables import print_table
 
@@ -21,17 +21,19 @@ TASKS = [
 
 
 def steady_labels(seed, rows, *, improving):
-    random, (shares, errors) = np.random.default_rng(seed), TASKS[seed % len(TASKS)]
+    random = np.random.default_rng(seed)
+    (shares, errors) = TASKS[seed % len(TASKS)]
     labels = random.choice(len(shares), rows, p=shares)
     excess = 2 / (1 + np.arange(rows) / 1000) if improving else 0
     return labels, random.random(rows) < np.take(errors, labels) * (1 + excess)
 
 
 def steady_features(seed, rows, width):
-    random, rig = np.random.default_rng([seed, width]), Rig(names(width))
+    random = np.random.default_rng([seed, width])
+    monitors = MonitorDriver(names(width))
     for _ in range(rows // CHUNK):
-        rig.events(features(random, CHUNK, width))
-    return rig.alerts
+        monitors.events(features(random, CHUNK, width))
+    return monitors.alerts
 
 
 def run():

@@ -1,4 +1,4 @@
-"""Alerts on real streams, with the built-in model."""
+"""Counts the alerts on real streams, with predictions from the built-in model."""
 
 from collections import Counter
 
@@ -27,7 +27,8 @@ def _row(folder, stream):
 
     file = SampleFile(folder / f"{stream}.csv.gz", limit=ROWS)
     result = backtest(file, Settings(), stream, on_predictions=score)
-    alerts, events = len(result.alerts), result.events
+    alerts = len(result.alerts)
+    events = result.events
     kinds = Counter(alert.kind for alert in result.alerts if alert.state == "firing")
     return (
         *(stream, f"{events:,}", str(alerts), f"{2000 * alerts / events:.2f}"),

@@ -8,7 +8,7 @@ def _gappy(share):
 
 
 def categories(numbers):
-    """Stands in for the hashes of their names."""
+    """Turns category numbers into values like the hashes that the engine would give them."""
     return (np.asarray(numbers, np.uint64) + 1) ** 3 * 2654435761 % 4294967291
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.alerts.rig import Rig
+from benchmarks.alerts.monitor_driver import MonitorDriver
 from benchmarks.alerts.streams import in_order_met
 from icsl_stream.engine.pipeline import StreamPipeline
 from icsl_stream.engine.state.transaction import MemoryStore, StateTransaction
@@ -16,7 +16,7 @@ FEATURES = "abcde"
 
 
 class Task(NamedTuple):
-    """Each class's features are standard normal around a centre of its own."""
+    """A classification task in which each class is a standard normal around its own centre."""
 
     classes: int
     signal: float  # the typical distance between two centres, in standard deviations
@@ -30,7 +30,7 @@ class Task(NamedTuple):
 
     @property
     def thresholds(self):
-        """For the last class: none, its share, where the model wavers most, and a usual one."""
+        """Thresholds for the last class: none, its share (the hardest case), and a usual one."""
         share = float(self.shares[-1])
         return [None, share, 0.2 if share < 0.15 else 0.8 * share]
 
@@ -67,11 +67,11 @@ class Recording(NamedTuple):
         numbers = {old: new for new, old in enumerate(classes)}
         predicted = [numbers.get(label, -1) for label in published.tolist()]
         confidences = self.probabilities[np.arange(len(published)), published]
-        rig = Rig(classes=map(str, classes))
-        return rig.predictions(labels, predicted, confidences, self.delay)
+        monitors = MonitorDriver(classes=map(str, classes))
+        return monitors.predictions(labels, predicted, confidences, self.delay)
 
     def feature_alerts(self):
-        return Rig(FEATURES).events(self.x)
+        return MonitorDriver(FEATURES).events(self.x)
 
 
 def record(x, y, classes, delay):

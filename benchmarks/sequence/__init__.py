@@ -1,0 +1,1 @@
+"""Benchmarks of the sequence models: accuracy, in-context learning and speed."""

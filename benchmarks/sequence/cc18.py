@@ -1,4 +1,8 @@
-"""The paper's OpenML CC-18 protocol: python -m benchmarks.sequence.cc18 [CHECKPOINT ...]"""
+"""ROC AUC on OpenML CC-18: python -m benchmarks.sequence.cc18 [CHECKPOINT ...]
+
+It follows the protocol of Baur and Kim, "Exploration of autoregressive models for in-context
+learning on tabular data".
+"""
 
 from pathlib import Path
 from statistics import fmean
@@ -28,7 +32,8 @@ def from_file(path):
 
 
 def as_table(name, features, labels):
-    features, (y, classes) = features[labels.notna()], pd.factorize(labels.dropna())
+    features = features[labels.notna()]
+    (y, classes) = pd.factorize(labels.dropna())
     if not 2 <= len(classes) <= MAX_CLASSES or features.shape[1] > MAX_FEATURES:
         raise SystemExit(
             f"{name}: expected 2 to {MAX_CLASSES} classes, and {MAX_FEATURES} features or fewer"
@@ -41,11 +46,11 @@ def as_table(name, features, labels):
     return name, Table(np.column_stack(columns), y, np.flatnonzero(is_text).tolist())
 
 
-def main(words=None):
+def main(argv=None):
     parser = learner_options(__doc__)
     parser.add_argument("--ids", nargs="+", type=int, default=TEST_IDS, help="other OpenML sets")
     parser.add_argument("--files", nargs="+", type=Path, help="CSV files instead, the label last")
-    arguments = parser.parse_args(words)
+    arguments = parser.parse_args(argv)
     learners = learners_of(arguments)
     tables = map(from_file, arguments.files) if arguments.files else map(from_openml, arguments.ids)
 

@@ -1,4 +1,7 @@
-"""Classifiers of whole tables, and the paper's protocol for scoring them."""
+"""Classifiers of whole tables, and the protocol by which Baur and Kim score them.
+
+Their paper is "Exploration of autoregressive models for in-context learning on tabular data".
+"""
 
 from argparse import ArgumentParser
 from pathlib import Path
@@ -26,7 +29,7 @@ def learner_options(description):
 
 
 def learners_of(arguments):
-    """By name. Each takes a table and queries, and gives probabilities."""
+    """The learners by name. Each takes a table and queries, and returns probabilities."""
     networks = {
         p.stem: in_context(p, arguments.members, arguments.device) for p in arguments.checkpoints
     }
@@ -53,9 +56,9 @@ def mean_auc(learner, table):
     scores = []
     splits = StratifiedShuffleSplit(SPLITS, test_size=0.5, random_state=0)
     for known, asked in splits.split(table.x, table.y):
-        chances = learner(part(table, known), table.x[asked])
-        chances = chances[:, 1] if chances.shape[1] == 2 else chances
-        scores.append(roc_auc_score(table.y[asked], chances, multi_class="ovo"))
+        probabilities = learner(part(table, known), table.x[asked])
+        probabilities = probabilities[:, 1] if probabilities.shape[1] == 2 else probabilities
+        scores.append(roc_auc_score(table.y[asked], probabilities, multi_class="ovo"))
     return float(np.mean(scores))
 
 

@@ -11,7 +11,9 @@ from icsl_stream.models.networks.protocol import Table
 
 LENGTHS = (8, 32, 128, 512, 1024, 2048)
 SHUFFLED_LENGTH = 512
-TASKS, QUERIES, CLASSES = 20, 200, 4
+TASKS = 20
+QUERIES = 200
+CLASSES = 4
 
 
 def real_tables():
@@ -39,8 +41,8 @@ def accuracy(learner, rows, tasks=TASKS, *, shuffled=False):
     return float(np.mean(hits))
 
 
-def main(words=None):
-    learners = learners_of(learner_options(__doc__).parse_args(words))
+def main(argv=None):
+    learners = learners_of(learner_options(__doc__).parse_args(argv))
     print_table("ROC AUC", ["Data", *learners], auc_rows(learners, real_tables()))
     cases = {f"{rows:,}": (rows, False) for rows in LENGTHS}
     cases[f"{SHUFFLED_LENGTH}, labels shuffled"] = SHUFFLED_LENGTH, True

@@ -20,7 +20,8 @@ def monks_1():
 
 def tic_tac_toe(codes):
     """Every last board of a game that x starts. The label is whether x has won."""
-    boards, ended = {"b" * 9}, set()
+    boards = {"b" * 9}
+    ended = set()
     for player in "xoxoxoxox":
         boards = {
             board[:at] + player + board[at + 1 :]
@@ -39,11 +40,9 @@ def _has_won(board, player):
     return any(all(board[at] == player for at in line) for line in LINES)
 
 
-def main(words=None):
-    learners, tables = (
-        learners_of(learner_options(__doc__).parse_args(words)),
-        {"MONKS-1": monks_1()},
-    )
+def main(argv=None):
+    learners = learners_of(learner_options(__doc__).parse_args(argv))
+    tables = {"MONKS-1": monks_1()}
     for order in permutations(range(3)):
         tables["x={}, o={}, b={}".format(*order)] = tic_tac_toe(
             dict(zip("xob", order, strict=True))

@@ -20,12 +20,14 @@ from icsl_stream.models.networks.sequence.inference.network import CachedNetwork
 from icsl_stream.settings import Settings
 
 ROWS = [100, 300, 1000, 3000, 10_000]
-STEP, STEPS, FITS = 10, 15, 3
+STEP = 10
+STEPS = 15
+FITS = 3
 COSTS = ["A rebuild, ms", f"{STEP} events and their labels, ms", "The cache, MB"]
 
 
 def median_ms(calls):
-    """The first warms up."""
+    """The median time of the calls, without the first, which warms up."""
     ends = []
     for call in calls:
         call()
@@ -37,7 +39,9 @@ def median_ms(calls):
 
 def costs(network, rows):
     whole, _ = numbers_table(rows + STEP * STEPS, COLUMNS, classes=2)
-    table, x, y = Table(whole.x[:rows], whole.y[:rows], []), whole.x[rows:], whole.y[rows:]
+    table = Table(whole.x[:rows], whole.y[:rows], [])
+    x = whole.x[rows:]
+    y = whole.y[rows:]
     rebuild = median_ms([lambda: network.fit([table])] * (1 + FITS))
     fitted = network.fit([table])
 
@@ -76,7 +80,8 @@ def main(arguments=None):
     parser.add_argument("--presets", nargs="+", default=PRESETS)
     parser.add_argument("--rows", nargs="+", type=int, default=ROWS)
     options = parser.parse_args(arguments)
-    device, of_preset = choose_device(options.device), {}
+    device = choose_device(options.device)
+    of_preset = {}
     with TemporaryDirectory() as folder:
         for preset in options.presets:
             checkpoint = save_random_sequence_checkpoint(Path(folder), preset)

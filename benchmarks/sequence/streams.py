@@ -26,7 +26,7 @@ def accuracy(path, rows, delay, settings):
     return result.accuracy
 
 
-def main(words=None):
+def main(argv=None):
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("streams", type=Path, help="the folder that holds each NAME.csv.gz")
     parser.add_argument("checkpoints", nargs="*", type=Path, default=[SHIPPED])
@@ -35,7 +35,7 @@ def main(words=None):
     parser.add_argument("--delays", nargs="+", type=int, default=DELAYS)
     parser.add_argument("--device", default="auto")
     parser.add_argument("--jobs", type=int, default=1)
-    arguments = parser.parse_args(words)
+    arguments = parser.parse_args(argv)
     learners = {
         path.stem: Settings(model="sequence", checkpoint=path, device=arguments.device)
         for path in arguments.checkpoints

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from benchmarks.alerts.detection import FEATURE_CHANGES, changed_features
-from benchmarks.alerts.rig import Rig
+from benchmarks.alerts.monitor_driver import MonitorDriver
 from benchmarks.alerts.streams import categories, in_order_met
 from examples.payments import START, Random, payment
 from harness.driver import Driver, event, label, threshold_task
@@ -65,7 +65,7 @@ def test_the_figures_of_wild_labels_are_true():
             changing[random.integers(4, size=random.integers(1, 4))] = random.choice([0.05, 0.6])
         labels, wrong = in_order_met(np.array(labels))[0], np.array(wrong)
         names = np.array([*"abcd"])
-        for alert in Rig(classes="abcd").labels(labels, wrong):
+        for alert in MonitorDriver(classes="abcd").labels(labels, wrong):
             if alert.figures.get("outcome") == "superseded":
                 continue
             assert_true_of_labels(alert, names[labels], names[(labels + wrong) % 4])
@@ -77,7 +77,7 @@ def test_the_usual_figures_are_those_of_the_labels_before():
     random = np.random.default_rng(0)
     labels = np.append(0, random.random(3199) < 0.3)
     wrong = random.random(3200) < np.where(np.arange(3200) < 3008, 0.1, 0.6)
-    figures = Rig().labels(labels, wrong)[0].figures
+    figures = MonitorDriver().labels(labels, wrong)[0].figures
     before = slice(100, 100 + figures["labels_before"])
     assert 2900 < before.stop <= 3008
     assert figures["error_before"] == pytest.approx(wrong[before].mean(), abs=1e-5)
@@ -201,7 +201,7 @@ def assert_true_of_values(alert, column, at):
 @pytest.mark.parametrize("change", FEATURE_CHANGES)
 def test_the_figures_of_a_lasting_change_in_a_feature_are_true(change):
     x, names, at = changed_features(0, change)
-    assert_true_of_values(Rig(names).events(x)[0], x[:, 0], at)
+    assert_true_of_values(MonitorDriver(names).events(x)[0], x[:, 0], at)
 
 
 @pytest.mark.parametrize(
@@ -217,7 +217,7 @@ def test_the_figures_of_a_lasting_change_in_a_feature_are_true(change):
 def test_the_figures_of_brief_and_subtle_changes_are_true(change, length, fault):
     x = np.random.default_rng(0).normal(20, 3, 5000)
     x[2048 : 2048 + length] = fault(x[2048 : 2048 + length])
-    alert = Rig("a").events(x[:, None])[0]
+    alert = MonitorDriver("a").events(x[:, None])[0]
     assert alert.figures["features"][0]["change"] == change
     assert_true_of_values(alert, x, 2048)
 
@@ -228,7 +228,7 @@ def test_the_figures_of_a_feature_with_gaps_are_true(share):
     x = np.where(random.random(30_000) < share, random.normal(20, 3, 30_000), np.nan)
     x[:2000] = np.nan
     x[20_000:] += 6
-    added, _, shift, *_ = Rig("a").events(x[:, None])
+    added, _, shift, *_ = MonitorDriver("a").events(x[:, None])
     assert_true_of_values(added, x, 2000)
     assert_true_of_values(shift, x, 20_000)
 
@@ -237,7 +237,7 @@ def test_the_figures_of_another_mix_are_those_of_one_group_of_categories():
     random = np.random.default_rng(0)
     shares = [0.25] * 4, [0.05, 0.05, 0.2, 0.7]
     x = np.concatenate([random.choice(4, 2000, p=each) for each in shares])
-    alert = Rig(["text"]).events(categories(x)[:, None])[0]
+    alert = MonitorDriver(["text"]).events(categories(x)[:, None])[0]
     (figures,) = alert.figures["features"]
     latest = x[: alert.id + 1][-figures["count_now"] :]
     groups = [group for size in (1, 2, 3) for group in combinations(range(4), size)]

@@ -35,7 +35,7 @@ def notices(label_days, wait_days=120):
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_only_a_real_stall_is_told_and_so_is_its_end(way):
+def test_only_a_real_stall_is_reported_and_so_is_its_end(way):
     days, longest = WAYS[way]
     (fired, _), (ended, state) = notices(days[(days < 30) | (days >= 36)])
     assert 30 <= fired < 30 + longest

@@ -5,8 +5,8 @@ import pytest
 
 from benchmarks.alerts import detection
 from benchmarks.alerts.detection import label_alerts
+from benchmarks.alerts.monitor_driver import MonitorDriver
 from benchmarks.alerts.quiet import steady_labels
-from benchmarks.alerts.rig import Rig
 from benchmarks.alerts.streams import steps
 
 
@@ -20,7 +20,7 @@ def error_alerts(*stretches):
     return label_alerts(draws((0.5, len(wrong)), seed=1), wrong)
 
 
-def test_a_rise_from_10_to_30_percent_is_told_once_within_a_median_of_150_labels():
+def test_a_rise_from_10_to_30_percent_is_reported_once_within_a_median_of_150_labels():
     delays = []
     for seed in range(20):
         labels, wrong, at = detection.error_rise(seed)
@@ -58,7 +58,7 @@ def test_the_follow_up_says_where_the_error_has_gone(later, outcome):
     assert follow_up.figures["error_now"] == pytest.approx(later, abs=0.05)
 
 
-def test_each_of_many_bursts_of_errors_is_told():
+def test_each_of_many_bursts_of_errors_is_reported():
     alerts = error_alerts(*[(0.05, 4700), (0.5, 300)] * 8)
     assert [alert.id // 5000 for alert in alerts if alert.state == "firing"] == list(range(8))
 
@@ -86,13 +86,13 @@ def test_a_class_shift_names_the_rarer_class(before, after):
     assert (shift["share_now"] > before) == (after > before)
 
 
-def test_chargebacks_that_come_in_a_lump_every_night_stop_paging():
+def test_chargebacks_that_come_in_a_batch_every_night_stop_paging():
     fraud = np.tile(np.arange(5000) >= 4900, 20)
     alerts = label_alerts(fraud, draws((np.where(fraud, 0.5, 0.005), len(fraud))))
     assert max(alert.id for alert in alerts) < 40_000
 
 
-def test_a_new_class_is_told_at_its_first_label_and_is_no_class_shift():
+def test_a_new_class_is_reported_at_its_first_label_and_is_no_class_shift():
     labels = np.random.default_rng(1).integers(steps(2, 3, 5000, 9000))
     alert, follow_up = label_alerts(labels, draws((0.1, 9000)))
     assert (alert.kind, alert.id) == ("new_class", labels.tolist().index(2))
@@ -108,9 +108,9 @@ def test_many_new_classes_share_a_few_alerts():
 
 
 @pytest.mark.parametrize(("confidence", "kinds"), [(0.11, []), (0.9, ["error_rise"])])
-def test_a_flood_of_one_class_is_news_unless_it_only_just_passes_a_threshold(confidence, kinds):
+def test_a_flood_of_one_class_is_reported_unless_it_only_just_passes_a_threshold(confidence, kinds):
     """The model has shown no skill, so it could have leant that far."""
     labels, floods = draws((0.1, 4000)), np.arange(4000) >= 3700
     labels[0] = False
-    alerts = Rig().predictions(labels, floods, np.where(floods, confidence, 0.91))
+    alerts = MonitorDriver().predictions(labels, floods, np.where(floods, confidence, 0.91))
     assert [alert.kind for alert in alerts] == kinds

@@ -1,4 +1,4 @@
-"""An error in the watch would stop a partition, so no stream may cause one."""
+"""An error in a drift monitor would stop a partition, so no stream may cause one."""
 
 import json
 from dataclasses import asdict
@@ -6,7 +6,7 @@ from dataclasses import asdict
 import numpy as np
 import pytest
 
-from benchmarks.alerts.rig import Rig
+from benchmarks.alerts.monitor_driver import MonitorDriver
 from benchmarks.alerts.streams import FEATURES, categories, in_order_met
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -49,7 +49,7 @@ def test_wild_features_give_sound_alerts(seed):
     random = np.random.default_rng(seed)
     makers = [odd_numbers] * 4 + [odd_categories] * 2
     x = np.column_stack([odd_column(random, 20_000, make) for make in makers])
-    assert_sound(Rig([*"abcd", "text_a", "text_b"]).events(x))
+    assert_sound(MonitorDriver([*"abcd", "text_a", "text_b"]).events(x))
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -59,25 +59,25 @@ def test_wild_labels_give_sound_alerts(seed):
         shares = random.dirichlet(np.full(6, random.choice([0.01, 1])))
         labels += random.choice(6, length, p=shares).tolist()
         wrong += (random.random(length) < random.choice([0, 0.001, 0.5, 1])).tolist()
-    assert_sound(Rig(classes="abcdef").labels(in_order_met(np.array(labels))[0], wrong))
+    assert_sound(MonitorDriver(classes="abcdef").labels(in_order_met(np.array(labels))[0], wrong))
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_wild_streams_survive_renumbering_and_restarts(seed):
-    random, rig = np.random.default_rng(seed), Rig(classes=[])
+    random, monitors = np.random.default_rng(seed), MonitorDriver(classes=[])
     for turn in range(12):
-        rig.add_columns([f"number_{turn}", f"text_{turn}"])
-        rig.learner.classes.names += [f"a_{turn}", f"b_{turn}"]
-        columns, classes = rig.learner.columns.known, len(rig.learner.classes.names)
+        monitors.add_columns([f"number_{turn}", f"text_{turn}"])
+        monitors.learner.classes.names += [f"a_{turn}", f"b_{turn}"]
+        columns, classes = monitors.learner.columns.known, len(monitors.learner.classes.names)
         rows = int(random.integers(20, 4000))
         makers = [odd_categories if is_text else odd_numbers for _, is_text in columns]
-        rig.events(np.column_stack([odd_column(random, rows, make) for make in makers]))
+        monitors.events(np.column_stack([odd_column(random, rows, make) for make in makers]))
         labels = random.choice(classes, rows, p=random.dirichlet(np.ones(classes)))
         errors = random.choice([0, 0.05, 0.05, 0.5, 1], classes)[labels]
-        rig.labels(
+        monitors.labels(
             [*range(classes), *labels], np.append([0] * classes, random.random(rows) < errors)
         )
-        rig.keep_columns(np.flatnonzero(random.random(len(columns)) < 0.7).tolist())
-        rig.keep_classes(np.flatnonzero(random.random(classes) < 0.7).tolist())
-        rig.restart()
-    assert_sound(rig.alerts)
+        monitors.keep_columns(np.flatnonzero(random.random(len(columns)) < 0.7).tolist())
+        monitors.keep_classes(np.flatnonzero(random.random(classes) < 0.7).tolist())
+        monitors.restart()
+    assert_sound(monitors.alerts)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.alerts.rig import Rig
+from benchmarks.alerts.monitor_driver import MonitorDriver
 from benchmarks.alerts.streams import categories
 
 DAY_MS = 86_400_000
@@ -26,8 +26,8 @@ class Labels:
 
     def __init__(self, shares, seed=0):
         self.random, self.shares = np.random.default_rng(seed), shares
-        self.rig = Rig(classes="abc"[: len(shares)])
-        self.rig.predictions(range(len(shares)), range(len(shares)))
+        self.monitors = MonitorDriver(classes="abc"[: len(shares)])
+        self.monitors.predictions(range(len(shares)), range(len(shares)))
 
     def draw(self, count):
         return self.random.choice(len(self.shares), count, p=self.shares)
@@ -36,7 +36,7 @@ class Labels:
         """`rates` has the error of each class, or one for all."""
         labels = self.draw(count)
         rates = np.broadcast_to(rates, len(self.shares))[labels]
-        return self.rig.labels(labels, self.random.random(count) < rates)
+        return self.monitors.labels(labels, self.random.random(count) < rates)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -68,7 +68,7 @@ def test_a_model_that_only_repeats_the_last_label_has_not_recovered():
     stream.errors(3000, 0.1)
     assert firing(stream.errors(200, 0.5), "error_rise")
     labels = (stream.random.random(20_000) < 0.05).cumsum() % 2
-    assert resolved(stream.rig.predictions(labels, np.roll(labels, 1)), "error_rise") == []
+    assert resolved(stream.monitors.predictions(labels, np.roll(labels, 1)), "error_rise") == []
 
 
 @pytest.mark.parametrize("recall", [0, 0.03])
@@ -91,7 +91,7 @@ def test_an_alert_that_stays_open_does_not_hide_the_loss_of_another_class():
 
 
 @pytest.mark.parametrize("share", [0.003, 0.1])
-def test_each_burst_of_errors_is_told_and_resolved_while_a_class_stays_lost(share):
+def test_each_burst_of_errors_is_reported_and_resolved_while_a_class_stays_lost(share):
     stream = Labels([0.5, 0.5 - share, share])
     stream.errors(20_000, 0.05)
     (lasting,) = stream.errors(10_000, [0.05, 0.05, 1])
@@ -131,7 +131,7 @@ def amounts(rows, width=2):
 def test_an_alert_is_open_for_as_long_as_the_feature_is_missing_or_stuck(fault):
     x = amounts(70_000)
     x[2000:65_000, 0] = FAULTS[fault](x[2000:65_000, 0])
-    alert, follow_up = Rig("ab").events(x, every_ms=60_000)
+    alert, follow_up = MonitorDriver("ab").events(x, every_ms=60_000)
     assert changes([alert]) == [("a", fault)]
     assert follow_up.figures["outcome"] == "ended"
     assert 65_000 < follow_up.id < 66_200
@@ -140,25 +140,25 @@ def test_an_alert_is_open_for_as_long_as_the_feature_is_missing_or_stuck(fault):
 def test_a_flag_that_is_stuck_is_no_new_normal_though_it_always_repeated_a_lot():
     x = np.random.default_rng(0).random((20_000, 1)) < 0.14
     x[3000:] = 0
-    assert [alert.state for alert in Rig("a").events(x)] == ["firing"]
+    assert [alert.state for alert in MonitorDriver("a").events(x)] == ["firing"]
 
 
 def test_numbers_that_give_way_to_one_word_are_no_new_normal():
     x = np.column_stack([amounts(20_000, 1), np.full(20_000, np.nan)])
     x[3000:] = np.nan, categories([1])[0]
-    rig = Rig()
-    rig.learner.columns.known += [("speed", False), ("speed", True)]
-    assert [alert.state for alert in rig.events(x)] == ["firing"]
-    assert changes(rig.alerts) == [("speed", "type")]
+    monitors = MonitorDriver()
+    monitors.learner.columns.known += [("speed", False), ("speed", True)]
+    assert [alert.state for alert in monitors.events(x)] == ["firing"]
+    assert changes(monitors.alerts) == [("speed", "type")]
 
 
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize(("day", "length"), [(1440, 120), (1440, 400), (12_000, 4000)])
-def test_every_night_of_an_outage_is_told(fault, day, length):
+def test_every_night_of_an_outage_is_reported(fault, day, length):
     x, nights = amounts(13 * day), range(3 * day + 37, 13 * day, day)
     for night in nights:
         x[night : night + length, 0] = FAULTS[fault](x[night : night + length, 0])
-    alerts = Rig("ab").events(x, every_ms=DAY_MS // day)
+    alerts = MonitorDriver("ab").events(x, every_ms=DAY_MS // day)
     for night in nights:
         assert any(night < alert.id < night + 400 for alert in firing(alerts))
     assert {a.figures["outcome"] for a in resolved(alerts) if a.id > nights[1]} == {"ended"}
@@ -170,7 +170,7 @@ def test_a_feature_that_flaps_is_always_under_an_alert_and_raises_few(fault, per
     x, starts = amounts(60_000), range(3000, 59_000, period)
     for start in starts:
         x[start : start + 300, 0] = FAULTS[fault](x[start : start + 300, 0])
-    alerts = Rig("ab").events(x)
+    alerts = MonitorDriver("ab").events(x)
     assert len(firing(alerts)) <= 10
     for start in starts:
         so_far = [alert for alert in alerts if alert.id < start + 400]
@@ -193,7 +193,7 @@ def test_an_alert_that_stays_open_does_not_hide_another_fault_of_its_feature(
     x[10_000:, 0] = FAULTS[later](x[10_000:, 0])
     x[2000:, 0] += 0 * FAULTS[first](x[2000:, 0])  # its gaps go on
     x[2000:10_000, 0] = FAULTS[first](x[2000:10_000, 0])
-    assert changes(Rig("ab").events(x)) == [("a", first), ("a", expected)]
+    assert changes(MonitorDriver("ab").events(x)) == [("a", first), ("a", expected)]
 
 
 def test_a_feature_that_shares_the_alert_of_a_stuck_one_is_soon_watched_again():
@@ -201,7 +201,7 @@ def test_a_feature_that_shares_the_alert_of_a_stuck_one_is_soon_watched_again():
     x[2000:, 0] = 17
     x[2000:, 1] *= 100
     x[10_000:, 1] *= 100
-    alerts = Rig("ab").events(x)
+    alerts = MonitorDriver("ab").events(x)
     assert [len(alert.figures["features"]) for alert in alerts] == [2, 1]
     assert alerts[1].figures["features"][0]["factor"] == pytest.approx(100, rel=0.2)
 
@@ -210,7 +210,7 @@ def test_a_nightly_outage_does_not_use_up_the_alerts_of_other_features():
     x = amounts(20_000)
     x[(np.arange(20_000) % 1440 < 300) & (np.arange(20_000) > 2000), 0] = 17
     x[19_000:, 1] *= 100
-    assert ("b", "unit") in changes(Rig("ab").events(x[:19_400], every_ms=60_000))
+    assert ("b", "unit") in changes(MonitorDriver("ab").events(x[:19_400], every_ms=60_000))
 
 
 SEASONS = {
@@ -228,6 +228,6 @@ SEASONS = {
 def test_a_seasonal_feature_falls_quiet(name, hourly):
     hours = 7 + np.arange(20 * 24 * hourly) / hourly
     x = SEASONS[name](hours, np.random.default_rng(0).normal(size=len(hours)))
-    alerts = Rig([name]).events(x[:, None], every_ms=3_600_000 // hourly)
+    alerts = MonitorDriver([name]).events(x[:, None], every_ms=3_600_000 // hourly)
     assert len(firing(alerts)) == len(resolved(alerts))
     assert [alert for alert in firing(alerts) if alert.id > len(x) * 0.7] == []

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tests.worker.test_main_job import assert_valid
 
 from harness.driver import Driver, command, event, history, label, prequential, threshold_task
 from icsl_stream.engine.state.transaction import Section
@@ -17,7 +18,6 @@ from icsl_stream.evaluation.backtest import backtest
 from icsl_stream.evaluation.generator import FAULTY_ROWS, demo_payments
 from icsl_stream.messages.outputs import AlertKind
 from icsl_stream.settings import Settings
-from tests.worker.test_main_job import assert_valid
 
 KINDS = get_args(AlertKind)[:6]  # the others are operational
 
@@ -106,7 +106,7 @@ def test_events_without_features_are_watched_too():
     assert [alert.kind for alert in driver.alerts] == ["schema_change"]
 
 
-def test_imported_classes_and_features_are_not_news():
+def test_imported_classes_and_features_are_not_reported():
     (rows, labels), driver = threshold_task(2000), quick_driver()
     driver.run(*prequential(rows[:1000], labels[:1000]))
     driver.run(history([row | {"old": 1} for row in rows[:300]], ["gone"] * 300, first=5000))
@@ -123,7 +123,7 @@ def test_a_class_that_a_correction_brings_is_new():
 
 
 @pytest.mark.parametrize("count", [1, 129, 1030, 1300])
-def test_nothing_of_forgotten_events_stays_in_the_watch(count):
+def test_nothing_of_forgotten_events_stays_in_the_monitors(count):
     (rows, labels), driver = threshold_task(count), quick_driver()
     for row in rows[1000:]:
         row["a"] += 5
@@ -150,9 +150,11 @@ def test_the_state_is_small_and_most_of_it_is_seldom_written():
     driver.run(*events[:-1])
     before = dict(driver.store.entries)
     driver.run(events[-1])
-    watch = {key: value for key, value in driver.store.entries.items() if key[:1] == Section.WATCH}
-    assert sum(map(len, watch.values())) < 100 * 1000
-    assert sum(len(value) for key, value in watch.items() if value is not before[key]) < 100 * 25
+    observer = {
+        key: value for key, value in driver.store.entries.items() if key[:1] == Section.WATCH
+    }
+    assert sum(map(len, observer.values())) < 100 * 1000
+    assert sum(len(value) for key, value in observer.items() if value is not before[key]) < 100 * 25
 
 
 def test_the_demo_stream_shows_a_changed_rule_and_a_changed_unit():

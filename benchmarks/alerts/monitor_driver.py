@@ -1,4 +1,4 @@
-"""The engine's watch without a model: it is given the vectors, the predictions and the labels."""
+"""Runs the drift monitors without a model, for benchmarks and tests."""
 
 from types import SimpleNamespace
 
@@ -13,8 +13,11 @@ from icsl_stream.messages.binary import pack, unpack
 from icsl_stream.settings import StreamSettings
 
 
-class Rig:
-    """Ids are row numbers. A column whose name starts with "text" holds hashes of categories."""
+class MonitorDriver:
+    """Feeds given vectors, predictions and labels to a stream's monitors, and keeps the alerts.
+
+    Ids are row numbers. A column whose name starts with "text" holds hashes of categories.
+    """
 
     def __init__(self, names=(), classes=("a", "b")):
         self.learner = SimpleNamespace(
@@ -34,18 +37,20 @@ class Rig:
         self.learner.columns.known += [(name, name.startswith("text")) for name in names]
 
     def events(self, x, every_ms=0):
-        """`x` is [rows, columns], with NaN for gaps."""
+        """Feed the events `x` [rows, columns], and return all alerts so far."""
         seen = []
         for at, row in enumerate(np.asarray(x, float), self._events):
             now_ms = at * every_ms
-            entry = EventState(position=at, labels_before=at, vector=row.tobytes(), time_ms=now_ms)
-            seen.append((at, entry, now_ms))
-        self.watch.answered(seen)
+            event_state = EventState(
+                position=at, labels_before=at, vector=row.tobytes(), time_ms=now_ms
+            )
+            seen.append((at, event_state, now_ms))
+        self.observer.answered(seen)
         self._events += len(x)
         return self._collect()
 
     def labels(self, labels, wrong):
-        """A wrong prediction is of the next class."""
+        """Feed labels. Where `wrong` is set, the prediction was the next class."""
         labels = np.asarray(labels, int)
         return self.predictions(labels, (labels + wrong) % len(self.learner.classes.names))
 
@@ -60,7 +65,7 @@ class Rig:
         rows = zip(labels, np.asarray(predicted, int).tolist(), confidences, history, strict=False)
         seen = []
         for at, (label, guess, confidence, last_label) in enumerate(rows, self._labels):
-            entry = EventState(
+            event_state = EventState(
                 position=at,
                 labels_before=max(0, at - delay),
                 row=at,
@@ -69,24 +74,24 @@ class Rig:
                 confidence=confidence,
                 last_label=last_label,
             )
-            seen.append((at, entry, 0))
+            seen.append((at, event_state, 0))
             if label >= self.learner.context_classes:
-                self.watch.labelled(seen)
+                self.observer.labelled(seen)
                 seen = []
                 self.learner.context_classes = label + 1
-        self.watch.labelled(seen)
+        self.observer.labelled(seen)
         self._labels += len(labels)
         self._last_label = history[-1]
         return self._collect()
 
     def keep_columns(self, kept):
-        self.watch.keep_columns(kept)
+        self.observer.keep_columns(kept)
         known = self.learner.columns.known
         known[:] = [known[column] for column in kept]
         return self._collect()
 
     def keep_classes(self, kept):
-        self.watch.keep_classes(kept)
+        self.observer.keep_classes(kept)
         learner = self.learner
         learner.classes = SimpleNamespace(names=[learner.classes.names[label] for label in kept])
         learner.context_classes = sum(label < learner.context_classes for label in kept)
@@ -94,24 +99,26 @@ class Rig:
 
     def restart(self):
         """Store the state and go on from that. Returns all that is stored."""
-        self.watch.save()
-        self._store.apply(self._draft.take_changes())
-        head = pack(self._head)
-        self._start(unpack(head, StreamState))
-        return head + b"".join(self._store.entries.values())
+        self.observer.save()
+        self._store.apply(self._transaction.take_changes())
+        state = pack(self._state)
+        self._start(unpack(state, StreamState))
+        return state + b"".join(self._store.entries.values())
 
-    def resume(self, entries, head, records):
+    def resume(self, entries, state, records):
         """Go on from a stored state that has seen so many events, and as many labels."""
         self._store = MemoryStore(entries)
         self._events = self._labels = records
         self.learner.context_classes = len(self.learner.classes.names)
-        self._start(head)
+        self._start(state)
 
-    def _start(self, head):
-        self._head = head
-        self._draft = StateTransaction(self._store)
-        self._alerts = AlertCollector(head)
-        self.watch = DriftObserver(self._draft, head, self.learner, StreamSettings(), self._alerts)
+    def _start(self, state):
+        self._state = state
+        self._transaction = StateTransaction(self._store)
+        self._alerts = AlertCollector(state)
+        self.observer = DriftObserver(
+            self._transaction, state, self.learner, StreamSettings(), self._alerts
+        )
 
     def _collect(self):
         self.alerts = self.alerts + self._alerts.take()
