@@ -19,9 +19,11 @@ from icsl_stream.engine.monitoring.scores import ScoreObserver
 from icsl_stream.engine.state.transaction import MemoryStore
 from icsl_stream.evaluation.samples import schedule
 from icsl_stream.kafka.publisher import Message, Publisher
-from icsl_stream.kafka.status.records import HISTORY_HEADER, SCORES_PER_SECOND, Reporter
+from icsl_stream.kafka.status.records import HISTORY_HEADER
 from icsl_stream.models.factory import local_models
 from icsl_stream.settings import Settings
+from icsl_stream.worker.processing.processor import PartitionStats
+from icsl_stream.worker.processing.stats import SCORES_PER_SECOND
 
 ROWS = 12_000
 STREAMS = 10_000
@@ -43,7 +45,6 @@ def scoring(samples, events_a_step):
     """The microseconds per event that go to the scores and to the whole engine, and its state."""
     store = MemoryStore()
     settings = Settings()
-    reporter = Reporter()
     spent = [0.0]
     engine = Engine(store, settings, local_models(settings))
     records = list(schedule(samples, "s", 0))
@@ -56,15 +57,16 @@ def scoring(samples, events_a_step):
             step = engine.step(records[start : start + 2 * events_a_step])
             store.apply(step.changes)
     times = [1e6 * seconds / len(samples) for seconds in (spent[0], process_time() - began)]
-    return times, store, step, reporter
+    return times, store, step
 
 
-def publishing(store, step, reporter, times=5000):
+def publishing(store, step, times=5000):
     """The microseconds to make one score's record, the score, its history and its size."""
+    stats = PartitionStats()
     began = process_time()
     for _ in range(times):
-        reporter.unpublished |= step.counts
-        ((score, history),) = reporter.take_scores(store)
+        stats.unpublished |= step.counts
+        ((score, history),) = stats.take_scores(store)
         value = encode(score)
     return 1e6 * (process_time() - began) / times, score, history, len(value)
 

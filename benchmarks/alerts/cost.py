@@ -29,6 +29,9 @@ class NoMonitors:
 
     event_came = label_came = answered = labelled = save = __init__
 
+    def size_bytes(self):
+        return 0
+
 
 def engine():
     store = MemoryStore()

@@ -4,10 +4,10 @@ from dataclasses import asdict
 
 import numpy as np
 import pytest
-from tests.worker.test_main_job import assert_valid
 
 from benchmarks.alerts.monitor_driver import MonitorDriver
 from benchmarks.alerts.streams import categories, features, names, steps
+from tests.worker.test_end_to_end import assert_valid
 
 
 def outcomes(alerts):

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tests.worker.test_main_job import assert_valid
 
 from harness.driver import Driver, command, event, history, label, prequential, threshold_task
 from icsl_stream.engine.state.transaction import Section
@@ -18,6 +17,7 @@ from icsl_stream.evaluation.backtest import backtest
 from icsl_stream.evaluation.generator import FAULTY_ROWS, demo_payments
 from icsl_stream.messages.outputs import AlertKind
 from icsl_stream.settings import Settings
+from tests.worker.test_end_to_end import assert_valid
 
 KINDS = get_args(AlertKind)[:6]  # the others are operational
 

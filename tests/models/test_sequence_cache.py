@@ -14,7 +14,7 @@ from icsl_stream.models.networks.protocol import Table, Tail
 from icsl_stream.models.networks.sequence.checkpoint import load_network
 from icsl_stream.models.networks.sequence.encoding import Encoding, members
 from icsl_stream.models.networks.sequence.inference.network import MEMBERS, CachedNetwork
-from icsl_stream.models.networks.sequence.inference.table import DOUBT
+from icsl_stream.models.networks.sequence.inference.table import PSEUDO_COUNT
 from icsl_stream.settings import Settings
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
@@ -133,7 +133,7 @@ def test_each_member_is_scaled_by_how_it_predicted_the_fair_rows(plain, cached):
             1
         )
         predicted = shares[:-1][member.rows >= 25].sum(0).numpy()
-        scores = shares[-1].numpy() * (5 + DOUBT) / (predicted + DOUBT)
+        scores = shares[-1].numpy() * (5 + PSEUDO_COUNT) / (predicted + PSEUDO_COUNT)
         expected.append(scores / scores.sum())
     (actual,) = cached.predict(cached.fit([replace(table, fair_rows=15)]), [queries])
     assert actual[0] == pytest.approx(np.mean(expected, 0), abs=1e-4)
