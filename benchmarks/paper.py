@@ -26,7 +26,9 @@ def run_builtin(folder):
         result = ours(SampleFile(folder / f"{name}.csv.gz"), 0)
         return [name, f"{result.events:,}", percent(result.accuracy), PAPER[name]]
 
-    print_table("Whole streams, delay 0", ["Stream", "Rows", "Ours", "The paper"], map(row, PAPER))
+    print_table(
+        "Whole streams, delay 0", ["Stream", "Rows", "Ours", "Lourenço et al."], map(row, PAPER)
+    )
 
 
 def refuse_fallbacks(result):
@@ -42,8 +44,8 @@ def print_accuracies(folder, names, limit, settings):
         accuracy = "-" if result.accuracy is None else percent(result.accuracy)
         return [name, f"{result.events:,}", accuracy, PAPER[name]]
 
-    title = f"TabPFN with the paper's memory, refresh {settings.refresh}"
-    print_table(title, ["Stream", "Rows", "Ours", "The paper, all rows"], map(row, names))
+    title = f"TabPFN with the dual memory of Lourenço et al., refresh {settings.refresh}"
+    print_table(title, ["Stream", "Rows", "Ours", "Lourenço et al., all rows"], map(row, names))
 
 
 def main(arguments=None):

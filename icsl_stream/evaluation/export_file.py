@@ -26,6 +26,8 @@ class _Versioned(msgspec.Struct):
 
 
 class _Line(_Versioned, omit_defaults=True):
+    """One line of an export."""
+
     id: str | int | None
     features: dict[str, Any]
     label: LabelValue

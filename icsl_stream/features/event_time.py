@@ -12,8 +12,8 @@ A_TIME = (
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
-# From 1973 to the year 5138. Each unit is a thousand times the next, and so is the end of this span
-# against its start, so a count falls into it in only one unit.
+# From 1973 to the year 5138. The end is a thousand times the start, and the units differ by that
+# same factor, so a count falls into this span in only one unit.
 _EARLIEST_S = 10**8
 _LATEST_S = 10**11
 _MILLISECOND = timedelta(milliseconds=1)
