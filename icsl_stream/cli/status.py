@@ -5,7 +5,7 @@ from typing import Any
 from icsl_stream.cli import options
 from icsl_stream.kafka.status.formatting import ago, percent, printable, spans
 
-MAX_ALERTS = 20
+MAX_ALERTS = 20  # that are printed; --json has them all
 MAX_COLUMN_WIDTH = 40  # a longer cell moves only its own row
 COUNTS = ("events", "labels_seen", "pending")
 # The columns that show rolling figures, each with its field in a score.

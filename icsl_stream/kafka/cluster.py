@@ -36,7 +36,7 @@ _COORDINATOR_BUSY = (
     KafkaError._WAIT_COORD,
 )
 _UNANSWERED = (KafkaError._TIMED_OUT, KafkaError._TIMED_OUT_QUEUE)
-CONNECT_TIMEOUT_S = 5
+CONNECT_TIMEOUT_S = 5  # short, so that a wrong address is soon reported
 REQUEST_TIMEOUT_S = 30
 GROUP_TIMEOUT_S = 30  # for all tries of one request to a group's coordinator
 

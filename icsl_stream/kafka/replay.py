@@ -16,6 +16,7 @@ from icsl_stream.kafka.publisher import Message, Publisher
 from icsl_stream.kafka.topics import LIVE_MS, WRONG_CLOCK_MS
 from icsl_stream.messages.inputs import Event, Label
 
+# A chunk is small, since the demo can pause its input only between two chunks.
 CHUNK_RECORDS = 1000
 CHUNK_BYTES = 256 << 10
 # A replay waits rather than run further ahead of the clock, where the router would take its

@@ -35,7 +35,8 @@ class ForgetQueue:
         self._connection = connection
         self._changed = Condition()
         self._pending: set[str] = set()
-        self._is_sending = self._is_failing = False
+        self._is_sending = False
+        self._is_failing = False
 
     def add(self, stream: str) -> None:
         with self._changed:

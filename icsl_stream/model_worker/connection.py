@@ -23,8 +23,8 @@ from icsl_stream.settings import Settings
 CONNECT_TIMEOUT_S = 3
 CHECK_EVERY_S = 1  # a request that takes longer is accompanied by health checks
 HEALTH_TIMEOUT_S = 4
-FORGET_TIMEOUT_S = 2
-MIN_BACKOFF_S = 2
+FORGET_TIMEOUT_S = 2  # short, since the worker waits for the first try
+MIN_BACKOFF_S = 2  # so that a model worker which is down is not tried for every batch
 
 
 class Connection:

@@ -67,10 +67,9 @@ async def serve_until(
     idle_s = settings.model_cache_idle.total_seconds()
     jobs = request_handler.batcher.run(), request_handler.drop_idle(idle_s), stop.wait()
     tasks = [asyncio.create_task(job) for job in jobs]
-    async with listening(
-        _app(request_handler, settings), settings.model_host, settings.model_port, tls
-    ) as at:
-        on_ready(at)
+    app = _app(request_handler, settings)
+    async with listening(app, settings.model_host, settings.model_port, tls) as address:
+        on_ready(address)
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     done.pop().result()
 

@@ -14,6 +14,7 @@ FORGET_PATH = "/v2/forget"
 HEALTH_PATH = "/health"
 METRICS_PATH = "/metrics"
 CONTENT_TYPE = "application/msgpack"
+# The limits of one request, which bound the server's RAM. A client splits a larger one.
 MAX_REQUEST_BYTES = 256 << 20
 MAX_STREAMS = 256  # in a request
 MAX_QUERIES = 4096  # for a stream

@@ -13,6 +13,8 @@ from benchmarks.service.peers.answers import Json, majority, prediction
 
 
 class Majority:
+    """A model that predicts each class at its share of the labels so far."""
+
     def predict(self, event: Json, state: State) -> Json:
         return majority(event, state.get("counts", {}))
 

@@ -70,7 +70,7 @@ class ProcessingLoop(ConsumerLoop):
         changelog = self._topics.changelog
         numbers = [number for _, number in assignment.partitions]
         self._close(self._processors.keys() - numbers)
-        self.stats.streams.reset({})  # another worker may have them by now
+        self.stats.streams.reset({})  # the streams may be another worker's by now
         self._adopt_topics(publisher)
         self._data_dir.delete_all_but(self._folder, numbers)
         ends = cluster.end_offsets((t, number) for t in (ordered, changelog) for number in numbers)

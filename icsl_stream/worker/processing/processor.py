@@ -38,11 +38,9 @@ from icsl_stream.worker.processing.inbox import Inbox
 from icsl_stream.worker.state.journal import Journal
 
 ROUND_S = 0.02  # after this long a round takes on no more partitions, so that outputs wait little
-# Keys of the state table. The outbox holds the last batch's outputs, to publish again after a
-# crash.
-_OUTBOX_KEY = b"!outbox"
-# An offset follows. Cursors have keys of their own so that each is written once, while `Progress`
-# is in every batch.
+_OUTBOX_KEY = b"!outbox"  # the table's key for the last batch's outputs
+# A cursor's key is this and its offset. With keys of their own, cursors are written once each,
+# whereas `Progress` is in every batch.
 _CURSOR_PREFIX = b"!cursor"
 _OVERTAKINGS_KEY = b"!overtakings"
 
@@ -118,11 +116,12 @@ class Processor:
         # This asks the schema registry, so that no work begins while that is out of reach.
         topics.codecs.write_prediction  # noqa: B018
         table = journal.table
-        self._stored_cursors = cursors = {
+        cursors = {
             int.from_bytes(key.removeprefix(_CURSOR_PREFIX)): unpack(value, Cursor)
             for key, value in table.scan(_CURSOR_PREFIX)
         }
         overtakings = unpack(table.get(_OVERTAKINGS_KEY) or pack([]), list[Overtaking])
+        self._stored_cursors = cursors
         self._stored_overtakings = overtakings
         if (summary := summary_of(table.get)) is None:
             self.progress = Progress().in_new_topic()

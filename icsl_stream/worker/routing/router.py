@@ -39,7 +39,8 @@ MAX_SLEEP_MS = 10  # while records are held, so that fetching goes on
 # Records are passed on only if their topics' ids were checked this recently. librdkafka would read
 # a recreated topic from the old topic's offsets.
 TRUSTED_IDS_S = 0.5
-# A position marker goes to every partition, so under light traffic they are rationed.
+# A position marker goes to every partition, so they are rationed to this many messages a second.
+# One is written regardless after so many seconds or records, to bound what a restart reads again.
 MARKERS_PER_SECOND = 8
 MAX_UNMARKED_S = 5
 MAX_UNMARKED_RECORDS = 10_000
@@ -88,7 +89,8 @@ class Router(ConsumerLoop):
         cluster = self._cluster
         topics = self._topics
         self._ids = self._topic_ids.of(topics.ordered, *topics.inputs)
-        self._users_partitions = users = cluster.present_partitions(*topics.users_inputs)
+        users = cluster.present_partitions(*topics.users_inputs)
+        self._users_partitions = users
         assignment.partitions = [at for at in assignment.partitions if at[0] in self.topics] + users
         self._layout = read_layout(cluster, self._ids[topics.ordered])
         summaries = read_summaries(cluster, range(self._layout.partitions))
@@ -98,7 +100,9 @@ class Router(ConsumerLoop):
             cluster, assignment.partitions, self._ids, summaries, ends, self.heartbeat.beat
         )
         report_losses(plan.losses, topics, publisher)
-        self._ends = self._marked = starts = plan.starts
+        starts = plan.starts
+        self._ends = starts
+        self._marked = starts
         if plan.must_commit:
             assignment.commit_now(self._commits())
         has_state = any(summary.progress.start.routed for summary in summaries.values())

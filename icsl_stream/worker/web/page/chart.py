@@ -18,12 +18,13 @@ MAX_MARKS = 40  # alerts that are marked on a chart
 NAME_WIDTH = 0.11  # a mark that is nearer than this to the last named one gets no name
 # The ranges of accuracy, down from 100%, that the vertical axis can show.
 _HEIGHTS = (0.004, 0.02, 0.04, 0.1, 0.2, 0.4, 0.6, 0.8, 1)
-_MINUTE = 60
-_HOUR = 3600
-_DAY = 86_400
+_MINUTE_S = 60
+_HOUR_S = 3600
+_DAY_S = 86_400
 # The distances that the ticks of the time axis can have.
-_STEPS_S = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, _HOUR, 3 * _HOUR, 6 * _HOUR, 12 * _HOUR]
-_STEPS_S += [days * _DAY for days in (1, 2, 7, 14, 30, 90, 365, 3650)]
+_STEPS_S = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1800]
+_STEPS_S += [hours * _HOUR_S for hours in (1, 3, 6, 12)]
+_STEPS_S += [days * _DAY_S for days in (1, 2, 7, 14, 30, 90, 365, 3650)]
 
 Line = list[tuple[float, float]]
 LINES: dict[str, Callable[[Point], float]] = {
@@ -118,6 +119,6 @@ def _thinned(points: list[Point], gap_ms: float) -> list[Point]:
 
 def _ticks(start_s: float, span_s: float) -> list[tuple[int, str]]:
     step = next((each for each in _STEPS_S if 7 * each >= span_s), _STEPS_S[-1])
-    layout = "%H:%M:%S" if step < _MINUTE else "%d %b %H:%M" if step < _DAY else "%d %b %Y"
+    layout = "%H:%M:%S" if step < _MINUTE_S else "%d %b %H:%M" if step < _DAY_S else "%d %b %Y"
     ticks = range((floor(start_s / step) + 1) * step, floor(start_s + span_s) + 1, step)
     return [(at, datetime.fromtimestamp(at, UTC).strftime(layout)) for at in ticks]
