@@ -1,6 +1,7 @@
 """A deployment on Apache Kafka, seen from outside through plain confluent-kafka clients."""
 
 import json
+import signal
 import time
 from collections import defaultdict
 from contextlib import closing, contextmanager
@@ -22,6 +23,7 @@ from confluent_kafka.admin import (
 
 from harness.processes import icsl, wait_for
 from icsl_stream.kafka.cluster import Cluster
+from icsl_stream.kafka.replay import first_timestamp
 from icsl_stream.kafka.status.deployment import read_status
 from icsl_stream.settings import Settings
 
@@ -136,6 +138,17 @@ class Deployment:
             )
         assert producer.flush(60) == 0
         assert not failures
+
+    def send_in_order(self, bodies, worker):
+        """Like `send`, for a test that needs a running worker to take them in exactly this order.
+
+        Kafka keeps no order between topics, and on a busy machine one topic's batch can land after
+        the router has passed on the other's. So the worker is paused until all have landed, and
+        they are dated as a bulk load, for which it asks the broker where each partition ends.
+        """
+        worker.send_signal(signal.SIGSTOP)
+        self.send(bodies, first_timestamp(len(bodies)))
+        worker.send_signal(signal.SIGCONT)
 
     def read(self, name):
         """All that is in the topic now."""

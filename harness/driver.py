@@ -121,7 +121,7 @@ class Driver:
 
     def settle(self):
         """Finish the jobs that take several steps."""
-        while self.engine.is_expiring:
+        while self.engine.has_work_due:
             self.step()
 
     def ask(self, action, **more):

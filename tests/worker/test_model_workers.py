@@ -35,11 +35,13 @@ def test_32_streams_lose_nothing_when_one_of_two_model_workers_is_killed(
     deployment.create().send(records[:later])
     for model_worker in (doomed, survivor):
         model_worker.await_log("Model worker ready")
-    deployment.worker("--model", "tabpfn", "--refresh", REFRESH, "--model-url", urls(*ports))
+    worker = deployment.worker(
+        "--model", "tabpfn", "--refresh", REFRESH, "--model-url", urls(*ports)
+    )
 
     wait_for(lambda: metric(ports[0], "fits_total") > len(STREAMS) / 2)
     doomed.kill()
-    deployment.send(records[later:])
+    deployment.send_in_order(records[later:], worker)
     scores = deployment.settle()
     published = deployment.predictions()
 
@@ -69,7 +71,7 @@ def test_a_blend_gives_its_offline_answers_across_a_restart(deployment, processe
     deployment.create()
     for disk, part in [("first", records[:1501]), ("second", records[1501:])]:
         worker = deployment.worker(*arguments, disk=disk)
-        deployment.send(part)
+        deployment.send_in_order(part, worker)
         deployment.settle()
         worker.stop()
     offline = Driver(model="blend", blend_with="neighbours", refresh=100)
@@ -87,13 +89,13 @@ def test_a_trained_sequence_model_gives_its_offline_answers_on_a_real_stream(
     job = "--arch", "jamba", "--size", "tiny", "--recipe", "tiny", "--steps", 10
     icsl("train", *job, "--out", weights)
     processes.model_worker(port, "--model", "sequence", "--checkpoint", weights, "--device", "cpu")
-    deployment.create().worker("--model", "sequence", "--model-url", urls(port))
+    worker = deployment.create().worker("--model", "sequence", "--model-url", urls(port))
 
-    deployment.send(records[:801])
+    deployment.send_in_order(records[:801], worker)
     deployment.settle()
     deployment.icsl("memory", "forget", 399)
     assert metric(port, "contexts") == 0
-    deployment.send(records[801:])
+    deployment.send_in_order(records[801:], worker)
     deployment.settle()
 
     published = deployment.predictions()
