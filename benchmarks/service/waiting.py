@@ -52,7 +52,7 @@ def figures(bench: Bench) -> Iterator[list[str]]:
 
         trial.stop()
         launched = time.monotonic()
-        trial.start(WORKER, "disk", label_wait="1s")
+        trial.start([*WORKER, "--accept-changes"], "disk", label_wait="1s")
         trial.wait(all_have_expired)
         yield ["Expiry of them all after a restart, s", f"{time.monotonic() - launched:.0f}"]
         yield ["Peak RAM in that expiry, MB", peak_ram()]
