@@ -99,5 +99,5 @@ def microseconds(name, short, long, width, refresh):
     started = time.process_time()
     for start in range(filling, len(rows), refresh):
         memory.add(rows[start : start + refresh])
-        memory.shown()
+        memory.context_rows()
     return 1e6 * (time.process_time() - started) / TIMED_ROWS

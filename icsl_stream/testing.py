@@ -163,7 +163,7 @@ class Driver:
             step.outputs.dead_letters += refused
             for message in output_messages(step.outputs, self._topics):
                 self._publish(message)
-            if not self._engine.is_expiring:
+            if not self._engine.has_work_due:
                 return
             records = []
             refused = []

@@ -114,7 +114,7 @@ def evaluate(
     from icsl_stream.evaluation.report.page import render_report
     from icsl_stream.output_file import output_file
     from icsl_stream.settings import load_settings
-    from icsl_stream.settings.weights import misfit
+    from icsl_stream.settings.weights import wrong_model_message
 
     log_to_stderr(logging.WARNING)
     settings = load_settings(
@@ -123,7 +123,7 @@ def evaluate(
     model_name = settings.of_stream(stream).model
     if checkpoint and model_name == "builtin" and not settings.gate_file:
         other = f"{checkpoint} is not a gate from `icsl train`: name its network with --model"
-        raise IcslError(misfit(checkpoint) or other)
+        raise IcslError(wrong_model_message(checkpoint) or other)
     times = time_column, label_time_column, time_format
     table = SampleFile(file, label, id_column, decimal, limit, *times, settings)
     rows = table.count_rows()

@@ -123,14 +123,14 @@ def _train_network(run: "TrainingRun", device: str, as_json: bool) -> None:
     import orjson
 
     from icsl_stream.cli.display import live_stages
-    from icsl_stream.training.networks.distributed import joined_team
+    from icsl_stream.training.networks.distributed import joined_process_group
 
-    with joined_team(device) as team:
-        if not team.leads:
-            run.train(team, lambda *_: None)
+    with joined_process_group(device) as group:
+        if not group.is_main:
+            run.train(group, lambda *_: None)
             return
         with live_stages() as show:
-            loss = run.train(team, show)
+            loss = run.train(group, show)
     if as_json:
         summary = {"weights": str(run.out), "curve": str(run.curve_file), "log_loss": loss}
         print(orjson.dumps(summary).decode())

@@ -32,15 +32,15 @@ class NewClasses(Struct, array_like=True):
 
     last_row: int | None = 0  # the last row that brought a class; None once the stream has settled
     waiting: NewClass | None = None  # those whose alert waits for the rate limit
-    told: list[NewClass] = []  # those whose alert is open
+    alerted: list[NewClass] = []  # those whose alert is open
     opened: int = 0  # the number of episodes so far
     bucket: TokenBucket = field(default_factory=TokenBucket)
 
     @property
     def arrivals(self) -> list[NewClass]:
-        return [*self.told, self.waiting] if self.waiting else self.told
+        return [*self.alerted, self.waiting] if self.waiting else self.alerted
 
-    def meet(self, label: int, row: int, mark: EventMark) -> None:
+    def add_class(self, label: int, row: int, mark: EventMark) -> None:
         """Note the first label of a class. It leads to an alert only if the stream has settled."""
         if self.last_row is not None:
             needed = SECOND_CLASS_LABELS if label == 1 else SETTLING_LABELS
@@ -59,8 +59,8 @@ class NewClasses(Struct, array_like=True):
             arrival.labels = {numbers[label]: count for label, count in counts if label in numbers}
         if self.waiting and not self.waiting.labels:
             self.waiting = None
-        over = [arrival for arrival in self.told if not arrival.labels]
-        self.told = [arrival for arrival in self.told if arrival.labels]
+        over = [arrival for arrival in self.alerted if not arrival.labels]
+        self.alerted = [arrival for arrival in self.alerted if arrival.labels]
         return [arrival.episode.dropped("classes") for arrival in over]
 
     def count(self, label: int, row: int, names: list[str]) -> list[Notice]:
@@ -72,15 +72,15 @@ class NewClasses(Struct, array_like=True):
             if label in arrival.labels:
                 arrival.labels[label] += 1
         notices = []
-        if self.told and row - self.told[0].alerted_row >= WINDOW * WINDOWS_TO_NORMAL:
-            notices.append(_follow_up(self.told.pop(0), row, names))
+        if self.alerted and row - self.alerted[0].alerted_row >= WINDOW * WINDOWS_TO_NORMAL:
+            notices.append(_follow_up(self.alerted.pop(0), row, names))
         if self.waiting and self.bucket.allows(row, RATE_LIMIT):
             arrival = self.waiting
             self.waiting = None
             self.opened += 1
             arrival.number = self.opened
             arrival.alerted_row = row
-            self.told.append(arrival)
+            self.alerted.append(arrival)
             notices.append(_alert(arrival, names))
         return notices
 

@@ -10,7 +10,7 @@ from icsl_stream.batching import run_batched
 from icsl_stream.engine.cache import StreamCache
 from icsl_stream.engine.join.store import JoinStore, WorkBudget
 from icsl_stream.engine.state.backlog import Backlog, Record
-from icsl_stream.engine.state.migration import read_head
+from icsl_stream.engine.state.migration import read_stream_state
 from icsl_stream.engine.state.stream_state import StreamState
 from icsl_stream.engine.state.transaction import (
     Changes,
@@ -94,7 +94,7 @@ class Engine:
             self._plan(state)
 
     @property
-    def is_expiring(self) -> bool:
+    def has_work_due(self) -> bool:
         """Whether more has come due than the last step could do."""
         return bool(self._timers.expiry.passed or self._timers.ripening.passed or self.held_up)
 
@@ -218,7 +218,7 @@ class Engine:
         if stream.is_reset:
             self._delete(name)
             state = StreamState(name, Counts(), state.clock_ms, state.tick_ms, state.arrived_ms)
-            StateNamespace(self._transaction, Section.HEAD, name).put(state)
+            StateNamespace(self._transaction, Section.STREAM, name).put(state)
         else:
             self.cache.keep(name, stream)
         self._backlog.write(name, left, is_tail=not (new or stream.is_reset))
@@ -239,8 +239,8 @@ class Engine:
             stream.catch_up(self._tick_ms, budget, outputs)
             stream.finish(outputs)
             return stream.state
-        states = StateNamespace(self._transaction, Section.HEAD, name)
-        state = read_head(states.get_packed() or b"")
+        states = StateNamespace(self._transaction, Section.STREAM, name)
+        state = read_stream_state(states.get_packed() or b"")
         store = JoinStore(self._transaction, state, self._settings.of_stream(name))
         store.clear_expired(max(self._tick_ms, state.clock_ms), budget)
         store.save()
@@ -260,4 +260,7 @@ class Engine:
             self._empty.discard(state.stream)
 
     def _states(self) -> Iterator[StreamState]:
-        return (read_head(value) for _, value in self._transaction.store.scan(Section.HEAD.value))
+        return (
+            read_stream_state(value)
+            for _, value in self._transaction.store.scan(Section.STREAM.value)
+        )

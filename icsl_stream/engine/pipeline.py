@@ -14,7 +14,7 @@ from icsl_stream.engine.monitoring.drift import DriftObserver
 from icsl_stream.engine.monitoring.scores import ScoreObserver
 from icsl_stream.engine.prediction_stage import PredictionStage
 from icsl_stream.engine.state.event_state import REMOVED_CLASS, EventId, EventState, Observer, Seen
-from icsl_stream.engine.state.migration import load_head, vector_digest
+from icsl_stream.engine.state.migration import load_stream_state, vector_digest
 from icsl_stream.engine.state.transaction import Section, StateNamespace, StateTransaction
 from icsl_stream.engine.stream_memory import StreamMemory
 from icsl_stream.features.classes import Classes
@@ -60,8 +60,8 @@ class StreamPipeline:
         *,
         keeps_scores: bool = False,
     ) -> None:
-        self._states = StateNamespace(transaction, Section.HEAD, stream)
-        self.state = state = load_head(transaction, stream)
+        self._states = StateNamespace(transaction, Section.STREAM, stream)
+        self.state = state = load_stream_state(transaction, stream)
         self.counts = state.counts
         self.alerts = AlertCollector(state)
         self.model_name = model.name

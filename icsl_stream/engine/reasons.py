@@ -7,7 +7,7 @@ import numpy as np
 
 from icsl_stream.engine.stream_memory import StreamMemory
 from icsl_stream.memory.rows import Rows, widened
-from icsl_stream.memory.sampling import spaced
+from icsl_stream.memory.sampling import spread_sample
 from icsl_stream.messages.outputs import Neighbour, Reasons
 from icsl_stream.models.builtin.fits import SAMPLE_ROWS
 from icsl_stream.models.builtin.geometry import relevance, strongest
@@ -31,7 +31,7 @@ class Explainer:
     def __init__(self, context: Context) -> None:
         self.context = context
         inputs = Inputs.choose(context)
-        sample = context.rows[spaced(np.arange(len(context.rows)), SAMPLE_ROWS)]
+        sample = context.rows[spread_sample(np.arange(len(context.rows)), SAMPLE_ROWS)]
         values = inputs(sample.x)
         scaling = Scaling.fit(values, values[:0])
         telling = relevance(scaling(values), sample.y)

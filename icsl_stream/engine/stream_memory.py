@@ -113,7 +113,7 @@ class StreamMemory:
     def context(self) -> Context:
         if self._context is None:
             state = self._state
-            rows = self._memory.shown()
+            rows = self._memory.context_rows()
             self._context = Context(
                 rows=rows,
                 # A row that was once selected stays so, even if the window has grown since.
@@ -238,7 +238,7 @@ class StreamMemory:
 
     def _rebuild(self, rows: Rows, strategy_state: bytes) -> None:
         self._memory = make_memory(*self._strategy, self.columns)
-        self._memory.on_leaving = self._left.append
+        self._memory.on_evict = self._left.append
         self._memory.restore(rows, strategy_state)
         self._note_departures()
 

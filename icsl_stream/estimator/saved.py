@@ -8,7 +8,7 @@ from msgspec import Struct
 from icsl_stream.constants import DEFAULT_STREAM
 from icsl_stream.engine.join.entry import digest
 from icsl_stream.engine.state.event_state import EventState
-from icsl_stream.engine.state.migration import EntryV2, load_head
+from icsl_stream.engine.state.migration import EntryV2, load_stream_state
 from icsl_stream.engine.state.transaction import MemoryStore, StateTransaction
 from icsl_stream.errors import IcslError
 from icsl_stream.messages.binary import Versioned, pack, unpack, unpack_versioned
@@ -41,7 +41,7 @@ class _SavedV1(Struct, array_like=True):
         """The same in today's format. Waiting predictions stay keyed by their vectors' digests."""
         waiting = [(digest(entry.vector), entry.event()) for entry in self.waiting]
         transaction = StateTransaction(store := MemoryStore(self.table))
-        load_head(transaction, DEFAULT_STREAM, [event for _, event in waiting])
+        load_stream_state(transaction, DEFAULT_STREAM, [event for _, event in waiting])
         store.apply(transaction.take_changes())
         return Saved(FORMAT_VERSION, self.parameters, store.entries, waiting)
 

@@ -16,7 +16,7 @@ from icsl_stream.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
 from icsl_stream.kafka.publisher import Message, Publisher
 from icsl_stream.kafka.reader import read_up_to, time_of
 from icsl_stream.messages.headers import Headers, headers_of, last_header
-from icsl_stream.messages.outputs import ORIGIN, OURS, original_headers
+from icsl_stream.messages.outputs import DEAD_LETTER_HEADERS, ORIGIN, original_headers
 
 LETTER_ID_HEADER = "icsl-letter"  # on a resent record: a digest of its dead letter
 LETTER_ID_CHARS = 20
@@ -36,7 +36,7 @@ class _Refusal(NamedTuple):
 
     @classmethod
     def of(cls, headers: Headers | None) -> "_Refusal":
-        return cls(**{name: last_header(headers, name) or b"" for name in OURS})
+        return cls(**{name: last_header(headers, name) or b"" for name in DEAD_LETTER_HEADERS})
 
 
 @dataclass(frozen=True, slots=True)

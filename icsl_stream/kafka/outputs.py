@@ -6,7 +6,7 @@ from msgspec.json import encode
 
 from icsl_stream.kafka.publisher import Message
 from icsl_stream.kafka.topics import Topics
-from icsl_stream.messages.outputs import Outputs, letter_headers
+from icsl_stream.messages.outputs import Outputs, dead_letter_headers
 
 
 def output_messages(outputs: Outputs, topics: Topics) -> Iterator[Message]:
@@ -25,5 +25,5 @@ def output_messages(outputs: Outputs, topics: Topics) -> Iterator[Message]:
     for letter in outputs.dead_letters:
         source = letter.source
         assert source, "every record of the service comes from Kafka"
-        headers = letter_headers(source, letter.reason)
+        headers = dead_letter_headers(source, letter.reason)
         yield Message(topics.dead_letters, source.key, source.value, headers)

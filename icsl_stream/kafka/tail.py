@@ -13,7 +13,7 @@ from icsl_stream.kafka.topics import Topics
 from icsl_stream.messages.headers import bounded, headers_of
 from icsl_stream.messages.inputs import Event, Label, Source
 from icsl_stream.messages.outputs import DeadLetter
-from icsl_stream.messages.parsing import FRAMED, parse_json
+from icsl_stream.messages.parsing import MAGIC_BYTE, parse_json
 
 
 def line_of(message: Any, topics: Topics) -> str:
@@ -21,7 +21,7 @@ def line_of(message: Any, topics: Topics) -> str:
     value = message.value() or b""
     if message.topic() != topics.dead_letters:
         with suppress(orjson.JSONEncodeError, BadRecordError):
-            unframe = value.startswith(FRAMED) and topics.codecs.unframe
+            unframe = value.startswith(MAGIC_BYTE) and topics.codecs.unframe
             return _line((unframe or parse_json)(value))
     return _line(dict(headers_of(message) or ()) | {"value": message.value()})
 

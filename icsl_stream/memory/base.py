@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from icsl_stream.memory.rows import Growing, Rows, widened
+from icsl_stream.memory.rows import GrowingArray, Rows, widened
 
 
 class Memory(ABC):
@@ -25,11 +25,11 @@ class Memory(ABC):
         self._long_size = long_size
         self.rows = Rows.of([])
         # If set, this is called with a copy of the rows that are removed.
-        self.on_leaving: Callable[[Rows], None] | None = None
-        self._index = Growing(np.empty(0, np.int64))
-        self._labels_before = Growing(np.empty(0, np.int64))
-        self._y = Growing(np.empty(0, np.int64))
-        self._x = Growing(np.empty((0, 0)))
+        self.on_evict: Callable[[Rows], None] | None = None
+        self._index = GrowingArray(np.empty(0, np.int64))
+        self._labels_before = GrowingArray(np.empty(0, np.int64))
+        self._y = GrowingArray(np.empty(0, np.int64))
+        self._x = GrowingArray(np.empty((0, 0)))
 
     @property
     def long_rows(self) -> int:
@@ -44,7 +44,7 @@ class Memory(ABC):
         """Add rows as if one by one, and return the indexes of the rows that were evicted."""
         width = max(self._x.all.shape[1], new.x.shape[1])
         if width > self._x.all.shape[1]:
-            self._x = Growing(widened(self._x.all, width))
+            self._x = GrowingArray(widened(self._x.all, width))
         self.rows = Rows(
             self._index.append(new.index),
             self._labels_before.append(new.labels_before),
@@ -62,7 +62,7 @@ class Memory(ABC):
     def forget(self, indexes: list[int]) -> None:
         self._remove(np.flatnonzero(np.isin(self.rows.index, indexes)).tolist())
 
-    def shown(self) -> Rows:
+    def context_rows(self) -> Rows:
         """The model's context: at most `long_size` older rows, and then all short-term rows."""
         return self.rows
 
@@ -85,8 +85,8 @@ class Memory(ABC):
         """Remove the rows at these positions, and return their indexes."""
         indexes = self.rows.index[positions].tolist()
         if positions:
-            if self.on_leaving:
-                self.on_leaving(self.rows[np.array(positions)])
+            if self.on_evict:
+                self.on_evict(self.rows[np.array(positions)])
             fields = self._index, self._labels_before, self._y, self._x
             for field in fields:
                 field.remove(positions)

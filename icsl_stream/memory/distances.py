@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from icsl_stream.features.columns import Columns
-from icsl_stream.memory.sampling import quantiles, scrambled, spaced
+from icsl_stream.memory.sampling import quantiles, scrambled, spread_sample
 from icsl_stream.threads import one_thread
 
 SAMPLE_ROWS = 128  # from which the scale of each column is estimated
@@ -32,14 +32,14 @@ class DistanceSpace:
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """From `x` [rows, columns] to points [rows, axes], scaled by a sample of these rows."""
         is_text = np.array([is_text for _, is_text in self._columns.known[: x.shape[1]]], bool)
-        sample = spaced(x, SAMPLE_ROWS)
+        sample = spread_sample(x, SAMPLE_ROWS)
         steps = np.diff(np.sort(sample, axis=0), axis=0)
         varies = (steps > 0).any(0)
         repeats = (steps == 0).any(0)
         has_missing = np.isnan(sample).any(0)
         # Text that never repeats is an id. A constant tells something only by being absent.
         is_informative = np.where(varies, repeats | ~is_text, repeats & has_missing)
-        used = spaced(np.flatnonzero(is_informative), MAX_COLUMNS)
+        used = spread_sample(np.flatnonzero(is_informative), MAX_COLUMNS)
         is_number = (varies & ~is_text)[used]
         numbers = used[is_number]
         others = used[~is_number]

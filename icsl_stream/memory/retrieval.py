@@ -47,7 +47,7 @@ class RetrievalMemory(DualMemory):
             self._search = Search(due, self._nearest_to_recent())
         return evicted
 
-    def shown(self) -> Rows:
+    def context_rows(self) -> Rows:
         found = np.flatnonzero(np.isin(self.rows.index[: self.long_rows], self._search.found))
         return self.rows[np.r_[found, self.long_rows : len(self.rows)]]
 

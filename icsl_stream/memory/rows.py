@@ -12,10 +12,10 @@ from msgspec import Struct
 from icsl_stream.features.columns import GAP
 
 
-class Growing:
+class GrowingArray:
     """A NumPy array with spare capacity, so that appending rows is cheap. `all` holds the rows.
 
-    >>> numbers = Growing(np.arange(4))
+    >>> numbers = GrowingArray(np.arange(4))
     >>> numbers.append(np.array([7]))
     array([0, 1, 2, 3, 7])
     >>> numbers.remove([1, 2])
@@ -56,7 +56,7 @@ class Row(Struct, array_like=True, gc=False):
     label: int  # the number of its class
     vector: bytes  # its features, from `Columns.encode`
     note: bytes = b""  # what the model kept from its prediction, to learn from along with the label
-    id: str | int | None = None
+    id: str | int = ""
     texts: tuple[str, ...] = ()  # the text behind the vector's hashed categories
 
 

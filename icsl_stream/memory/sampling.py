@@ -3,7 +3,7 @@
 import numpy as np
 
 
-def spaced(x: np.ndarray, most: int) -> np.ndarray:
+def spread_sample(x: np.ndarray, most: int) -> np.ndarray:
     """At most `most` rows from all over `x`, in their order.
 
     They lie at multiples of the golden ratio, which unlike a fixed stride cannot fall in step with

@@ -29,7 +29,7 @@ from icsl_stream.messages.inputs import (
 )
 from icsl_stream.messages.mapping import RecordMapping, read_object
 from icsl_stream.messages.outputs import ORIGIN, DeadLetter, Prediction
-from icsl_stream.messages.parsing import FRAMED
+from icsl_stream.messages.parsing import MAGIC_BYTE
 from icsl_stream.settings.topics import TopicSettings
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ class Codecs:
             to_translate = sources
         elif self.registry and topic != self._commands_topic:
             to_translate = [
-                each for each in sources if each.value and each.value.startswith(FRAMED)
+                each for each in sources if each.value and each.value.startswith(MAGIC_BYTE)
             ]
         else:
             return sources

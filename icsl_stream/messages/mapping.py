@@ -12,7 +12,7 @@ from icsl_stream.features.reader import ignored_fields
 from icsl_stream.messages import connect, inputs
 from icsl_stream.messages.headers import last_header
 from icsl_stream.messages.inputs import Source, Translation
-from icsl_stream.messages.parsing import FRAMED, parse_object, write_object
+from icsl_stream.messages.parsing import MAGIC_BYTE, parse_object, write_object
 from icsl_stream.settings.topics import Place, TopicSettings, place_of
 
 Unframe = Callable[[bytes], Any]  # reads the Schema Registry's wire format
@@ -121,7 +121,7 @@ class RecordMapping:
             return None
         if place.kind == "header":
             return _as_text(raw, place)
-        if not place.name and not raw.startswith(FRAMED):
+        if not place.name and not raw.startswith(MAGIC_BYTE):
             text = _as_text(raw, place)
             return _unquoted(text) if text.startswith('"') else text
         try:
@@ -167,7 +167,7 @@ def read_object(value: bytes | None, unframe: Unframe | None) -> dict[str, Any]:
 
     The schema can be in the Schema Registry, or in Connect's envelope around the value.
     """
-    if not (unframe and value and value.startswith(FRAMED)):
+    if not (unframe and value and value.startswith(MAGIC_BYTE)):
         body = parse_object(value)
     elif not isinstance(body := unframe(value), dict):
         raise BadRecordError("the value is not a record or an object")

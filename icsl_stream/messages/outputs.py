@@ -49,7 +49,7 @@ Status = Literal["ok", "warming_up", "fallback"]
 class Neighbour(Struct, gc=False):
     """A labelled row in the memory that is near the event."""
 
-    id: str | int | None  # None for a row that was learned without one
+    id: str | int
     label: LabelValue
     distance: float
 
@@ -104,16 +104,16 @@ class Outputs:
 
 
 # The headers that we add to a dead letter.
-OURS = ("source_topic", "source_partition", "source_offset", "reason")
+DEAD_LETTER_HEADERS = ("source_topic", "source_partition", "source_offset", "reason")
 ORIGIN = "icsl-origin"  # on a dead letter that is sent again: the topic that it first came from
 _ESCAPE = "source_header."  # the prefix for a record's own header that has the name of one of ours
 
 
-def letter_headers(source: Source, reason: str) -> dict[str, str | bytes | None]:
+def dead_letter_headers(source: Source, reason: str) -> dict[str, str | bytes | None]:
     """The headers of a dead letter: where the record was, why it was refused, and its own."""
     ours = source.topic, source.partition, source.offset, reason
-    return dict(zip(OURS, map(str, ours), strict=True)) | {
-        _ESCAPE + name if name in OURS or name.startswith(_ESCAPE) else name: value
+    return dict(zip(DEAD_LETTER_HEADERS, map(str, ours), strict=True)) | {
+        _ESCAPE + name if name in DEAD_LETTER_HEADERS or name.startswith(_ESCAPE) else name: value
         for name, value in source.headers or ()
     }
 
@@ -121,8 +121,13 @@ def letter_headers(source: Source, reason: str) -> dict[str, str | bytes | None]
 def original_headers(headers: Headers) -> dict[str, bytes | None]:
     """The record's own headers, from those of its dead letter.
 
-    >>> letter = letter_headers(Source("t", 0, 7, 1, None, b"", [("reason", b"10.4")]), "not JSON")
+    >>> source = Source("t", 0, 7, 1, None, b"", [("reason", b"10.4")])
+    >>> letter = dead_letter_headers(source, "not JSON")
     >>> letter["reason"], original_headers(list(letter.items()))
     ('not JSON', {'reason': b'10.4'})
     """
-    return {name.removeprefix(_ESCAPE): value for name, value in headers if name not in OURS}
+    return {
+        name.removeprefix(_ESCAPE): value
+        for name, value in headers
+        if name not in DEAD_LETTER_HEADERS
+    }

@@ -9,7 +9,7 @@ from icsl_stream.errors import BadRecordError
 
 MAX_RECORD_BYTES = 256 * 1024
 TOO_LARGE = f"the value is too large: the size limit is {MAX_RECORD_BYTES} bytes"
-FRAMED = b"\0"  # the magic byte of the Schema Registry's wire format; JSON never starts with it
+MAGIC_BYTE = b"\0"  # the magic byte of the Schema Registry's wire format; JSON never starts with it
 
 
 def parse_object(value: bytes | None) -> dict[str, Any]:
@@ -46,7 +46,7 @@ def _parse_lenient_json(value: bytes) -> Any:
     That is the byte order mark that .NET writes, and the NaN and Infinity of Python's json module,
     which become null.
     """
-    if value.startswith(FRAMED):
+    if value.startswith(MAGIC_BYTE):
         raise BadRecordError("the value is not JSON: if it has a schema, set registry.url")
     try:
         body = json.loads(value.decode("utf-8-sig"), parse_int=_integer)

@@ -11,7 +11,7 @@ from typing import Any
 from icsl_stream.features.names import find, name_matcher
 from icsl_stream.features.reader import Features, ignored_fields
 from icsl_stream.messages.inputs import Event, Source
-from icsl_stream.messages.parsing import FRAMED, parse_object
+from icsl_stream.messages.parsing import MAGIC_BYTE, parse_object
 from icsl_stream.settings.topics import TopicSettings
 
 _LARGEST_NUMBER = 1e30
@@ -46,7 +46,9 @@ def released_features(event: Event, settings: TopicSettings) -> Features:
 def _as_sent(source: Source, settings: TopicSettings) -> Any:
     if source.translation is None:
         return parse_object(source.value).get("features")
-    if source.topic not in settings.events.topic or (source.value or FRAMED).startswith(FRAMED):
+    if source.topic not in settings.events.topic or (source.value or MAGIC_BYTE).startswith(
+        MAGIC_BYTE
+    ):
         return parse_object(source.translation.features)
     body = parse_object(source.value)
     return find(body, settings.events.features) if settings.events.features else body

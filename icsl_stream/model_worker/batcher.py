@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
 
-from icsl_stream.models.networks.backend import Question, Reply
+from icsl_stream.models.networks.backend import PredictReply, PredictRequest
 from icsl_stream.models.networks.runner import LARGEST_BATCH
 
 T = TypeVar("T")
-PendingRequest = tuple[Sequence[Question], asyncio.Future[list[Reply]]]
+PendingRequest = tuple[Sequence[PredictRequest], asyncio.Future[list[PredictReply]]]
 
 
 class Batcher:
@@ -19,17 +19,19 @@ class Batcher:
     A batch starts when it is full, or `wait_s` after its first request came.
     """
 
-    def __init__(self, answer: Callable[[list[Question]], list[Reply]], wait_s: float) -> None:
+    def __init__(
+        self, answer: Callable[[list[PredictRequest]], list[PredictReply]], wait_s: float
+    ) -> None:
         self._answer = answer
         self._wait_s = wait_s
         self._queue: asyncio.Queue[tuple[float, PendingRequest]] = asyncio.Queue()
         self._running = asyncio.Lock()
         self._thread = ThreadPoolExecutor(1)  # CUDA's libraries keep their plans by thread
 
-    async def ask(self, questions: Sequence[Question]) -> list[Reply]:
+    async def ask(self, questions: Sequence[PredictRequest]) -> list[PredictReply]:
         """Wait for the replies. If this is cancelled before its turn, the questions are dropped."""
         loop = asyncio.get_running_loop()
-        replies: asyncio.Future[list[Reply]] = loop.create_future()
+        replies: asyncio.Future[list[PredictReply]] = loop.create_future()
         self._queue.put_nowait((loop.time() + self._wait_s, (questions, replies)))
         return await replies
 
@@ -53,7 +55,7 @@ class Batcher:
             if not future.done():
                 future.set_result(share)
 
-    def _replies(self, questions: list[Question]) -> asyncio.Future[list[Reply]]:
+    def _replies(self, questions: list[PredictRequest]) -> asyncio.Future[list[PredictReply]]:
         return asyncio.wrap_future(self._thread.submit(self._answer, questions))
 
     async def _gather(self) -> list[PendingRequest]:

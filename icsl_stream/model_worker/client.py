@@ -16,7 +16,7 @@ from icsl_stream.model_worker.connection import Connection
 from icsl_stream.model_worker.deltas import ContextDelta
 from icsl_stream.model_worker.wire import MAX_REQUEST_BYTES, MAX_STREAMS, Item, Outcome, Request
 from icsl_stream.models.factory import ModelFactory, model_factory
-from icsl_stream.models.networks.backend import Question, Reply, Sheet
+from icsl_stream.models.networks.backend import ContextSnapshot, PredictReply, PredictRequest
 from icsl_stream.settings import Settings
 
 RETRY_S = 2  # between tries to have a model worker forget
@@ -92,8 +92,8 @@ class ModelClient:
         self._forget_queues = [ForgetQueue(connection) for connection in self._connections]
         self._threads = ThreadPoolExecutor(len(urls))
 
-    def answer(self, questions: Sequence[Question]) -> list[Reply]:
-        replies: dict[Question, Reply] = {}
+    def answer(self, questions: Sequence[PredictRequest]) -> list[PredictReply]:
+        replies: dict[PredictRequest, PredictReply] = {}
         connections = set(self._connections)
         left = list(questions)
         while connections and left:
@@ -123,7 +123,7 @@ class ModelClient:
         for each in self._forget_queues:
             each.wait()
 
-    def _ask(self, connection: Connection, questions: list[Question]) -> list[Reply]:
+    def _ask(self, connection: Connection, questions: list[PredictRequest]) -> list[PredictReply]:
         """Ask with deltas first, and again with the whole context where the server lacks it."""
         outcomes = dict(
             zip(questions, self._post(connection, list(map(_item, questions))), strict=True)
@@ -148,26 +148,28 @@ class ModelClient:
         raise ModelUnavailableError(f"{connection.address} is not a model worker")
 
 
-def _item(question: Question) -> Item:
+def _item(question: PredictRequest) -> Item:
     """The question with only what has changed in its context.
 
     With no earlier version known, no rows are sent, since the model worker may still hold this
     version from before the worker's restart.
     """
-    sheet = question.sheet
+    snapshot = question.snapshot
     earlier = question.earlier
-    change = ContextDelta.between(earlier, sheet) if earlier and earlier is not sheet else None
+    change = (
+        ContextDelta.between(earlier, snapshot) if earlier and earlier is not snapshot else None
+    )
     return _item_from_deltas(question, change, question.fresh.earlier if question.fresh else None)
 
 
-def _whole_item(question: Question) -> Item:
-    return _item_from_deltas(question, ContextDelta.between(None, question.sheet), None)
+def _whole_item(question: PredictRequest) -> Item:
+    return _item_from_deltas(question, ContextDelta.between(None, question.snapshot), None)
 
 
 def _item_from_deltas(
-    question: Question, change: ContextDelta | None, held_fresh: Sheet | None
+    question: PredictRequest, change: ContextDelta | None, held_fresh: ContextSnapshot | None
 ) -> Item:
-    item = Item(question.stream, question.sheet.version, question.x, change)
+    item = Item(question.stream, question.snapshot.version, question.x, change)
     if fresh := question.fresh:
         item.fresh = ContextDelta.between(held_fresh, fresh.rows)
         item.visible = fresh.visible

@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta, Struct
 
-from icsl_stream.models.networks.backend import Sheet
+from icsl_stream.models.networks.backend import ContextSnapshot
 
 NEW = -1  # in `sources`: the row is not in the earlier version
 MAX_CONTEXT_BYTES = 256 << 20
@@ -15,8 +15,8 @@ MAX_CONTEXT_BYTES = 256 << 20
 class ContextDelta(Struct):
     """A version of a context, given as the rows kept from an earlier one and the rows added.
 
-    >>> old = Sheet(np.array([[1.0], [2.0]]), np.array([0, 1]), [False], ["a", "b"])
-    >>> new = Sheet(np.array([[2.0], [3.0]]), np.array([1, 1]), [False], ["a", "b"])
+    >>> old = ContextSnapshot(np.array([[1.0], [2.0]]), np.array([0, 1]), [False], ["a", "b"])
+    >>> new = ContextSnapshot(np.array([[2.0], [3.0]]), np.array([1, 1]), [False], ["a", "b"])
     >>> change = ContextDelta.between(old, new)
     >>> change.sources.tolist(), change.x.tolist(), change.applied_to(old).version == new.version
     ([1, -1], [[3.0]], True)
@@ -31,7 +31,7 @@ class ContextDelta(Struct):
     fair_rows: Annotated[int, Meta(ge=0)] = 0
 
     @classmethod
-    def between(cls, old: Sheet | None, new: Sheet) -> "ContextDelta":
+    def between(cls, old: ContextSnapshot | None, new: ContextSnapshot) -> "ContextDelta":
         places = defaultdict(list)
         for place, row in enumerate(_contents(old) if old else []):
             places[row].append(place)
@@ -43,7 +43,7 @@ class ContextDelta(Struct):
         y = new.y[added]
         return cls(base, sources, x, y, new.is_text, new.class_names, new.fair_rows)
 
-    def applied_to(self, old: Sheet | None) -> Sheet:
+    def applied_to(self, old: ContextSnapshot | None) -> ContextSnapshot:
         """The new version, given the base `old`. An inconsistent delta is a `ValueError`."""
         self._check(len(old.y) if old else 0)
         x = np.empty((len(self.sources), len(self.is_text)))
@@ -56,7 +56,7 @@ class ContextDelta(Struct):
             y[~added] = old.y[self.sources[~added]]
         if not 0 <= y.min() <= y.max() < len(self.class_names):
             raise ValueError("a label is not among the classes")
-        return Sheet(x, y, self.is_text, self.class_names, self.fair_rows)
+        return ContextSnapshot(x, y, self.is_text, self.class_names, self.fair_rows)
 
     def _check(self, old_rows: int) -> None:
         sources = self.sources
@@ -75,5 +75,5 @@ class ContextDelta(Struct):
             raise ValueError(f"a context is larger than {MAX_CONTEXT_BYTES >> 20} MB")
 
 
-def _contents(sheet: Sheet) -> list[tuple[bytes, int]]:
-    return list(zip((row.tobytes() for row in sheet.x), sheet.y.tolist(), strict=True))
+def _contents(snapshot: ContextSnapshot) -> list[tuple[bytes, int]]:
+    return list(zip((row.tobytes() for row in snapshot.x), snapshot.y.tolist(), strict=True))

@@ -14,7 +14,12 @@ from icsl_stream.errors import ModelUnavailableError
 from icsl_stream.messages.binary import pack, unpack
 from icsl_stream.model_worker.batcher import Batcher
 from icsl_stream.model_worker.wire import MAX_QUERIES, Forget, Item, Outcome, Request
-from icsl_stream.models.networks.backend import Fresh, Question, Reply, Sheet
+from icsl_stream.models.networks.backend import (
+    ContextSnapshot,
+    FreshRows,
+    PredictReply,
+    PredictRequest,
+)
 from icsl_stream.models.networks.runner import Runner
 
 PREFIX = "icsl_model_"  # of the metrics' names
@@ -98,7 +103,7 @@ class RequestHandler:
         while True:
             await asyncio.sleep(await self.batcher.between_batches(drop))
 
-    def _read(self, body: bytes) -> list[Question | None]:
+    def _read(self, body: bytes) -> list[PredictRequest | None]:
         request = unpack(body, Request)
         if request.network != self.runner.name:
             raise ValueError(f"it serves {self.runner.name}, not {request.network!r}")
@@ -106,13 +111,13 @@ class RequestHandler:
             raise ValueError("a stream comes twice")
         return [self._question(item) for item in request.items]
 
-    def _question(self, item: Item) -> Question | None:
+    def _question(self, item: Item) -> PredictRequest | None:
         """Rebuild the question from the item and the cache. None if the whole context is needed."""
         if item.x.dtype != np.float64 or item.x.ndim != 2 or not 0 < len(item.x) <= MAX_QUERIES:
             raise ValueError(f"expected 1 to {MAX_QUERIES} queries, as rows of float64")
         held = self.runner.contexts.peek(item.stream)
         change = item.change
-        context = held.sheet if held else None
+        context = held.snapshot if held else None
         if change and not change.base:
             context = change.applied_to(None)
             if context.version != item.version:
@@ -122,14 +127,14 @@ class RequestHandler:
         if not context or context.version != item.version:
             return None
         if not item.fresh:
-            return Question(item.stream, context, item.x)
+            return PredictRequest(item.stream, context, item.x)
         base = held.fresh if held and item.fresh.base else None
         if item.fresh.base != (base.version if base else None):
             return None
         fresh = _checked_fresh(item.fresh.applied_to(base), item, context)
-        return Question(item.stream, context, item.x, fresh=fresh)
+        return PredictRequest(item.stream, context, item.x, fresh=fresh)
 
-    def _run(self, questions: list[Question]) -> list[Reply]:
+    def _run(self, questions: list[PredictRequest]) -> list[PredictReply]:
         self.metrics.batch_streams.observe(len(questions))
         with self.metrics.batch_seconds.time():
             replies = self.runner.answer(questions)
@@ -140,7 +145,7 @@ class RequestHandler:
         return replies
 
 
-def _checked_fresh(rows: Sheet, item: Item, context: Sheet) -> Fresh:
+def _checked_fresh(rows: ContextSnapshot, item: Item, context: ContextSnapshot) -> FreshRows:
     """The rows learned since the context was made, once they are seen to fit it."""
     if (rows.is_text, rows.class_names) != (context.is_text, context.class_names):
         raise ValueError("fresh rows do not have their context's columns and classes")
@@ -149,4 +154,4 @@ def _checked_fresh(rows: Sheet, item: Item, context: Sheet) -> Fresh:
         raise ValueError("expected a count of visible rows for each query, as int64")
     if not np.array_equal(visible, np.sort(visible).clip(0, len(rows.y))):
         raise ValueError("the counts of visible rows fall, or are out of range")
-    return Fresh(rows, visible)
+    return FreshRows(rows, visible)

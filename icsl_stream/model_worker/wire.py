@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from icsl_stream.errors import ModelUnavailableError
 from icsl_stream.model_worker.deltas import ContextDelta
-from icsl_stream.models.networks.backend import Reply
+from icsl_stream.models.networks.backend import PredictReply
 
 PREDICT_PATH = "/v2/predict"
 FORGET_PATH = "/v2/forget"
@@ -54,10 +54,10 @@ class Outcome(Struct):
     lacks_context: bool = False  # if so, the client asks again with the whole context
 
     @classmethod
-    def of(cls, reply: Reply) -> "Outcome":
+    def of(cls, reply: PredictReply) -> "Outcome":
         return cls(failure=str(reply)) if isinstance(reply, ModelUnavailableError) else cls(reply)
 
-    def reply(self) -> Reply:
+    def reply(self) -> PredictReply:
         if self.probabilities is None:
             return ModelUnavailableError(self.failure)
         return self.probabilities

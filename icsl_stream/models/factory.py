@@ -9,7 +9,7 @@ from icsl_stream.models.builtin.model import BuiltinModel
 from icsl_stream.models.majority import MajorityModel
 from icsl_stream.models.networks.backend import Backend
 from icsl_stream.models.networks.blend import BlendModel
-from icsl_stream.models.networks.model import LargeModel
+from icsl_stream.models.networks.model import NetworkModel
 from icsl_stream.models.networks.registry import load_runner
 from icsl_stream.models.protocol import Model
 from icsl_stream.settings import Settings, StreamSettings
@@ -28,10 +28,12 @@ def model_factory(
         if settings.model == "majority":
             return MajorityModel()
         corrects = settings.memory != "paper"
-        large = LargeModel(settings.network, backend_of(settings), stream, corrects_rates=corrects)
+        network = NetworkModel(
+            settings.network, backend_of(settings), stream, corrects_rates=corrects
+        )
         if settings.model == "blend":
-            return BlendModel(BuiltinModel(gate), large, settings.refresh)
-        return large
+            return BlendModel(BuiltinModel(gate), network, settings.refresh)
+        return network
 
     return make
 

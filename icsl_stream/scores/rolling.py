@@ -127,7 +127,7 @@ class ClassWindows(Struct, array_like=True, gc=False):
     predicted: Window  # its predictions that have a label: wrong, right
 
 
-class Rolling(Struct, array_like=True, gc=False):
+class RollingScores(Struct, array_like=True, gc=False):
     """All rolling scores of one stream.
 
     In the windows, a label's position is its row, and a prediction's is that of its event.

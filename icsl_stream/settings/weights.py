@@ -26,7 +26,7 @@ def kind_of(path: Path) -> Kind:
     return "gate" if GATE_KEY in keys else "sequence" if SEQUENCE_KEY in keys else "foreign"
 
 
-def misfit(path: Path) -> str | None:
+def wrong_model_message(path: Path) -> str | None:
     """The error message for a user who has given a gate or a sequence model to another model.
 
     It is None for any other file.

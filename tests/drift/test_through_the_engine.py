@@ -134,7 +134,9 @@ def test_nothing_of_forgotten_events_stays_in_the_monitors(count):
 
     def stored():
         entries = driver.store.entries.items()
-        return b"".join(value for key, value in entries if key[:1] in (Section.WATCH, Section.HEAD))
+        return b"".join(
+            value for key, value in entries if key[:1] in (Section.DRIFT, Section.STREAM)
+        )
 
     assert b"person-" in stored()
     driver.run(command("forget", ids=ids))
@@ -151,7 +153,7 @@ def test_the_state_is_small_and_most_of_it_is_seldom_written():
     before = dict(driver.store.entries)
     driver.run(events[-1])
     observer = {
-        key: value for key, value in driver.store.entries.items() if key[:1] == Section.WATCH
+        key: value for key, value in driver.store.entries.items() if key[:1] == Section.DRIFT
     }
     assert sum(map(len, observer.values())) < 100 * 1000
     assert sum(len(value) for key, value in observer.items() if value is not before[key]) < 100 * 25

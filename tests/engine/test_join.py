@@ -145,7 +145,7 @@ def test_expiry_is_spread_over_steps_and_decides_the_same(monkeypatch):
     driver.run(Tick(1500), label(49, "a"))
     assert (driver.counts().late_labels, driver.counts().labels_seen) == (1, 0)
     steps = 1
-    while driver.engine.is_expiring:
+    while driver.engine.has_work_due:
         driver.run()
         steps += 1
     assert steps == 10

@@ -7,12 +7,12 @@ from confluent_kafka import Producer
 
 from harness.processes import free_port, wait_for
 from icsl_stream.scores.counts import Counts
-from icsl_stream.scores.rolling import Rolling
+from icsl_stream.scores.rolling import RollingScores
 from tests.support.streams import assert_nothing_lost_or_doubled, part
 
 TOPICS = ["scores", "alerts", "dead-letters", "replies", "resent", "ordered", "state-changelog"]
 COUNTS_ALONE = {"stream": "s0"} | Counts(events=1).summary()
-SCORE = COUNTS_ALONE | Rolling().summary()
+SCORE = COUNTS_ALONE | RollingScores().summary()
 ALERT = {"stream": "s0", "kind": "new_class", "message": "m", "state": "firing"}
 VALUES = [
     b"",

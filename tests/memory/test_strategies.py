@@ -23,7 +23,7 @@ def filled(name, x, y, short=10, long=40):
 
 
 def older(memory):
-    return memory.shown()[:-10]
+    return memory.context_rows()[:-10]
 
 
 def normal(*shape):
@@ -32,7 +32,7 @@ def normal(*shape):
 
 def test_the_window_holds_the_newest_rows_whatever_their_class():
     memory = filled("window", normal(200), [1] + [0] * 199)
-    assert (memory.shown().index.tolist(), memory.long_rows) == (list(range(150, 200)), 0)
+    assert (memory.context_rows().index.tolist(), memory.long_rows) == (list(range(150, 200)), 0)
 
 
 @pytest.mark.parametrize("name", ["dual", "reservoir", "prototypes", "uncertainty", "retrieval"])

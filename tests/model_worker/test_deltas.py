@@ -6,19 +6,21 @@ from msgspec.structs import replace
 
 from icsl_stream.messages.binary import pack, unpack
 from icsl_stream.model_worker.deltas import ContextDelta
-from icsl_stream.models.networks.backend import Sheet
+from icsl_stream.models.networks.backend import ContextSnapshot
 
 
 @st.composite
-def sheets(draw):
+def snapshots(draw):
     width = draw(st.integers(0, 2))
     cell = st.sampled_from([0.0, -0.0, 1.5, np.nan])
     row = st.tuples(st.lists(cell, min_size=width, max_size=width), st.integers(0, 1))
     x, y = zip(*draw(st.lists(row, min_size=1, max_size=12)), strict=True)
-    return Sheet(np.array(x), np.array(y), [False] * width, ["a", "b"], draw(st.integers(0, 1)))
+    return ContextSnapshot(
+        np.array(x), np.array(y), [False] * width, ["a", "b"], draw(st.integers(0, 1))
+    )
 
 
-@given(sheets(), sheets())
+@given(snapshots(), snapshots())
 def test_a_delta_rebuilds_the_new_version_exactly(old, new):
     change = unpack(pack(ContextDelta.between(old, new)), ContextDelta)
     assert change.applied_to(old if change.base else None).version == new.version
@@ -38,7 +40,7 @@ def test_a_delta_rebuilds_the_new_version_exactly(old, new):
     ],
 )
 def test_a_delta_that_makes_no_sense_is_refused(damage):
-    old = Sheet(np.array([[1.0], [2.0]]), np.array([0, 1]), [False], ["a", "b"])
-    new = Sheet(np.array([[2.0], [3.0]]), np.array([1, 1]), [False], ["a", "b"])
+    old = ContextSnapshot(np.array([[1.0], [2.0]]), np.array([0, 1]), [False], ["a", "b"])
+    new = ContextSnapshot(np.array([[2.0], [3.0]]), np.array([1, 1]), [False], ["a", "b"])
     with pytest.raises(ValueError, match=r"array|rows|label"):
         replace(ContextDelta.between(old, new), **damage).applied_to(old)

@@ -1,4 +1,4 @@
-"""Fresh rows on their way to a model worker."""
+"""FreshRows rows on their way to a model worker."""
 
 import asyncio
 
@@ -14,12 +14,12 @@ from icsl_stream.model_worker.deltas import ContextDelta
 from icsl_stream.model_worker.handler import RequestHandler
 from icsl_stream.model_worker.server import own_model_worker
 from icsl_stream.model_worker.wire import Item, Request
-from icsl_stream.models.networks.backend import Sheet
+from icsl_stream.models.networks.backend import ContextSnapshot
 from icsl_stream.models.networks.runner import Runner
 from icsl_stream.settings import Settings
 from tests.support.networks import AppendingNeighbours
 
-SHEET = Sheet(np.array([[1.0], [2.0]]), np.array([0, 1]), [False], ["a", "b"])
+SHEET = ContextSnapshot(np.array([[1.0], [2.0]]), np.array([0, 1]), [False], ["a", "b"])
 WHOLE = ContextDelta.between(None, SHEET)
 
 

@@ -9,7 +9,7 @@ import pytest
 from harness.checkpoint import save_random_sequence_checkpoint
 from harness.driver import Driver, event, prequential
 from icsl_stream.models.factory import model_factory
-from icsl_stream.models.networks.backend import Sheet
+from icsl_stream.models.networks.backend import ContextSnapshot
 from icsl_stream.models.networks.protocol import Table, Tail
 from icsl_stream.models.networks.runner import Runner
 from icsl_stream.settings import Settings
@@ -24,7 +24,9 @@ WITH_SECRET = context_of(np.vstack([X[:30], [SECRET, 0], X[30:]]))
 def holders_of_secret():
     gc.collect()
     return [
-        each for each in gc.get_objects() if type(each) in (Sheet, Table, Tail) and SECRET in each.x
+        each
+        for each in gc.get_objects()
+        if type(each) in (ContextSnapshot, Table, Tail) and SECRET in each.x
     ]
 
 
@@ -66,4 +68,4 @@ def test_a_restored_blend_drops_its_stored_rows_and_goes_on_without_waiting_for_
     assert not len(runner.contexts)
     refreshed_and_asked(restored, context_of(X))
     assert struct.pack("d", SECRET) not in restored.state()
-    assert np.array_equal(runner.contexts.peek("s").sheet.x, X)
+    assert np.array_equal(runner.contexts.peek("s").snapshot.x, X)

@@ -15,7 +15,7 @@ from icsl_stream.engine.state.transaction import Section
 from icsl_stream.errors import StoredFormatError
 from icsl_stream.messages.binary import pack, unpack
 from icsl_stream.scores.history import MAX_POINTS, Point, ScoreHistory
-from icsl_stream.scores.rolling import Rolling, Window
+from icsl_stream.scores.rolling import RollingScores, Window
 
 
 def rolling(driver):
@@ -80,7 +80,7 @@ def test_the_estimate_is_near_the_accuracy_that_outstanding_labels_will_show(noi
 
 
 def test_a_fall_in_the_recall_of_a_rare_class_shows_although_accuracy_hardly_moves():
-    scores = Rolling()
+    scores = RollingScores()
     scores.name_classes(["genuine", "fraud", "typo"])
     scores.add_labels([EventState(row=0, label=2, predicted=0)])
     entries = [EventState(row=row) for row in range(1, 150_001)]
@@ -178,7 +178,7 @@ def test_scores_of_a_later_format_are_refused():
     driver = Driver(model="majority")
     driver.run(*prequential([{"x": 1}] * 150, "a" * 150))
     keys = [key for key, _ in driver.store.scan(Section.SCORES.value)]
-    driver.store.apply({keys[0]: pack(Rolling(version=99))})
+    driver.store.apply({keys[0]: pack(RollingScores(version=99))})
     with pytest.raises(StoredFormatError, match="version 99"):
         rolling(driver)
 
@@ -190,4 +190,4 @@ def test_imported_rows_are_not_scored_and_a_reset_starts_the_scores_again():
     assert (rolling(driver)["labels"], driver.counts().labels_seen) == (200, 450)
     assert [point.labels for point in points(driver)] == [100, 100]
     driver.ask("reset")
-    assert stored_scores(driver.store, "default") == (Rolling(), b"")
+    assert stored_scores(driver.store, "default") == (RollingScores(), b"")

@@ -8,14 +8,14 @@ from types import SimpleNamespace
 from icsl_stream.engine.state.event_state import EventState
 from icsl_stream.kafka.status.feeds import AlertFeed
 from icsl_stream.scores.counts import Counts
-from icsl_stream.scores.rolling import Rolling
+from icsl_stream.scores.rolling import RollingScores
 
 NOW_MS = int(1000 * time.time())
 HOUR_MS = 3_600_000
 
 
 def score(events=1, classes=2):
-    rolling = Rolling(first_event_ms=NOW_MS - 9 * HOUR_MS, last_event_ms=NOW_MS)
+    rolling = RollingScores(first_event_ms=NOW_MS - 9 * HOUR_MS, last_event_ms=NOW_MS)
     rolling.name_classes(list(map(str, range(classes))))
     learned = partial(EventState, is_scored=True, predicted=0, last_label=0)
     rolling.add_labels([learned(row=number, label=number) for number in range(classes)])

@@ -4,7 +4,7 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from icsl_stream.engine.state.migration import load_head, read_head
+from icsl_stream.engine.state.migration import load_stream_state, read_stream_state
 from icsl_stream.engine.state.row_store import RowStore
 from icsl_stream.engine.state.transaction import Section, StateNamespace, StateTransaction
 from icsl_stream.engine.stream_memory import MEMORY, MemoryState
@@ -27,12 +27,12 @@ def stored_memories(settings):
 
 
 def memories(store):
-    streams = [read_head(value).stream for _, value in store.scan(Section.HEAD.value)]
+    streams = [read_stream_state(value).stream for _, value in store.scan(Section.STREAM.value)]
     return {stream: _rows(StateTransaction(store), stream) for stream in streams}
 
 
 def _rows(draft, stream):
-    load_head(draft, stream)  # migrates a stream that no worker has loaded yet
+    load_stream_state(draft, stream)  # migrates a stream that no worker has loaded yet
     state = StateNamespace(draft, Section.CONTEXT, stream).get(MemoryState, MEMORY) or MemoryState()
     old, fresh = RowStore(draft, stream, state.settled).load()
     numbers = old.index.tolist(), old.labels_before.tolist(), old.y.tolist()

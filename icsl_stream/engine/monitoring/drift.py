@@ -147,8 +147,8 @@ class LabelObserver:
             label = event_state.label
             event = mark_of(event_id, event_state)
             if label >= known:
-                new_classes.meet(label, event_state.row, event)
-            if new_classes.waiting or new_classes.told:
+                new_classes.add_class(label, event_state.row, event)
+            if new_classes.waiting or new_classes.alerted:
                 for notice in new_classes.count(label, event_state.row, names):
                     self._alerts.drift(event_id, notice, (event_state.row, inf))
             is_scored = (
@@ -165,7 +165,7 @@ class LabelObserver:
         """What the monitor has read stays. A class that is new is told with the next label."""
         state = self._state
         if event_state.label >= self._learner.context_classes and (came := state.label_flow.last):
-            state.new_classes.meet(
+            state.new_classes.add_class(
                 event_state.label, state.counts.labels_seen, mark_of(came.id, event_state)
             )
 
@@ -205,7 +205,7 @@ class DriftObserver:
         settings: StreamSettings,
         alerts: AlertCollector,
     ) -> None:
-        namespace = StateNamespace(transaction, Section.WATCH, state.stream)
+        namespace = StateNamespace(transaction, Section.DRIFT, state.stream)
         self._features = FeatureObserver(namespace, learner.columns, alerts)
         self._labels = LabelObserver(namespace, state, learner, alerts)
         self._flow = state.label_flow
@@ -255,7 +255,7 @@ class DriftObserver:
     def close(self) -> None:
         """The stream is being reset, so its open alerts get their follow-ups now."""
         firing: list[Episode] = [*self._features.monitor.episodes, *self._labels.monitor.episodes]
-        firing += [arrival.episode for arrival in self._new_classes.told]
+        firing += [arrival.episode for arrival in self._new_classes.alerted]
         if self._flow.is_stalled:
             firing.append(self._flow.episode)
         for episode in firing:

@@ -8,7 +8,7 @@ from icsl_stream.engine.state.transaction import Section, StateNamespace, StateT
 from icsl_stream.engine.stream_memory import StreamMemory
 from icsl_stream.messages.binary import Versioned, pack, unpack, unpack_versioned
 from icsl_stream.scores.history import Point, ScoreHistory
-from icsl_stream.scores.rolling import FORMAT_VERSION, Rolling
+from icsl_stream.scores.rolling import FORMAT_VERSION, RollingScores
 
 _HISTORY = "history"
 
@@ -72,7 +72,7 @@ class ScoreObserver:
         self._history = None
         self._has_changed = False
 
-    def _changing(self) -> Rolling:
+    def _changing(self) -> RollingScores:
         self._has_changed = True
         self._rolling.name_classes(self._memory.classes.names)
         return self._rolling
@@ -92,15 +92,15 @@ class ScoreObserver:
         )
 
 
-def stored_scores(store: Store, stream: str) -> tuple[Rolling, bytes]:
+def stored_scores(store: Store, stream: str) -> tuple[RollingScores, bytes]:
     """Without loading the stream. Its `ScoreHistory` stays packed, and is empty if it has none."""
     namespace = StateNamespace(StateTransaction(store), Section.SCORES, stream)
     return _load(namespace), bytes(namespace.get(Raw, _HISTORY) or b"")
 
 
-def _load(namespace: StateNamespace) -> Rolling:
+def _load(namespace: StateNamespace) -> RollingScores:
     if not (stored := namespace.get_packed()):
-        return Rolling()
+        return RollingScores()
     if unpack(stored, Versioned).version == 1:  # its second field was always 0
         stored = pack([FORMAT_VERSION, *unpack(stored, list[Raw])[2:]])
-    return unpack_versioned(stored, Rolling, FORMAT_VERSION, "a stream's scores")
+    return unpack_versioned(stored, RollingScores, FORMAT_VERSION, "a stream's scores")

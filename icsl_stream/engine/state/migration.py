@@ -119,7 +119,7 @@ class _SnapshotV2(Struct, array_like=True):
     run_start: int = 0
 
 
-def read_head(stored: bytes) -> StreamState:
+def read_stream_state(stored: bytes) -> StreamState:
     try:
         return unpack(stored, StreamState)
     except ValidationError:
@@ -171,17 +171,17 @@ def vector_digest(features: Features, columns: Columns, sources: list[int]) -> b
     return digest(array("d", values).tobytes())
 
 
-def load_head(
+def load_stream_state(
     transaction: StateTransaction, stream: str, waiting: Iterable[EventState] = ()
 ) -> StreamState:
     """A stream's state, once the rest of it is in the present format.
 
     `waiting` are the events of a caller that keeps them outside the table.
     """
-    states = StateNamespace(transaction, Section.HEAD, stream)
+    states = StateNamespace(transaction, Section.STREAM, stream)
     if not (stored := states.get_packed()):
         return StreamState(stream)
-    state = read_head(stored)
+    state = read_stream_state(stored)
     contexts = StateNamespace(transaction, Section.CONTEXT, stream)
     columns = StateNamespace(transaction, Section.COLUMNS, stream)
     if old := contexts.get(_SnapshotV2):

@@ -69,14 +69,14 @@ class RowStore:
         self._stale_pages.clear()
 
 
-RowSource = tuple[str | int | None, tuple[str, ...]]  # an id, and the row's texts
+RowSource = tuple[str | int, tuple[str, ...]]  # an id, and the row's texts
 
 
 class RowSources:
     """Each row's event id and category names, which stay on disk until they are asked for."""
 
     def __init__(self, transaction: StateTransaction, stream: str) -> None:
-        self._pages = StateNamespace(transaction, Section.ORIGINS, stream)
+        self._pages = StateNamespace(transaction, Section.SOURCES, stream)
         self._unsaved: dict[int, RowSource] = {}
         self._left: list[int] = []
 

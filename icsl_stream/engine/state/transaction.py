@@ -43,7 +43,7 @@ class Section(bytes, Enum):
     """The first byte of a key. Keys that start with "!" belong to whoever runs the engine."""
 
     ENGINE = b"e"  # the table's format version and its latest tick
-    HEAD = b"h"  # `StreamState`
+    STREAM = b"h"  # `StreamState`
     BACKLOG = b"b"  # records that wait behind a long job
     ID = b"i"  # a `JoinEntry` for each id
     QUEUE = b"q"  # the pages of the expiry queue
@@ -52,9 +52,9 @@ class Section(bytes, Enum):
     CONTEXT = b"x"  # the memory's and the model's own state
     ROWS = b"r"  # the pages of remembered rows
     FRESH = b"f"  # the rows learned since the last refresh
-    ORIGINS = b"o"  # the rows' ids and texts
+    SOURCES = b"o"  # the rows' ids and texts
     RESERVE = b"v"  # rows that have left the memory, and may return
-    WATCH = b"w"  # the drift monitors
+    DRIFT = b"w"  # the drift monitors
     SCORES = b"s"
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from icsl_stream.memory.rows import Growing, Row
+from icsl_stream.memory.rows import GrowingArray, Row
 from icsl_stream.models.builtin.gate import Evidence, Gate
 from icsl_stream.models.builtin.notes import BLEND, FIGURES, GATED, READOUTS, Notes
 from icsl_stream.models.builtin.record import Record
@@ -30,7 +30,9 @@ class Blend:
         self._of_classes = np.column_stack([*shares, np.ones(classes)])
         sizes = np.log([classes, min(len(context.rows), 4000), 1 + min(delay, 1000)]) * _QUARTER
         self._of_stream = np.concatenate([self._weights, sizes, [1]])
-        self._class_records, self._event_records = map(Growing, self._summaries(self._trails.after))
+        self._class_records, self._event_records = map(
+            GrowingArray, self._summaries(self._trails.after)
+        )
 
     def __call__(self, notes: Notes, fresh: Sequence[Row], queries: Queries) -> Answers:
         """`notes` come with the read-outs, and are completed here."""

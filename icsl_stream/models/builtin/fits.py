@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct, structs
 
-from icsl_stream.memory.sampling import spaced
+from icsl_stream.memory.sampling import spread_sample
 from icsl_stream.models.builtin.geometry import relevance, strongest
 from icsl_stream.models.builtin.inputs import Inputs
 from icsl_stream.models.builtin.metric import Metric, Sensitivity
@@ -26,7 +26,7 @@ class Survey(Struct):
     @classmethod
     def of(cls, context: Context, sensitivity: Sensitivity) -> "Survey":
         inputs = Inputs.choose(context)
-        sample = context.rows[spaced(np.arange(len(context.rows)), SAMPLE_ROWS)]
+        sample = context.rows[spread_sample(np.arange(len(context.rows)), SAMPLE_ROWS)]
         values = inputs(sample.x)
         scaling = Scaling.fit(values, values[:0])
         known = np.array([sensitivity.get(source, 0.3) for source in inputs.sources().tolist()])

@@ -10,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file, save
 
 from icsl_stream.errors import IcslError, StoredFormatError
-from icsl_stream.settings.weights import GATE_KEY, SUFFIX, misfit
+from icsl_stream.settings.weights import GATE_KEY, SUFFIX, wrong_model_message
 
 FORMAT_VERSION = 1
 METADATA_KEY = GATE_KEY
@@ -74,7 +74,9 @@ def load_gate(path: Path) -> Gate:
             version = int((file.metadata() or {})[METADATA_KEY].partition(":")[0])
         weights = load_file(path)
     except KeyError:
-        raise IcslError(misfit(path) or f"{path} is not a gate from `icsl train`") from None
+        raise IcslError(
+            wrong_model_message(path) or f"{path} is not a gate from `icsl train`"
+        ) from None
     except FileNotFoundError:
         raise IcslError(f"no checkpoint at {path}: name a file from `icsl train`") from None
     except OSError as error:

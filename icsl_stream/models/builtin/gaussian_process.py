@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg.lapack import spotrf, strtrs
 
-from icsl_stream.memory.rows import Growing
+from icsl_stream.memory.rows import GrowingArray
 from icsl_stream.models.builtin.spaces import RADIUS, Points, distances
 from icsl_stream.models.protocol import Queries
 
@@ -45,11 +45,11 @@ class GaussianProcess:
         self._kernel, self._base = kernel, len(points)
         self._prior = targets.mean(0)
         self._keys, self._born = (
-            Growing(points.keys[:, kernel.space]),
-            Growing(points.labels_before),
+            GrowingArray(points.keys[:, kernel.space]),
+            GrowingArray(points.labels_before),
         )
         self._factor = self._cholesky(kernel(points, self._keys.all, points.labels_before))
-        self._white = Growing(_solve(self._factor, targets - self._prior))
+        self._white = GrowingArray(_solve(self._factor, targets - self._prior))
         self._last: tuple[bytes, np.ndarray, np.ndarray] | None = None
 
     def extend(self, points: Points, targets: np.ndarray) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 from msgspec import Struct
 
 from icsl_stream.memory.rows import take_columns
-from icsl_stream.memory.sampling import common_categories, spaced
+from icsl_stream.memory.sampling import common_categories, spread_sample
 from icsl_stream.models.builtin.geometry import relevance, strongest, whole_number_kinds
 from icsl_stream.models.builtin.scaling import SHAPE_ROWS, log_scales
 from icsl_stream.models.protocol import Context
@@ -18,7 +18,7 @@ LEAST_RELEVANCE = 0.015
 
 def telling_pairs(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """[2, pairs] of columns. No distance between rows could express that two of them are equal."""
-    sample = spaced(x, SAMPLE_ROWS)
+    sample = spread_sample(x, SAMPLE_ROWS)
     columns = np.flatnonzero(whole_number_kinds(sample) > 2)[:MAX_COLUMNS]
     values = np.where(sample == 0, np.nan, sample)[:, columns].T  # two zeros are just sparse data
     shares = np.triu((values[:, None] == values).mean(2), 1)
@@ -51,13 +51,13 @@ class Inputs(Struct):
     def choose(cls, context: Context) -> "Inputs":
         places = np.arange(len(context.rows))
         rows = context.rows[
-            np.append(spaced(places[:-RECENT_ROWS], OLDER_ROWS), places[-RECENT_ROWS:])
+            np.append(spread_sample(places[:-RECENT_ROWS], OLDER_ROWS), places[-RECENT_ROWS:])
         ]
         x = rows.x
         is_text, gaps = context.is_text[: x.shape[1]], np.isnan(x).sum(0)
         held = gaps < max(1, len(x) - 1)
         numbers = np.flatnonzero(held & ~is_text)
-        origin, unit = log_scales(spaced(x, SHAPE_ROWS)[:, numbers])
+        origin, unit = log_scales(spread_sample(x, SHAPE_ROWS)[:, numbers])
         order = np.argsort(unit == 0, kind="stable")
         texts = np.flatnonzero(held & is_text)
         most = min(MAX_CATEGORIES, max(2, MAX_INDICATORS // max(1, len(texts))))

@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
-from icsl_stream.memory.sampling import spaced
+from icsl_stream.memory.sampling import spread_sample
 from icsl_stream.models.builtin.geometry import discriminant, relevance, strongest, topped_up
 from icsl_stream.models.builtin.inputs import Inputs
 from icsl_stream.models.builtin.scaling import Scaling
@@ -31,7 +31,10 @@ class Metric(Struct):
     @classmethod
     def fit(cls, context: Context, inputs: Inputs, sensitivity: Sensitivity) -> "Metric":
         rows = context.rows[topped_up(context, STATISTICS_ROWS)]
-        recent, older = inputs(rows.x), inputs(spaced(context.rows.x[: -len(rows)], HISTORY_ROWS))
+        recent, older = (
+            inputs(rows.x),
+            inputs(spread_sample(context.rows.x[: -len(rows)], HISTORY_ROWS)),
+        )
         scaling = Scaling.fit(recent, older)
         z = scaling(recent)
         known = np.array([sensitivity.get(source, 1) for source in inputs.sources().tolist()])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from icsl_stream.memory.rows import Growing, Rows, stacked
+from icsl_stream.memory.rows import GrowingArray, Rows, stacked
 from icsl_stream.models.builtin.fits import Fits
 from icsl_stream.models.builtin.gaussian_process import GaussianProcess, Kernel
 from icsl_stream.models.builtin.geometry import topped_up
@@ -46,7 +46,7 @@ class Readouts:
         labels = self._one_hot[context.newest(LABEL_ROWS).y]
         self._labels = Trails(LABEL_DECAYS, averages(LABEL_DECAYS, labels))
         self._tallies = Tallies(context, survey.smoothing)
-        self._previous = Growing(survey.slow.predict(survey.inputs(wide.x[-1:]))[1])
+        self._previous = GrowingArray(survey.slow.predict(survey.inputs(wide.x[-1:]))[1])
 
     def squared_slopes(self) -> np.ndarray:
         return self._wide.squared_slopes(self._base)

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from msgspec import Struct
 
-from icsl_stream.memory.sampling import quantiles, spaced
+from icsl_stream.memory.sampling import quantiles, spread_sample
 
 SHAPE_ROWS = 192
 HEAVY_TAIL = 300  # a 99th percentile this many times the median spans orders of magnitude
@@ -49,7 +49,9 @@ class Scaling(Struct, dict=True):
     @classmethod
     def fit(cls, recent: np.ndarray, older: np.ndarray) -> "Scaling":
         """Scale by `recent`, but let no input look much steadier than it was in `older`."""
-        sample = np.concatenate([spaced(recent, SHAPE_ROWS // 2), spaced(older, SHAPE_ROWS // 4)])
+        sample = np.concatenate(
+            [spread_sample(recent, SHAPE_ROWS // 2), spread_sample(older, SHAPE_ROWS // 4)]
+        )
         low, high = quantiles(sample, 0.01, 0.99).astype(np.float64)
         reach = np.where(high > low, 3 * (high - low), np.inf)
         # A wild value must not set the scale.

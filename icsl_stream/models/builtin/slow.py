@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct, structs
 
-from icsl_stream.memory.sampling import spaced
+from icsl_stream.memory.sampling import spread_sample
 from icsl_stream.models.builtin.geometry import discriminant, strongest
 from icsl_stream.models.builtin.inputs import Inputs
 from icsl_stream.models.builtin.scaling import Scaling
@@ -59,7 +59,7 @@ class SlowReadout(Struct):
         z = scaling(inputs(rows.x))
         top = strongest(importance, KERNEL_INPUTS)
         of_top, leading = np.eye(len(inputs), dtype=np.float32)[:, top], z[:, top]
-        chosen = spaced(z, CENTRES)
+        chosen = spread_sample(z, CENTRES)
         centres = Centres.of(chosen, of_top @ _kernel_map(leading, rows.y, importance[top]))
         previous = np.searchsorted(rows.index, rows.labels_before - 1).clip(max=len(rows) - 1)
         before = leading[previous] * (rows.index[previous] == rows.labels_before - 1)[:, None]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from icsl_stream.memory.rows import Growing, take_columns
-from icsl_stream.memory.sampling import spaced
+from icsl_stream.memory.rows import GrowingArray, take_columns
+from icsl_stream.memory.sampling import spread_sample
 from icsl_stream.models.builtin.geometry import whole_number_kinds
 from icsl_stream.models.protocol import Context
 
@@ -21,7 +21,7 @@ def telling_columns(context: Context) -> Smoothing:
     Whole numbers are tried too, as postcodes and merchant numbers are categories.
     """
     rows = context.rows[context.long_rows :]
-    sample = spaced(rows.x, SAMPLE_ROWS)
+    sample = spread_sample(rows.x, SAMPLE_ROWS)
     is_code = whole_number_kinds(sample) > len(sample) / 4
     is_text = context.is_text[: len(is_code)]
     candidates = np.concatenate([np.flatnonzero(is_text), np.flatnonzero(is_code & ~is_text)])
@@ -80,8 +80,8 @@ class Tallies:
         self._counts = np.pad(
             np.concatenate([table for _, table in tables])[order], ((0, 1), (0, 0))
         )
-        self._codes = Growing(np.empty((0, len(smoothing)), np.int64))
-        self._targets = Growing(np.empty((0, classes), np.float32))
+        self._codes = GrowingArray(np.empty((0, len(smoothing)), np.int64))
+        self._targets = GrowingArray(np.empty((0, classes), np.float32))
 
     def predict(self, x: np.ndarray, targets: np.ndarray, visible: np.ndarray) -> np.ndarray:
         """`x` holds new fresh rows, one for each of `targets`, and then the queries."""

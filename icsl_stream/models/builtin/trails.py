@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from icsl_stream.memory.rows import Growing
+from icsl_stream.memory.rows import GrowingArray
 
 CHUNK_ROWS = 64
 Decays = tuple[float, ...]
@@ -20,7 +20,7 @@ class Trails:
     """
 
     def __init__(self, decays: Decays, start: np.ndarray) -> None:
-        self._tables, self._steps = _tables(decays), Growing(start[None])
+        self._tables, self._steps = _tables(decays), GrowingArray(start[None])
         self.after = self._steps.all
 
     def extend(self, values: np.ndarray) -> None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from icsl_stream.memory.rows import Growing
+from icsl_stream.memory.rows import GrowingArray
 from icsl_stream.models.builtin.geometry import by_class
 from icsl_stream.models.builtin.metric import SHARP, WHITENED, Metric
 from icsl_stream.models.builtin.spaces import RADIUS, Points
@@ -24,9 +24,9 @@ class Votes:
         self._least_age = np.float32(0.3 * metric.delay + 0.5)
         members = _groups(y)
         self._grouped = [keys.T[space].take(members.ravel(), 1).T for space in self._spaces]
-        self._keys = Growing(keys[:0])
-        self._targets = Growing(np.eye(classes, dtype=np.float32)[y[members[-1]]])
-        self._index = Growing(index[members[-1]])
+        self._keys = GrowingArray(keys[:0])
+        self._targets = GrowingArray(np.eye(classes, dtype=np.float32)[y[members[-1]]])
+        self._index = GrowingArray(index[members[-1]])
         self._groups = members.shape[1]
 
     def extend(self, points: Points, targets: np.ndarray, index: np.ndarray) -> None:

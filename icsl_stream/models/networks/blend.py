@@ -12,7 +12,7 @@ from icsl_stream.memory.by_age import ReservoirMemory
 from icsl_stream.memory.rows import Row
 from icsl_stream.messages.binary import pack, unpack
 from icsl_stream.models.builtin.model import BuiltinModel
-from icsl_stream.models.networks.model import LargeModel, class_rates
+from icsl_stream.models.networks.model import NetworkModel, class_rates
 from icsl_stream.models.networks.pool import READOUTS, OpinionPool, readouts
 from icsl_stream.models.protocol import Answers, Context, Queries
 
@@ -38,7 +38,7 @@ class BlendModel:
     long_term_rows = BuiltinModel.long_term_rows
 
     def __init__(
-        self, builtin: BuiltinModel, network_model: LargeModel, interval: int | None
+        self, builtin: BuiltinModel, network_model: NetworkModel, interval: int | None
     ) -> None:
         self.state_format = f"blend 1 of {builtin.state_format} and {network_model.state_format}"
         self._builtin = builtin
@@ -113,8 +113,8 @@ class BlendModel:
 
 def _for_network(context: Context) -> Context:
     """The context cut down to a network's size: the newest rows, and a sample of the others."""
-    recent = len(context.newest(LargeModel.short_term_rows))
-    memory = ReservoirMemory(recent, LargeModel.long_term_rows)
+    recent = len(context.newest(NetworkModel.short_term_rows))
+    memory = ReservoirMemory(recent, NetworkModel.long_term_rows)
     memory.add(context.rows)
     rows = memory.rows[np.arange(len(memory.rows))]  # a copy, without the memory's spare capacity
     return replace(context, rows=rows, long_rows=memory.long_rows)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from time import monotonic
 
-from icsl_stream.models.networks.backend import Question, Sheet
+from icsl_stream.models.networks.backend import ContextSnapshot, PredictRequest
 from icsl_stream.models.networks.protocol import Fitted
 from icsl_stream.models.networks.tables import TablePlan
 
@@ -16,14 +16,16 @@ OVERHEAD_BYTES = 10_000  # an allowance for the Python objects of one entry
 class CachedContext:
     """A snapshot of a stream's context, with the network's fits of its tables."""
 
-    sheet: Sheet
+    snapshot: ContextSnapshot
     plan: TablePlan
     fitted: list[Fitted]  # one for each of the plan's tables
-    fresh: Sheet | None = None  # the later rows that an appending network has read into the fits
+    fresh: ContextSnapshot | None = (
+        None  # the later rows that an appending network has read into the fits
+    )
 
     @cached_property
     def size_bytes(self) -> int:
-        rows = self.sheet.x.nbytes + sum(table.x.nbytes for table in self.plan.tables)
+        rows = self.snapshot.x.nbytes + sum(table.x.nbytes for table in self.plan.tables)
         rows += 2 * self.fresh.x.nbytes if self.fresh else 0
         return OVERHEAD_BYTES + rows + sum(each.size_bytes for each in self.fitted)
 
@@ -47,10 +49,10 @@ class ContextCache:
         """The stream's entry, without marking it as used. It is safe in any thread."""
         return self._entries.get(stream)
 
-    def find(self, question: Question) -> CachedContext | None:
+    def find(self, question: PredictRequest) -> CachedContext | None:
         """The entry for this request's snapshot, if there is one. It is marked as used."""
         cached = self._entries.get(question.stream)
-        if not cached or cached.sheet.version != question.sheet.version:
+        if not cached or cached.snapshot.version != question.snapshot.version:
             return None
         self._entries.move_to_end(question.stream)
         self._used_at[question.stream] = monotonic()

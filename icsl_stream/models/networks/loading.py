@@ -9,7 +9,7 @@ import torch
 from huggingface_hub import hf_hub_download
 
 from icsl_stream.errors import IcslError
-from icsl_stream.settings.weights import misfit
+from icsl_stream.settings.weights import wrong_model_message
 
 
 @contextmanager
@@ -21,7 +21,7 @@ def checkpoint_file(model: str, named: Path | None, repository: str, name: str) 
     path = named or _download(model, repository, name)
     if not path.is_file():
         raise IcslError(f"no checkpoint at {path}: name a {model} .ckpt file with --checkpoint")
-    if advice := misfit(path):
+    if advice := wrong_model_message(path):
         raise IcslError(f"{advice}, and not a {model} checkpoint")
     try:
         yield path

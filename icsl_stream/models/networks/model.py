@@ -10,7 +10,13 @@ from icsl_stream.batching import wait_for
 from icsl_stream.errors import ModelUnavailableError
 from icsl_stream.memory.rows import Row, Rows, take_columns
 from icsl_stream.models.guarded import reported
-from icsl_stream.models.networks.backend import Backend, Fresh, Question, Reply, Sheet
+from icsl_stream.models.networks.backend import (
+    Backend,
+    ContextSnapshot,
+    FreshRows,
+    PredictReply,
+    PredictRequest,
+)
 from icsl_stream.models.networks.registry import APPENDING
 from icsl_stream.models.protocol import Answers, Context, Queries
 
@@ -30,7 +36,7 @@ class GuardedBackend:
 
     backend: Backend
 
-    def __call__(self, questions: list[Question]) -> list[Reply]:
+    def __call__(self, questions: list[PredictRequest]) -> list[PredictReply]:
         try:
             return self.backend.answer(questions)
         except Exception as error:
@@ -39,7 +45,7 @@ class GuardedBackend:
             return [ModelUnavailableError(cause) for _ in questions]
 
 
-class LargeModel:
+class NetworkModel:
     """A stream's model that predicts with a pretrained network.
 
     The network sees the context as of the last refresh. Rows learned since then wait for the next
@@ -58,8 +64,8 @@ class LargeModel:
         self._stream = stream
         self._corrects_rates = corrects_rates
         self._appends = name in APPENDING
-        self._cached: tuple[Context, Sheet] | None = None
-        self._answered: Question | None = None
+        self._cached: tuple[Context, ContextSnapshot] | None = None
+        self._answered: PredictRequest | None = None
 
     def refresh_interval(self, revision: int) -> int:
         """Refreshes come sooner while the stream has few labels."""
@@ -78,20 +84,22 @@ class LargeModel:
         if self._cached is None or self._cached[0] is not older:
             scales_itself = self._appends and self._corrects_rates and older.long_rows
             fair_rows = len(older.rows) - older.long_rows if scales_itself else 0
-            self._cached = older, Sheet.of(older, fair_rows)
-        sheet = self._cached[1]
+            self._cached = older, ContextSnapshot.of(older, fair_rows)
+        snapshot = self._cached[1]
         last = self._answered
-        question = Question(self._stream, sheet, queries.x, last.sheet if last else None)
+        question = PredictRequest(
+            self._stream, snapshot, queries.x, last.snapshot if last else None
+        )
         if self._appends:
             between = context.rows[context.rows.index.searchsorted(older.rows.index[-1] + 1) :]
             later = between + Rows.of(fresh[: queries.visible[-1]])
             visible = len(between) + queries.visible
-            question = replace(question, fresh=_fresh_rows(sheet, later, visible, last))
+            question = replace(question, fresh=_fresh_rows(snapshot, later, visible, last))
         (reply,) = wait_for([(GuardedBackend(self._backend), question)])
         if isinstance(reply, ModelUnavailableError):
             raise reply
         self._answered = replace(question, earlier=None)
-        scores = _at_true_rates(reply, older, sheet) if self._corrects_rates else reply
+        scores = _at_true_rates(reply, older, snapshot) if self._corrects_rates else reply
         return Answers(scores / scores.sum(1, keepdims=True), [b""] * len(scores))
 
     def forget(self) -> None:
@@ -123,16 +131,16 @@ def class_rates(context: Context) -> np.ndarray:
 
 
 def _fresh_rows(
-    sheet: Sheet, rows: Rows, visible: np.ndarray, last: Question | None
-) -> Fresh | None:
+    snapshot: ContextSnapshot, rows: Rows, visible: np.ndarray, last: PredictRequest | None
+) -> FreshRows | None:
     if not len(rows):
         return None
-    x = take_columns(rows.x, np.arange(sheet.x.shape[1]))
-    earlier = last.fresh.rows if last and last.fresh and last.sheet is sheet else None
-    return Fresh(replace(sheet, x=x, y=rows.y, fair_rows=0), visible, earlier)
+    x = take_columns(rows.x, np.arange(snapshot.x.shape[1]))
+    earlier = last.fresh.rows if last and last.fresh and last.snapshot is snapshot else None
+    return FreshRows(replace(snapshot, x=x, y=rows.y, fair_rows=0), visible, earlier)
 
 
-def _at_true_rates(scores: np.ndarray, context: Context, sheet: Sheet) -> np.ndarray:
+def _at_true_rates(scores: np.ndarray, context: Context, snapshot: ContextSnapshot) -> np.ndarray:
     """Corrects probabilities [queries, classes] from the context's class shares to the stream's.
 
     The long-term store is balanced between classes, so a network that reads it overstates the rare
@@ -140,7 +148,7 @@ def _at_true_rates(scores: np.ndarray, context: Context, sheet: Sheet) -> np.nda
     """
     rates = class_rates(context)
     counts = np.bincount(context.rows.y, minlength=scores.shape[1])
-    if context.long_rows and not sheet.fair_rows:
+    if context.long_rows and not snapshot.fair_rows:
         scores = scores * rates * counts.sum() / counts.clip(1)
     # A class with no row left in the context can still return, so it keeps a small probability.
     return np.where(counts, scores, rates / counts.sum())

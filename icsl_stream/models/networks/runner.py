@@ -9,7 +9,7 @@ import numpy as np
 
 from icsl_stream.errors import ModelUnavailableError
 from icsl_stream.models.guarded import reported
-from icsl_stream.models.networks.backend import Question, Reply, Sheet
+from icsl_stream.models.networks.backend import ContextSnapshot, PredictReply, PredictRequest
 from icsl_stream.models.networks.contexts import CachedContext, ContextCache
 from icsl_stream.models.networks.protocol import Appending, Network, Tail
 from icsl_stream.models.networks.tables import TablePlan
@@ -35,10 +35,10 @@ class Runner:
         self._most_cells = 0
         self._cell_bytes = 0.0
 
-    def answer(self, questions: Sequence[Question]) -> list[Reply]:
+    def answer(self, questions: Sequence[PredictRequest]) -> list[PredictReply]:
         # Requests with a cached context go first, since fitting the others could evict it.
         queue = deque(sorted(questions, key=lambda question: not self.contexts.find(question)))
-        replies: dict[Question, Reply] = {}
+        replies: dict[PredictRequest, PredictReply] = {}
         while queue:
             batch = self._next_batch(queue)
             replies.update(zip(batch, self._attempt(batch), strict=True))
@@ -47,18 +47,18 @@ class Runner:
     def forget(self, stream: str) -> None:
         self.contexts.drop(stream)
 
-    def _next_batch(self, queue: deque[Question]) -> list[Question]:
+    def _next_batch(self, queue: deque[PredictRequest]) -> list[PredictRequest]:
         """As many requests as the cache holds at once, or one until a fit has shown their size."""
-        batch: list[Question] = []
+        batch: list[PredictRequest] = []
         room = float(self.contexts.budget_bytes)
         while queue and len(batch) < int(self._batch_limit):
-            room -= self._cell_bytes * _cells(queue[0].sheet)
+            room -= self._cell_bytes * _cells(queue[0].snapshot)
             if batch and (room < 0 or not self._cell_bytes):
                 break
             batch.append(queue.popleft())
         return batch
 
-    def _attempt(self, batch: list[Question]) -> Sequence[Reply]:
+    def _attempt(self, batch: list[PredictRequest]) -> Sequence[PredictReply]:
         """Answer the batch, or if that fails, each half of it."""
         try:
             replies = self._predict(batch, self._fit(batch))
@@ -81,7 +81,7 @@ class Runner:
             else ModelUnavailableError(cause)
         ]
 
-    def _retry_with_less_memory(self, question: Question, cause: str) -> Reply:
+    def _retry_with_less_memory(self, question: PredictRequest, cause: str) -> PredictReply:
         """Retry one request that ran out of memory.
 
         First other streams' contexts are evicted, and then the request's queries are halved.
@@ -101,7 +101,7 @@ class Runner:
             parts.append(part)
         return np.concatenate(parts)
 
-    def _fit(self, batch: list[Question]) -> list[CachedContext]:
+    def _fit(self, batch: list[PredictRequest]) -> list[CachedContext]:
         """The fitted context of each request, from the cache or newly fitted."""
         contexts = self.contexts
         network = self.network
@@ -109,14 +109,14 @@ class Runner:
         if new := [question for question in batch if question not in found]:
             for question in new:
                 contexts.drop(question.stream)
-            cells = sum(_cells(question.sheet) for question in new)
+            cells = sum(_cells(question.snapshot) for question in new)
             contexts.shrink_to(contexts.budget_bytes - self._cell_bytes * cells)
-            plans = [TablePlan(q.sheet, network.max_classes, network.max_features) for q in new]
+            plans = [TablePlan(q.snapshot, network.max_classes, network.max_features) for q in new]
             tables = [table for plan in plans for table in plan.tables]
             fitted = iter(network.fit(tables) if tables else [])
             for question, plan in zip(new, plans, strict=True):
                 found[question] = CachedContext(
-                    question.sheet, plan, list(islice(fitted, len(plan.tables)))
+                    question.snapshot, plan, list(islice(fitted, len(plan.tables)))
                 )
                 self._keep(question.stream, found[question])
             self.counts["fits"] += len(new)
@@ -124,11 +124,13 @@ class Runner:
 
     def _keep(self, stream: str, cached: CachedContext) -> None:
         self.contexts.keep(stream, cached)
-        if cached.fitted and (cells := _cells(cached.sheet)) >= self._most_cells:
+        if cached.fitted and (cells := _cells(cached.snapshot)) >= self._most_cells:
             self._most_cells = cells
             self._cell_bytes = cached.size_bytes / cells
 
-    def _predict(self, batch: list[Question], contexts: list[CachedContext]) -> list[np.ndarray]:
+    def _predict(
+        self, batch: list[PredictRequest], contexts: list[CachedContext]
+    ) -> list[np.ndarray]:
         asked = list(zip(batch, contexts, strict=True))
         network = self.network
         fitted = []
@@ -152,6 +154,6 @@ class Runner:
         return [cached.plan.combine(len(question.x), answers) for question, cached in asked]
 
 
-def _cells(sheet: Sheet) -> int:
+def _cells(snapshot: ContextSnapshot) -> int:
     """The number of values in a snapshot, to which the size of its fit is roughly proportional."""
-    return sheet.x.size + sheet.y.size
+    return snapshot.x.size + snapshot.y.size

@@ -23,7 +23,9 @@ try:
     from tabicl import TabICLClassifier
     from tabicl._model.tabicl import TabICL
 except ImportError as error:
-    raise IcslError("TabICL is not installed: pip install 'icsl-stream[tabicl]'") from error
+    raise IcslError(
+        "TabICL is not installed: run pip install '.[tabicl]' in the checkout"
+    ) from error
 
 MEMBERS = 4  # of the ensemble
 REPOSITORY = "jingang/TabICL"

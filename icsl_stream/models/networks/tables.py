@@ -8,7 +8,7 @@ import numpy as np
 from icsl_stream.memory.rows import take_columns, varying_columns
 from icsl_stream.memory.sampling import common_categories
 from icsl_stream.models.builtin.geometry import relevance, strongest
-from icsl_stream.models.networks.backend import Fresh, Sheet
+from icsl_stream.models.networks.backend import ContextSnapshot, FreshRows
 from icsl_stream.models.networks.protocol import Table, Tail
 
 MAX_CATEGORIES = 100  # of a text column; its rarer categories become missing values
@@ -27,9 +27,9 @@ class ColumnLayout:
     tell most about the label are kept.
     """
 
-    def __init__(self, sheet: Sheet, max_features: int) -> None:
-        x = sheet.x
-        is_text = sheet.is_text
+    def __init__(self, snapshot: ContextSnapshot, max_features: int) -> None:
+        x = snapshot.x
+        is_text = snapshot.is_text
         columns = np.flatnonzero(~np.isnan(x).all(0)).tolist()
         self._categories = {
             column: common_categories(x[:, column], MAX_CATEGORIES, fewest_rows=2)
@@ -40,7 +40,7 @@ class ColumnLayout:
         self._columns = np.array(kept, int)
         self._origin = np.array([0 if is_text[c] else _origin(x[:, c]) for c in kept])
         if len(kept) > max_features:
-            best = strongest(relevance(_ranks(self.arrange(x)), sheet.y), max_features)
+            best = strongest(relevance(_ranks(self.arrange(x)), snapshot.y), max_features)
             self._columns = self._columns[best]
             self._origin = self._origin[best]
         self.categorical = [at for at, c in enumerate(self._columns.tolist()) if is_text[c]]
@@ -83,19 +83,19 @@ class TablePlan:
     costs about one fit of all the rows.
     """
 
-    def __init__(self, sheet: Sheet, max_classes: int, max_features: int) -> None:
-        self._sheet = sheet
+    def __init__(self, snapshot: ContextSnapshot, max_classes: int, max_features: int) -> None:
+        self._snapshot = snapshot
         self._max_classes = max_classes
-        self.layout = ColumnLayout(sheet, max_features)
+        self.layout = ColumnLayout(snapshot, max_features)
         # Sorted as scikit-learn would sort them.
         present = sorted(
-            np.unique(sheet.y).tolist(), key=lambda y: _class_order(sheet.class_names[y])
+            np.unique(snapshot.y).tolist(), key=lambda y: _class_order(snapshot.class_names[y])
         )
         self._present = np.array(present)
-        self._choices = list(self._split(self.layout.arrange(sheet.x), self._present))
+        self._choices = list(self._split(self.layout.arrange(snapshot.x), self._present))
         self.tables = [choice.table for choice in self._choices if choice.table]
 
-    def tails(self, fresh: Fresh) -> list[Tail]:
+    def tails(self, fresh: FreshRows) -> list[Tail]:
         """A tail for each table. A row of a class that the snapshot lacks is left out."""
         seen = fresh.visible[-1]
         x = self.layout.arrange(fresh.rows.x[:seen])
@@ -108,7 +108,7 @@ class TablePlan:
 
     def combine(self, queries: int, answers: Iterable[np.ndarray]) -> np.ndarray:
         """The probabilities [queries, classes], given each table's [queries, its groups]."""
-        probabilities = np.zeros((queries, len(self._sheet.class_names)))
+        probabilities = np.zeros((queries, len(self._snapshot.class_names)))
         answers = iter(answers)
         probabilities[:, self._present] = 1
         for groups, _, shares, table in self._choices:
@@ -126,11 +126,11 @@ class TablePlan:
         most = self._max_classes
         count = len(classes) if len(classes) <= most else min(most, -(-len(classes) // most))
         groups = np.array_split(classes, count)
-        numbers = np.full(len(self._sheet.class_names), -1)
+        numbers = np.full(len(self._snapshot.class_names), -1)
         for number, group in enumerate(groups):
             numbers[group] = number
-        y = numbers[self._sheet.y]
-        fair_rows = int((y[len(y) - self._sheet.fair_rows :] >= 0).sum())
+        y = numbers[self._snapshot.y]
+        fair_rows = int((y[len(y) - self._snapshot.fair_rows :] >= 0).sum())
         table = Table(x[y >= 0], y[y >= 0], self.layout.categorical, fair_rows)
         shares = np.bincount(table.y) / len(table.y)
         yield _Choice(groups, numbers, shares, table if varying_columns(table.x).any() else None)

@@ -20,7 +20,7 @@ class ProcessGroup:
     size: int = 1
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         return self.rank == 0
 
     def data_parallel(self, module: nn.Module) -> nn.Module:
@@ -34,7 +34,7 @@ class ProcessGroup:
 
 
 @contextmanager
-def joined_team(device_name: str) -> Iterator[ProcessGroup]:
+def joined_process_group(device_name: str) -> Iterator[ProcessGroup]:
     """Joins torchrun's process group, or makes a group of this process alone."""
     device = torch.device(choose_device(device_name))
     if not distributed.is_torchelastic_launched():

@@ -56,14 +56,14 @@ class TrainingRun:
             state.restore(self.state_file)
         status = f"resumed at step {state.step:,}" if state.step else "starting"
         saved_at = monotonic()
-        if process_group.leads:
+        if process_group.is_main:
             self._save(state)  # so a folder that cannot be written shows at once
         last = min(recipe.steps, self.stop_at or recipe.steps)
         due = takewhile(lambda steps: steps.start < last, recipe.updates(state.step))
         losses = descend(state.optimisers, self._updates(state, process_group))
         for steps, loss in zip(due, losses, strict=False):
             state.advance(steps, process_group.mean(loss))
-            if not process_group.leads:
+            if not process_group.is_main:
                 continue
             if monotonic() - saved_at >= self.save_every_s or state.step >= last:
                 self._save(state)
@@ -71,7 +71,7 @@ class TrainingRun:
                 saved_at = monotonic()
             for step in steps:
                 on_progress(status, step + 1, recipe.steps)
-        if process_group.leads:
+        if process_group.is_main:
             self._write_weights(state)
         return state.curve()[-1][1]
 

@@ -141,7 +141,7 @@ class Processor:
         return (
             bool(self.inbox)
             or self.inbox.cursor.offset > self.progress.start.offset
-            or self.engine.is_expiring
+            or self.engine.has_work_due
             or self.journal.position.snapshots.is_wanted()
         )
 

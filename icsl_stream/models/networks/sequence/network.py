@@ -14,7 +14,7 @@ def make_backbone(config: SequenceConfig) -> nn.Module:
         import transformers
     except ImportError:
         raise IcslError(
-            "sequence models need an extra: pip install 'icsl-stream[sequence]'"
+            "sequence models need an extra: run pip install '.[sequence]' in the checkout"
         ) from None
 
     shared = {
