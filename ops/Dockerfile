@@ -1,13 +1,16 @@
-# One image for every command. The torch wheel brings its own CUDA libraries.
+# One image for every command. The torch wheel brings its own CUDA libraries, and LightGBM needs
+# the system's OpenMP.
 FROM python:3.11-slim
 
 RUN --mount=type=bind,target=/source \
-    pip install --no-cache-dir '/source[sequence]' \
+    apt-get update && apt-get install -y --no-install-recommends libgomp1 \
+    && rm -rf /var/lib/apt/lists/* \
+    && pip install --no-cache-dir '/source[sequence]' \
     && useradd --uid 10001 --create-home icsl \
     && install -d -o icsl /data
 
 USER 10001
-ENV ICSL_DATA_DIR=/data/state HF_HOME=/data/hub
+ENV ICSL_DATA_DIR=/data/state HF_HOME=/data/hub XDG_CACHE_HOME=/data/cache
 VOLUME /data
 ENTRYPOINT ["icsl"]
 CMD ["worker"]

@@ -20,7 +20,7 @@ def demo(
     label: options.LabelColumn = None,
     id_column: options.IdColumn = None,
     decimal: options.Decimal = None,
-    delay: options.Delay = 0,
+    delay: options.RowDelay = 0,
     limit: options.Limit = None,
     model: options.Model = None,
     checkpoint: options.Checkpoint = None,

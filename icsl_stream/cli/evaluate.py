@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
@@ -18,23 +18,6 @@ def _check_share(share: float) -> float:
     return share
 
 
-Delay = Annotated[
-    str,
-    Option(
-        metavar="N|TIME",
-        help="Give each label only after N more events, or after a time such as 30m or 3d.",
-    ),
-]
-TimeColumn = Annotated[
-    str | None, Option(metavar="COL", help="A column of event times, which is not a feature.")
-]
-LabelTimeColumn = Annotated[
-    str | None, Option(metavar="COL", help="A column of the times at which the labels came.")
-]
-TimeFormat = Annotated[
-    Literal["day-first", "month-first", "s", "ms", "d"] | None,
-    Option(help="The order of dates, or the unit of numbers, where the file leaves it open."),
-]
 MissingLabels = Annotated[
     float,
     Option(
@@ -77,10 +60,10 @@ def evaluate(
     label: options.LabelColumn = None,
     id_column: options.IdColumn = None,
     decimal: options.Decimal = None,
-    delay: Delay = "0",
-    time_column: TimeColumn = None,
-    label_time_column: LabelTimeColumn = None,
-    time_format: TimeFormat = None,
+    delay: options.Delay = "0",
+    time_column: options.TimeColumn = None,
+    label_time_column: options.LabelTimeColumn = None,
+    time_format: options.TimeFormat = None,
     missing_labels: MissingLabels = 0,
     seed: Seed = 0,
     positive: Positive = None,
@@ -101,7 +84,7 @@ def evaluate(
 
     Each row is predicted before its label is learned, by the engine that the worker runs.
     """
-    wait = _read_delay(delay, time_column, label_time_column)  # before the slow imports
+    wait = options.read_delay(delay, time_column, label_time_column)  # before the slow imports
 
     import gc
     import logging
@@ -149,23 +132,6 @@ def evaluate(
     print_result(result, as_json=as_json)
 
 
-def _read_delay(
-    text: str, time_column: str | None, label_time_column: str | None
-) -> int | timedelta:
-    """The value of `--delay`: a number of events, or a time."""
-    if label_time_column:
-        if text != "0" or not time_column:
-            problem = "it needs --time-column, and takes the place of --delay"
-            raise BadParameter(problem, param_hint="'--label-time-column'")
-        return timedelta(0)
-    if text.isdecimal() and len(text) < 19:
-        return int(text)
-    if (wait := _read_duration(text)) and time_column:
-        return wait
-    expected = "expected a number of events, or a time such as 30s, 15m, 12h or 3d"
-    raise BadParameter("a time needs --time-column" if wait else expected, param_hint="'--delay'")
-
-
 def _describe_labels(
     wait: int | timedelta, text: str, label_time_column: str | None, missing_labels: float
 ) -> dict[str, str]:
@@ -173,14 +139,3 @@ def _describe_labels(
     delay = f"{wait:,} event{'s' * (wait != 1)}" if isinstance(wait, int) else text
     missing = {"Missing labels": f"{100 * missing_labels:g}%"} if missing_labels else {}
     return {"Label delay": f"by {label_time_column}" if label_time_column else delay} | missing
-
-
-def _read_duration(text: str) -> timedelta | None:
-    from pydantic import TypeAdapter, ValidationError
-
-    from icsl_stream.settings.values import Duration
-
-    try:  # a setting takes a bare number for seconds, which here would be a slip
-        return TypeAdapter(Duration).validate_python(text) if text[-1:].isalpha() else None
-    except ValidationError:
-        return None

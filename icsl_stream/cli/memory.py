@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, BadParameter, Option, Typer
 
 from icsl_stream.cli import options
 from icsl_stream.constants import DEFAULT_STREAM
@@ -53,6 +53,9 @@ def show(
         "classes": _listed([f"{name!r} {rows:,}" for name, rows in found["classes"].items()]),
         "numbers": _listed([repr(name) for name in found["numbers"]]),
         "categories": _listed([repr(name) for name in found["categories"]]),
+        "keys": _listed([repr(name) for name in found.get("keys", ())]),
+        "long memory": f"{found.get('long_memory_rows', 0):,} rows",
+        "members": _listed(found.get("members", [])),
     }
     print("\n".join(f"{name:<13}{text}" for name, text in lines.items()))
 
@@ -92,6 +95,9 @@ def import_history(
     label: options.LabelColumn = None,
     id_column: options.IdColumn = None,
     decimal: options.Decimal = None,
+    delay: options.Delay = "0",
+    time_column: options.TimeColumn = None,
+    time_format: options.TimeFormat = None,
     limit: options.Limit = None,
     timeout: Timeout = WAIT_S,
     brokers: options.Brokers = None,
@@ -101,21 +107,25 @@ def import_history(
     """Learn a file of history, so that a stream starts warm. Nothing is predicted or scored.
 
     A file with a bad row changes nothing. Rows whose ids the stream knows are skipped, so an
-    import that was cut short can be run again.
+    import that was cut short can be run again. Give the labels the --delay that they have live.
     """
+    wait = options.read_delay(delay, time_column, None)
+
     from icsl_stream.cli.display import progress_bar
     from icsl_stream.evaluation.files.sample_file import SampleFile
-    from icsl_stream.evaluation.import_file import ImportFile, in_chunks
+    from icsl_stream.evaluation.import_file import ImportFile, delayed, in_chunks
 
     settings = _settings(config, brokers, prefix)
-    table = SampleFile(file, label, id_column, decimal, limit, settings=settings)
+    table = SampleFile(
+        file, label, id_column, decimal, limit, time_column, None, time_format, settings
+    )
     history = ImportFile(table, settings.of_stream(stream).default_label)
     imported = 0
     with _memory_client(settings, stream, timeout) as client, progress_bar() as bar:
         checked = bar.track(history, history.about_rows, description="checking")
         rows = history.check(checked, client.classes())
         task = bar.add_task("importing", total=rows)
-        for answer in client.ask_each("import", "rows", in_chunks(history)):
+        for answer in client.ask_each("import", "rows", in_chunks(delayed(history, wait, rows))):
             imported += answer["imported"]
             bar.advance(task, answer["imported"] + answer["skipped"])
     print(f"Imported {imported:,} rows into the stream {stream}.")
@@ -126,7 +136,11 @@ def import_history(
 
 @app.command()
 def forget(
-    ids: Annotated[list[str], Argument(metavar="ID...", help="Ids of events.")],
+    ids: Annotated[list[str] | None, Argument(metavar="ID...", help="Ids of events.")] = None,
+    where: Annotated[
+        str | None,
+        Option(metavar="FEATURE=VALUE", help="Erase a key's history and all of its events."),
+    ] = None,
     stream: options.Stream = DEFAULT_STREAM,
     timeout: Timeout = WAIT_S,
     brokers: options.Brokers = None,
@@ -139,6 +153,11 @@ def forget(
     """
     from icsl_stream.messages.inputs import MAX_TEXT_CHARS
 
+    if bool(ids) == (where is not None):
+        raise BadParameter("expected either ids or --where")
+    if not ids:
+        _forget_key(_settings(config, brokers, prefix), stream, timeout, where or "")
+        return
     if not all(0 < len(each) <= MAX_TEXT_CHARS and each.isprintable() for each in ids):
         raise IcslError(f"an id is printable text of 1 to {MAX_TEXT_CHARS} characters")
     ids = list(dict.fromkeys(ids))
@@ -171,6 +190,22 @@ def reset(
                 raise IcslError("the reset was not confirmed, and nothing has changed: add --yes")
         client.ask("reset")
     print(f"Reset the stream {stream}, which had {held}.")
+
+
+def _forget_key(settings: "Settings", stream: str, timeout_s: float, where: str) -> None:
+    name, _, value = (part.strip() for part in where.partition("="))
+    if not (name and value):
+        raise BadParameter("expected FEATURE=VALUE, such as card=4011", param_hint="'--where'")
+    events = 0
+    page = 0
+    with _memory_client(settings, stream, timeout_s) as client:
+        while page is not None:
+            answer = client.ask("forget_key", where={name: value}, start=page)
+            if not (answer["has_feature"] or events):
+                raise IcslError(f"the stream {stream} has no feature {name!r}: see `memory show`")
+            events += answer["events"]
+            page = answer["next"]
+    print(f"Forgot the history of {name}={value}, and {events:,} event{'s' * (events != 1)}.")
 
 
 def _settings(config: Path | None, brokers: str | None, prefix: str | None) -> "Settings":

@@ -5,6 +5,7 @@ An option that stands for a setting is None when it is not given, so that the se
 """
 
 from collections.abc import Callable
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -91,5 +92,52 @@ IdColumn = Annotated[
 Decimal = Annotated[
     Literal[".", ","] | None, Option(help="The decimal mark, where the file leaves it open.")
 ]
-Delay = Annotated[int, Option(min=0, metavar="N", help="Give each label only after N more events.")]
+RowDelay = Annotated[
+    int, Option(min=0, metavar="N", help="Give each label only after N more events.")
+]
 Limit = Annotated[int | None, Option(min=1, metavar="N", help="Stop after N rows.")]
+Delay = Annotated[
+    str,
+    Option(
+        metavar="N|TIME",
+        help="Give each label only after N more events, or after a time such as 30m or 3d.",
+    ),
+]
+TimeColumn = Annotated[
+    str | None, Option(metavar="COL", help="A column of event times, which is not a feature.")
+]
+LabelTimeColumn = Annotated[
+    str | None, Option(metavar="COL", help="A column of the times at which the labels came.")
+]
+TimeFormat = Annotated[
+    Literal["day-first", "month-first", "s", "ms", "d"] | None,
+    Option(help="The order of dates, or the unit of numbers, where the file leaves it open."),
+]
+
+
+def read_delay(
+    text: str, time_column: str | None, label_time_column: str | None
+) -> int | timedelta:
+    """The value of `--delay`: a number of events, or a time."""
+    if label_time_column:
+        if text != "0" or not time_column:
+            problem = "it needs --time-column, and takes the place of --delay"
+            raise BadParameter(problem, param_hint="'--label-time-column'")
+        return timedelta(0)
+    if text.isdecimal() and len(text) < 19:
+        return int(text)
+    if (wait := _read_duration(text)) and time_column:
+        return wait
+    expected = "expected a number of events, or a time such as 30s, 15m, 12h or 3d"
+    raise BadParameter("a time needs --time-column" if wait else expected, param_hint="'--delay'")
+
+
+def _read_duration(text: str) -> timedelta | None:
+    from pydantic import TypeAdapter, ValidationError
+
+    from icsl_stream.settings.values import Duration
+
+    try:  # a setting takes a bare number for seconds, which here would be a slip
+        return TypeAdapter(Duration).validate_python(text) if text[-1:].isalpha() else None
+    except ValidationError:
+        return None

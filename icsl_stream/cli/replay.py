@@ -15,7 +15,10 @@ def replay_file(
     label: options.LabelColumn = None,
     id_column: options.IdColumn = None,
     decimal: options.Decimal = None,
-    delay: options.Delay = 0,
+    delay: options.Delay = "0",
+    time_column: options.TimeColumn = None,
+    label_time_column: options.LabelTimeColumn = None,
+    time_format: options.TimeFormat = None,
     limit: options.Limit = None,
     brokers: options.Brokers = None,
     prefix: options.Prefix = None,
@@ -24,20 +27,24 @@ def replay_file(
     """Send a file to Kafka as events and labels.
 
     Without --id-column, ids are RUN-ROW: a random name for this run, and the row from 0.
+    Without --time-column, the events have no time, as in a backtest of the file.
     A file with a bad row sends nothing. It goes to icsl's own input topics, never to yours.
     """
+    wait = options.read_delay(delay, time_column, label_time_column)
+
     from secrets import token_hex
 
     from icsl_stream.cli.display import progress_bar
     from icsl_stream.evaluation.files.sample_file import SampleFile
-    from icsl_stream.evaluation.samples import schedule
+    from icsl_stream.evaluation.samples import with_delay
     from icsl_stream.kafka.cluster import Cluster
     from icsl_stream.kafka.replay import first_timestamp, replay
     from icsl_stream.messages.inputs import Event
     from icsl_stream.settings import load_settings
 
     settings = load_settings(config, brokers=brokers, prefix=prefix)
-    table = SampleFile(file, label, id_column, decimal, limit, settings=settings)
+    times = time_column, label_time_column, time_format
+    table = SampleFile(file, label, id_column, decimal, limit, *times, settings)
     run = token_hex(4)
     events = 0
     labels = 0
@@ -45,10 +52,11 @@ def replay_file(
         lines = table.count_rows()
         cluster = Cluster(settings)
         inputs = cluster.partitions(cluster.topics.features, cluster.topics.labels)
-        rows = sum(1 for _ in bar.track(table, lines, description="checking"))
+        checked = with_delay(bar.track(table, lines, description="checking"), stream, wait)
+        rows = sum(isinstance(record, Event) for record in checked)
         first_ms = first_timestamp(rows, cluster.latest_timestamps(inputs))
         task = bar.add_task("sending", total=rows)
-        records = schedule(table, stream, delay, f"{run}-")
+        records = with_delay(table, stream, wait, f"{run}-")
         for chunk, _ in replay(cluster, records, first_ms):
             new_events = sum(isinstance(record, Event) for record in chunk)
             events += new_events

@@ -37,6 +37,7 @@ from icsl_stream.drift.monitor import (
 from icsl_stream.drift.notice import NAMED_IN_FIGURES, EventMark, Notice, listed
 from icsl_stream.drift.rates import TRIALS, RateRise, Rates, RiseCriteria
 from icsl_stream.features.columns import Column
+from icsl_stream.features.dates import is_from_date
 
 # The least increase that counts for each signal: the bins, the three fences, repeats, and then
 # unknown categories, missing and present.
@@ -245,6 +246,8 @@ class FeatureMonitor(Monitor):
         goes_on = latest > self.rates.limit
         for at, column_rises in by_column.items():
             name, is_text = columns[at]
+            if is_from_date(name):  # these move with the calendar, which is no drift
+                continue
             is_over = not goes_on[at, column_rises[0].signal]
             numbers = NumericLevels(usual.at(at), now.at(at), round(sums[COUNT, at]), edges[:, at])
             found = Diagnosis(

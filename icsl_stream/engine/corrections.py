@@ -12,6 +12,7 @@ label. Going back would freeze their track record, so there each correction amen
 from bisect import bisect_right
 from itertools import pairwise
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -61,6 +62,14 @@ class Mishaps(Struct, array_like=True):
     misled: list[tuple[int, int]] = []
     is_open: bool = False  # whether the rows of the last one are yet to be learned again
     quiet_at: int = 0  # the count of events at which that is due
+
+
+class Repair(NamedTuple):
+    """A repair, with the events that were predicted from wrong rows as in `Mishaps.misled`."""
+
+    first_row: int
+    events: int
+    is_open: bool  # whether more corrections are expected
 
 
 class CorrectionLog:
@@ -118,6 +127,11 @@ class CorrectionLog:
     def is_open(self) -> bool:
         """Whether more corrections of the last mishap are expected."""
         return self._mishaps.is_open
+
+    @property
+    def last_misled(self) -> tuple[int, int]:
+        """The latest of `Mishaps.misled`."""
+        return self._mishaps.misled[-1]
 
     def go_back(self, events: int) -> Checkpoint:
         """The last checkpoint before the corrected rows. It takes the place of all later ones."""

@@ -2,7 +2,7 @@
 
 from msgspec import Struct, structs
 
-from icsl_stream.engine.corrections import Checkpoint, CorrectionLog, PendingCorrection
+from icsl_stream.engine.corrections import Checkpoint, CorrectionLog, PendingCorrection, Repair
 from icsl_stream.engine.relearning import relearn
 from icsl_stream.engine.state.event_state import EventState
 from icsl_stream.engine.state.transaction import Section, StateNamespace, StateTransaction
@@ -14,6 +14,7 @@ from icsl_stream.models.protocol import Model
 from icsl_stream.scores.counts import Counts
 
 MODEL = "model"  # the name under which `ModelState` is stored
+RESTING_INTERVAL = 512  # labels between refreshes while the model rests
 
 
 class ModelState(Struct, array_like=True):
@@ -37,8 +38,11 @@ class Learner:
         model: Model,
         counts: Counts,
         interval: int | None,
+        is_resting: bool = False,
     ) -> None:
         """Without an `interval` of labels between refreshes, the model chooses."""
+        self.is_resting = is_resting  # then the memory is kept up, and the model is not fitted
+        self.repaired: Repair | None = None  # the last one, until the caller has taken it
         self.memory = memory
         self.model = model
         self._counts = counts
@@ -86,27 +90,31 @@ class Learner:
             self._repair()
         learned = self._unreviewed
         self._unreviewed = []
-        if memory.context_classes:
+        if memory.context_classes and not self.is_resting:
             self.model.refresh(memory.context(), learned)
         if corrections.wants_checkpoint(memory.settled):
             corrections.add_checkpoint(self._checkpoint())
         self._has_changed = True
         self._plan()
 
-    def correct(self, row: Row, old_label: int) -> None:
-        """`row` has its new label. The model has drawn nothing from it yet if it is still fresh."""
+    def correct(self, row: Row, old_label: int) -> bool:
+        """`row` has its new label. Returns whether the correction may be part of a mishap.
+
+        The model has drawn nothing from the row yet if it is still fresh.
+        """
         counts = self._counts
         corrections = self._corrections
         self.memory.relabel(row, old_label)
         if row.index >= self.memory.settled:
-            return
-        if corrections.is_habit(row.index, counts.labels_seen, counts.corrections):
+            return False
+        if is_habit := corrections.is_habit(row.index, counts.labels_seen, counts.corrections):
             self.model.amend(old_label, row.label)
             self._has_changed = True
         else:
             correction = PendingCorrection(counts.labels_seen, row.index, (old_label, row.label))
             corrections.add(correction, counts.events)
         self._repair_at = corrections.repair_at(self.memory.rows_per_class())
+        return not is_habit
 
     def was_misled(self, event: EventState) -> bool:
         return self._corrections.was_misled(event)
@@ -152,8 +160,10 @@ class Learner:
         self.memory.readmit_reserve()
         self._restart(sound := self._corrections.go_back(self._counts.events))
         self._unreviewed = []
-        has_record = self.memory.context_classes and self.model.track_record()
-        if has_record and not self._corrections.is_open:
+        self.repaired = Repair(*self._corrections.last_misled, self._corrections.is_open)
+        if self._corrections.is_open:
+            return
+        if self.memory.context_classes and self.model.track_record() and not self.is_resting:
             self._unreviewed = relearn(self.model, self.memory.context(), sound.labels)
 
     def _checkpoint(self) -> Checkpoint:
@@ -172,6 +182,7 @@ class Learner:
 
     def _plan(self) -> None:
         last = self.memory.revision
-        self._due_at = last + (self._interval or self.model.refresh_interval(last))
+        usual = RESTING_INTERVAL if self.is_resting else self.model.refresh_interval(last)
+        self._due_at = last + (self._interval or usual)
         self.context_classes = self.memory.context_classes
         self._repair_at = self._corrections.repair_at(self.memory.rows_per_class())

@@ -5,27 +5,40 @@ the training of the gate.
 """
 
 from collections.abc import Collection, Iterable
+from itertools import compress
+
+import numpy as np
 
 from icsl_stream.constants import LabelValue
+from icsl_stream.engine.ensemble_stage import EnsembleStage, delete_ensemble
 from icsl_stream.engine.feature_stage import FeatureStage
+from icsl_stream.engine.history_stage import HistoryStage
 from icsl_stream.engine.learner import Learner
 from icsl_stream.engine.monitoring.alerts import AlertCollector
 from icsl_stream.engine.monitoring.drift import DriftObserver
 from icsl_stream.engine.monitoring.scores import ScoreObserver
 from icsl_stream.engine.prediction_stage import PredictionStage
-from icsl_stream.engine.state.event_state import REMOVED_CLASS, EventId, EventState, Observer, Seen
+from icsl_stream.engine.state.event_state import (
+    NEVER_COUNTED,
+    NOT_COUNTED,
+    REMOVED_CLASS,
+    EventId,
+    EventState,
+    Observer,
+    Seen,
+)
 from icsl_stream.engine.state.migration import load_stream_state, vector_digest
 from icsl_stream.engine.state.transaction import Section, StateNamespace, StateTransaction
 from icsl_stream.engine.stream_memory import StreamMemory
 from icsl_stream.features.classes import Classes
+from icsl_stream.features.dates import with_dates_as_numbers
+from icsl_stream.features.history.layout import NO_SLOT
 from icsl_stream.features.reader import Features
 from icsl_stream.memory.factory import Strategy
 from icsl_stream.memory.rows import Row
 from icsl_stream.messages.outputs import Alert, Prediction
 from icsl_stream.models.protocol import MAX_QUERIES, Model
 from icsl_stream.settings import StreamSettings
-
-HISTORY_DELAY = 200  # the most rows of an import that are predicted before any of them is learned
 
 # Roughly what the costly kinds of work take, in labels learned. See `StreamPipeline.extra_work`.
 EXPLANATION_WORK = 150
@@ -68,6 +81,7 @@ class StreamPipeline:
         # The work done beyond plain predictions and labels, by which streams take turns.
         self.extra_work = 0
         self._settings = settings
+        self._assumed = settings.default_label
 
         self._features = FeatureStage(transaction, state, settings.max_features)
         strategy = Strategy.of(settings, model.short_term_rows, model.long_term_rows)
@@ -75,21 +89,29 @@ class StreamPipeline:
         self.memory = memory = StreamMemory(
             transaction, stream, strategy, columns, settings.max_classes
         )
-        self._learner = Learner(
-            transaction, stream, memory, model, self.counts, settings.refresh_labels
+        self.history = history = HistoryStage(transaction, state, columns, settings)
+        self._prediction_stage = PredictionStage(
+            stream, memory, model, self.alerts, settings, history
         )
-        self._prediction_stage = PredictionStage(stream, memory, model, self.alerts, settings)
+        self._transaction = transaction
+        self.ensemble: EnsembleStage | None = None
+        if history.layout.version:
+            self._open_ensemble()
+        is_resting = bool(self.ensemble and not self.ensemble.runs_readouts)
+        self._learner = Learner(
+            transaction, stream, memory, model, self.counts, settings.refresh_labels, is_resting
+        )
         self._drift = DriftObserver(transaction, state, self._learner, settings, self.alerts)
-        self._observers: list[Observer] = [self._drift]
+        self.observers: list[Observer] = [self._drift]
         if keeps_scores:
-            self._observers.append(ScoreObserver(transaction, state, memory))
+            self.observers.append(ScoreObserver(transaction, state, memory))
         self._add_default_class()
 
         self._asked: list[Seen] = []
         self._labelled: list[Seen] = []
         self._new_rows: list[Row] = []
         self._predictions: list[Prediction] = []
-        self._is_importing = False
+        self._shows_history = settings.shows_history
 
     @property
     def classes(self) -> Classes:
@@ -103,11 +125,14 @@ class StreamPipeline:
         now_ms: int = 0,
         *,
         explain: bool = False,
+        has_time: bool = True,
     ) -> EventState:
-        """`time_ms` is the event's own time, and `now_ms` the stream's clock if that is later."""
+        """`time_ms` is the event's own time, and `now_ms` the stream's clock if that is later.
+
+        Without `has_time`, `time_ms` only says when the event was sent.
+        """
         now_ms = max(time_ms, now_ms)
-        event = self._encode(event_id, features, now_ms)
-        event.time_ms = time_ms
+        event = self._encode(event_id, features, time_ms, has_time and time_ms != 0, now_ms)
         event.position = self.counts.events
         self.counts.events += 1
         self._asked.append((event_id, event, now_ms))
@@ -138,61 +163,65 @@ class StreamPipeline:
         if learner.was_misled(event):
             event.note = b""
         if replaces:
+            self.anticipate(event_id, replaces, None, now_ms)
             self._update(replaces)
             self._features.uncount(replaces.vector)
             self.memory.replace(replaces.row, replaces.label)
+        if event.long_row == NOT_COUNTED:
+            self._add_class(label)
+            self.history.add_label(event_id, event, label)
+        elif event.long_row >= 0:
+            self._relabel(event_id, event, label, now_ms)
         event.label = self.state.last_label = number
         event.row = counts.labels_seen
         counts.labels_seen += 1
         counts.pending -= 1
-        self.memory.fresh.append(row := _row(event_id, event))
+        self.memory.fresh.append(row := self._row(event_id, event))
         self._new_rows.append(row)
         self._labelled.append((event_id, event, now_ms))
         if learner.is_due(number):
             self._refresh()
 
-    def learn_unpredicted(self, features: Features, label: LabelValue) -> None:
+    def learn_unpredicted(self, features: Features, label: LabelValue, time_ms: int = 0) -> None:
         """Learn a row that comes with its label. A network need not predict it first."""
         if self._settings.uses_builtin:  # its track record needs a prediction for every label
-            event = self.predict(0, features)
+            event = self.predict(0, features, time_ms)
         else:
-            event = self._encode(0, features, 0)
+            event = self._encode(0, features, time_ms, bool(time_ms), time_ms)
         self.learn(0, event, label)
 
-    def learn_history(
-        self, rows: list[tuple[EventId, Features, LabelValue]], now_ms: int
-    ) -> list[EventState]:
-        """Learn rows from before the deployment. Nothing is published, scored or monitored.
+    def import_event(
+        self, event_id: EventId, features: Features, time_ms: int, now_ms: int, is_selected: bool
+    ) -> EventState:
+        """Take an event from before the deployment, which is not published, scored or monitored.
 
-        The built-in model predicts them for its track record. It does so in runs, so that it
-        does not come to count on labels that come at once. If a label cannot be learned, no row is.
+        The built-in model predicts it for its track record. `time_ms` is 0 if it has no time. A row
+        that `is_selected` by its class stays out of the label rates and the long memory.
         """
-        labels = [label for _, _, label in rows]
-        trial = Classes(list(self.classes.values), self._settings.max_classes)
-        trial.admit(labels)
-        trial.check_all(labels)
-        self._flush()
-        self._is_importing = True
-        published = len(self._predictions)
-        events: list[EventState] = []
-        while run := rows[len(events) :][: min(HISTORY_DELAY, self.counts.labels_seen // 4 + 1)]:
-            for row_id, features, _ in run:
-                events.append(event := self._encode(row_id, features, now_ms))
-                event.position = -1
-                if self._settings.uses_builtin:
-                    self._asked.append((row_id, event, now_ms))
-            self._flush()
-            for (row_id, _, label), event in zip(run, events[-len(run) :], strict=True):
-                self.classes.admit([label])
-                self.learn(row_id, event, label)
-        self._flush()
-        del self._predictions[published:]
-        self._is_importing = False
-        self.counts.imported += len(rows)
-        self.extra_work += 2 * len(rows)
-        return events
+        event = self._encode(event_id, features, time_ms, bool(time_ms), now_ms, is_selected)
+        event.position = -1
+        self.extra_work += 2
+        if self._settings.uses_builtin:
+            self._asked.append((event_id, event, now_ms))
+            if len(self._asked) >= MAX_QUERIES:
+                self._flush()
+        return event
 
-    def correct(self, event_id: EventId, event: EventState, label: LabelValue) -> None:
+    def anticipate(
+        self, event_id: EventId, event: EventState, label: LabelValue | None, time_ms: int
+    ) -> None:
+        """Under a default label, count a waiting event's true label at once, or with None no label.
+
+        Each such event is counted with the default label when it comes. So the history and the
+        long memory have all classes equally early, and need not wait for `learn`.
+        """
+        if event.long_row >= 0:
+            self._update(event)
+            self._relabel(event_id, event, label, time_ms)
+
+    def correct(
+        self, event_id: EventId, event: EventState, label: LabelValue, time_ms: int = 0
+    ) -> None:
         """Give a learned event another label. The same one again counts as a duplicate."""
         self._update(event)
         old = event.label
@@ -204,8 +233,10 @@ class StreamPipeline:
         self._flush()
         self.counts.corrections += 1
         event.label = number
-        self._learner.correct(_row(event_id, event), old)
-        for observer in self._observers if event.position >= 0 else []:
+        is_mishap = self._learner.correct(self._row(event_id, event), old)
+        if event.long_row >= 0:
+            self._relabel(event_id, event, label, time_ms, is_habit=not is_mishap)
+        for observer in self.observers if event.position >= 0 else []:
             observer.corrected(event, old)
         if self._learner.is_due(number) or self._is_empty(old):
             self._refresh()
@@ -214,8 +245,9 @@ class StreamPipeline:
         self._update(event)
         return event.label == self.classes.find(label)
 
-    def withdraw(self, event: EventState) -> None:
+    def withdraw(self, event_id: EventId, event: EventState) -> None:
         """Take back a waiting event, because a newer version of it has come."""
+        self.anticipate(event_id, event, None, 0)
         self._update(event)
         self._features.uncount(event.vector)
         self.counts.pending -= 1
@@ -232,6 +264,10 @@ class StreamPipeline:
         self._prediction_stage.forget()
         for event in (events := list(events)):
             self._update(event)
+            self.history.forget(event)
+        in_long_memory = set()
+        if self.ensemble and (in_long_memory := self.ensemble.forget(keys)):
+            self.extra_work += 2 * REFIT_WORK
         found = self.memory.find(keys)
         learned = {event.row: event for event in events if event.row >= 0}
         vectors = [event.vector for event in events if event.row < 0]
@@ -242,13 +278,41 @@ class StreamPipeline:
         if has_rows or unused:
             self._refresh(unused)
             self.extra_work += REFIT_WORK
-        return set(found.values())
+        self._follow_ensemble()
+        return in_long_memory.union(found.values())
 
-    def reset(self) -> None:
-        """Prepare for the deletion of the stream's state: drop caches, and close open alerts."""
+    def flushed_ensemble(self) -> EnsembleStage | None:
+        """The ensemble, once it has all the labels so far."""
         self._flush()
+        return self.ensemble
+
+    def has_value(self, event: EventState, column: int, value: float) -> bool:
+        self._update(event)
+        return value in memoryview(event.vector).cast("d")[column : column + 1]
+
+    def forget_key(self, name: str, vectors: list[bytes], own: bytes | None) -> None:
+        """Erase the history of these vectors' values, for each key that has the feature `name`.
+
+        With the feature's `own` vector, all rows that have its value leave the long memory too.
+        """
+        self._flush()
+        for vector in filter(None, [*vectors, own]):
+            self.history.erase(name, vector)
+        if own and self.ensemble:
+            self.ensemble.forget_where(own)
+            self._follow_ensemble()
+
+    def reset(self) -> bool:
+        """Prepare for the deletion of the stream's state: drop caches, and close open alerts.
+
+        Returns False if there is more to clear away in the next step first.
+        """
+        self._flush()
+        if not self.history.drop_records():
+            return False
         self._learner.forget(set())
         self._drift.close()
+        return True
 
     def event_came(self, event_id: EventId, now_ms: int) -> None:
         """Tell the monitor of stalled labels of a new event."""
@@ -275,9 +339,12 @@ class StreamPipeline:
 
     def save(self) -> None:
         self._flush()
-        for observer in self._observers:
+        for observer in self.observers:
             observer.save()
         self._features.save()
+        self.history.save()
+        if self.ensemble:
+            self.ensemble.save()
         self._learner.save()
         self.state.has_rows = self.memory.rows_in_ram > 0
         self._states.put(self.state)
@@ -288,21 +355,110 @@ class StreamPipeline:
             self._learner.size_bytes()
             + self._drift.size_bytes()
             + self._prediction_stage.size_bytes()
+            + (self.ensemble.size_bytes() if self.ensemble else 0)
         )
 
-    def _encode(self, event_id: EventId, features: Features, now_ms: int) -> EventState:
+    def _encode(
+        self,
+        event_id: EventId,
+        features: Features,
+        time_ms: int,
+        has_time: bool,
+        now_ms: int,
+        is_selected: bool = False,
+    ) -> EventState:
         """The state of a new event, which is pending from now on."""
         if self._learner.needs_repair:
             self._refresh()
             self.extra_work += 2 * REFIT_WORK
+        if self.history.is_survey_over:
+            self._end_survey()
+        if self.ensemble and self.ensemble.is_due():
+            self._flush()
+            self.ensemble.advance(time_ms)
+            self._follow_ensemble()
+        features = with_dates_as_numbers(features, time_ms * has_time)
         if not (event := self._features.encode(features)):
             event = self._features.encode(self._make_room(event_id, features, now_ms))
             assert event, "all features that are left have columns"
         event.labels_before = self.counts.labels_seen
         event.last_label = self.state.last_label
         event.classes_version = self.memory.class_numbers.version
+        event.time_ms = time_ms
+        event.has_time = has_time
+        if is_selected:
+            event.long_row = NEVER_COUNTED
+        self.history.add_event(event_id, event, None if is_selected else self._assumed)
         self.counts.pending += 1
         return event
+
+    def _row(self, event_id: EventId, event: EventState) -> Row:
+        return Row(
+            event.row,
+            event.labels_before,
+            event.label,
+            event.vector,
+            event.note,
+            event_id,
+            event.texts,
+            event.time_ms * event.has_time,
+            event.history * self._shows_history,
+        )
+
+    def _relabel(
+        self,
+        event_id: EventId,
+        event: EventState,
+        label: LabelValue | None,
+        time_ms: int,
+        *,
+        is_habit: bool = True,
+    ) -> None:
+        """Replace the label that the history and the long memory have for the event."""
+        if label is not None:
+            self._add_class(label)
+        if event.class_slot == (NO_SLOT if label is None else self.history.slot_of(label)):
+            return
+        self._flush()
+        self.history.relabel(event, label)
+        if self.ensemble:
+            self.ensemble.amend(event_id, event, time_ms, is_habit)
+            self._follow_ensemble()
+
+    def _add_class(self, label: LabelValue) -> None:
+        if self.history.lacks_class(label):
+            self._flush()
+            self.history.add_class(label)
+            self._follow_ensemble()
+
+    def _end_survey(self) -> None:
+        self._flush()
+        is_first = not self.history.layout.version
+        worth = self.ensemble.key_worth if self.ensemble else {}
+        by_size = np.argsort(-self.memory.rows_per_class(), kind="stable")
+        labels = [self.classes.values[at] for at in by_size.tolist()]
+        self.history.end_survey(
+            worth, labels if self._assumed is None else [self._assumed, *labels]
+        )
+        if is_first:
+            self._open_ensemble()
+        self._follow_ensemble()
+
+    def _open_ensemble(self) -> None:
+        if self._settings.has_long_memory:
+            self.ensemble = EnsembleStage(
+                self._transaction, self.state, self.history, self._settings
+            )
+            self._prediction_stage.ensemble = self.ensemble
+        else:
+            delete_ensemble(self._transaction, self.state.stream)
+
+    def _follow_ensemble(self) -> None:
+        """Tell the ensemble of any new layout, and wake the read-outs if it now needs them."""
+        if ensemble := self.ensemble:
+            ensemble.follow_layout()
+            if ensemble.needs_readouts and self._learner.is_resting:
+                self._refresh()
 
     def _make_room(self, event_id: EventId, features: Features, now_ms: int) -> Features:
         """Give new features their columns. Returns the features that have one."""
@@ -341,18 +497,26 @@ class StreamPipeline:
 
     def _flush(self) -> None:
         """Work is put off until here, which must come before the context changes."""
-        observers = [] if self._is_importing else self._observers
+        batch = self.history.count()
+        if batch and self.ensemble:
+            self.ensemble.consult(batch)
         if asked := self._asked:
             self._asked = []
-            self._predictions += self._prediction_stage.answer(asked)
-            for observer in observers:
-                observer.answered(asked)
+            answers = self._prediction_stage.answer(asked, batch.history if batch else None)
+            is_live = [event.position >= 0 for _, event, _ in asked]  # and not imported
+            self._predictions += compress(answers, is_live)
+            for observer in self.observers if any(is_live) else ():
+                observer.answered(list(compress(asked, is_live)))
+        if batch and self.ensemble:
+            self.ensemble.remember(batch)
         if labelled := self._labelled:
             self._labelled = []
-            for observer in observers:
-                observer.labelled(labelled)
+            live = [seen for seen in labelled if seen[1].position >= 0]
+            for observer in self.observers if live else ():
+                observer.labelled(live)
             for (_, event, _), row in zip(labelled, self._new_rows, strict=True):
                 row.note = event.note
+                row.history = event.history * self._shows_history
                 event.note = b""
             self._new_rows.clear()
 
@@ -364,16 +528,35 @@ class StreamPipeline:
             kept = sorted(set(range(len(self.memory.columns.known))).difference(removed_columns))
             self._drift.keep_columns(kept)
             self._features.keep(kept)
+            self.history.keep_columns(kept)
             self._learner.keep_columns(kept)
         classes = range(len(self.classes.names))
         if len(kept := [label for label in classes if not self._is_empty(label)]) < len(classes):
-            for observer in self._observers:
+            for observer in self.observers:
                 observer.keep_classes(kept)
+            for label in set(classes).difference(kept):
+                self.history.remove_class(self.classes.values[label])
             self._learner.keep_classes(kept)
             self.state.last_label = _renumbered(self.state.last_label, kept)
             self._add_default_class()
             self.extra_work += REFIT_WORK
-        self._learner.fit()
+        self._fit()
+
+    def _fit(self) -> None:
+        learner = self._learner
+        if not (ensemble := self.ensemble):
+            learner.fit()
+            return
+        ensemble.follow_layout()
+        if ensemble.is_full():
+            ensemble.merge()
+        ensemble.review(self.history.slots_of(self.classes.values))
+        learner.is_resting = not ensemble.runs_readouts
+        learner.fit()
+        if repaired := learner.repaired:
+            learner.repaired = None
+            ensemble.repair(repaired)
+            self._follow_ensemble()
 
     def _is_empty(self, label: int) -> bool:
         """Whether all of a class's rows have been corrected, replaced or forgotten."""
@@ -385,12 +568,6 @@ class StreamPipeline:
         """So that it can be predicted before any label has come."""
         if (default := self._settings.default_label) is not None and not self.classes.names:
             self.classes.number(default)
-
-
-def _row(event_id: EventId, event: EventState) -> Row:
-    return Row(
-        event.row, event.labels_before, event.label, event.vector, event.note, event_id, event.texts
-    )
 
 
 def _renumbered(label: int, kept: list[int]) -> int:

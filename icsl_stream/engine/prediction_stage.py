@@ -1,9 +1,13 @@
 """Asks a stream's model for a micro-batch of events, and builds their predictions."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
+from icsl_stream.engine.ensemble_stage import EnsembleStage
+from icsl_stream.engine.history_stage import HistoryStage
+from icsl_stream.engine.history_view import HistoryView
 from icsl_stream.engine.monitoring.alerts import AlertCollector
 from icsl_stream.engine.reasons import Explainer
 from icsl_stream.engine.state.event_state import EventState, Seen
@@ -12,7 +16,7 @@ from icsl_stream.features.classes import Classes
 from icsl_stream.memory.rows import as_matrix
 from icsl_stream.messages.outputs import Prediction, Reasons, Status
 from icsl_stream.models.fallback import Fallback
-from icsl_stream.models.protocol import Model, Queries
+from icsl_stream.models.protocol import Answers, Model, Queries
 from icsl_stream.scores.counts import WARM_UP
 from icsl_stream.settings import StreamSettings
 
@@ -66,7 +70,11 @@ class PredictionStage:
         model: Model,
         alerts: AlertCollector,
         settings: StreamSettings,
+        history: HistoryStage,
     ) -> None:
+        self.ensemble: EnsembleStage | None = None  # once the stream has one
+        self._history = history
+        self._view = HistoryView(memory, history) if settings.shows_history else None
         self._stream = stream
         self._memory = memory
         self._model_name = model.name
@@ -76,7 +84,8 @@ class PredictionStage:
         self._default = settings.default_label
         self._explainer: Explainer | None = None
 
-    def answer(self, asked: list[Seen]) -> list[Prediction]:
+    def answer(self, asked: list[Seen], history: np.ndarray | None) -> list[Prediction]:
+        """With an ensemble, `history` has the events' history vectors and its members' scores."""
         memory = self._memory
         if not memory.context_classes:
             return [self._guess(seen) for seen in asked]
@@ -87,7 +96,9 @@ class PredictionStage:
             np.array([event.labels_before - settled for event in events]),
             np.array([-1 if event.row < 0 else event.row - settled for event in events]),
         )
-        model, answers = self._model.predict(memory.context(), memory.fresh, queries)
+        if self._view:
+            history = self._history.read([event.history for event in events])
+        model, answers = self._ask(queries, history)
         status: Status = "fallback" if answers.failure else "ok"
         if answers.failure:
             self._alerts.model_unavailable(ids[0], times[-1], self._model_name, answers.failure)
@@ -126,20 +137,45 @@ class PredictionStage:
         if not self._explainer or self._explainer.context is not context:
             self._explainer = Explainer(context)
 
-        def chance(x: np.ndarray) -> np.ndarray:
+        def chance(x: np.ndarray, history: np.ndarray) -> np.ndarray:
             queries = Queries(x, np.full(len(x), len(memory.fresh)), np.full(len(x), -1))
-            _, answers = self._model.predict(context, memory.fresh, queries)
-            return answers.probabilities[:, event.predicted]
+            if self.ensemble:
+                self.ensemble.scores_for(self._history.tracked(x), history)
+            return self._ask(queries, history)[1].probabilities[:, event.predicted]
 
-        return self._explainer.reasons(memory, np.frombuffer(event.vector), chance)
+        (history,) = self._history.read([event.history])
+        used = self._view.places() if self._view else []
+        used = self.ensemble.telling_history() if self.ensemble else used
+        slots = map(self._history.slot_of, memory.classes.values)
+        names = self._history.layout.names(dict(zip(slots, memory.classes.names, strict=True)))
+        tried = {at: names[at] for at in used if not np.isnan(history[at])}
+        return self._explainer.reasons(memory, np.frombuffer(event.vector), history, tried, chance)
 
     def forget(self) -> None:
         """Drop every copy of rows."""
         self._explainer = None
         self._model.forget()
+        if self._view:
+            self._view.forget()
 
     def size_bytes(self) -> int:
         return self._explainer.points.nbytes if self._explainer else 0
+
+    def _ask(self, queries: Queries, history: np.ndarray | None) -> tuple[str, Answers]:
+        """The name of the model that answered, and the answers with the ensemble's blended in."""
+        memory = self._memory
+        ensemble = self.ensemble
+        if ensemble and history is not None:
+            slots = self._history.slots_of(memory.classes.values[: memory.context_classes])
+            if not ensemble.runs_readouts:
+                shares = ensemble.blend(history, None, slots)
+                return self._model_name, Answers(shares, [b""] * len(shares))
+            model, answers = self._model.predict(memory.context(), memory.fresh, queries)
+            shares = ensemble.blend(history, answers.probabilities, slots)
+            return model, replace(answers, probabilities=shares)
+        if self._view and history is not None:
+            return self._model.predict(*self._view.with_history(queries, history))
+        return self._model.predict(memory.context(), memory.fresh, queries)
 
     def _guess(self, seen: Seen) -> Prediction:
         """With an empty memory, the default label is the only class to go by."""

@@ -20,6 +20,9 @@ LISTED = 5  # neighbours, and features
 MAX_INPUTS = 64  # that count in a distance
 MAX_TRIED = 32  # columns, as each costs the model a query
 
+# Given vectors and history vectors, the probability for each of the class that was published.
+Chance = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
 
 class Explainer:
     """Finds a prediction's reasons: the nearest remembered rows, and the features that matter most.
@@ -45,11 +48,17 @@ class Explainer:
         np.maximum.at(self._promise, inputs.column, telling)
 
     def reasons(
-        self, memory: StreamMemory, x: np.ndarray, chance: Callable[[np.ndarray], np.ndarray]
+        self,
+        memory: StreamMemory,
+        x: np.ndarray,
+        history: np.ndarray,
+        history_names: dict[int, str],
+        chance: Chance,
     ) -> Reasons:
-        """`chance` gives, per row, the model's probability of the class that was published."""
+        """`history_names` has the values of the history vector that are worth trying, by place."""
         x = widened(x[None], self.context.rows.x.shape[1])[0]
-        return Reasons(self._neighbours(memory, x), self._features(memory, x, chance))
+        features = self._features(memory, x, history, history_names, chance)
+        return Reasons(self._neighbours(memory, x), features)
 
     def _neighbours(self, memory: StreamMemory, x: np.ndarray) -> list[Neighbour]:
         old = self.context.rows
@@ -61,22 +70,31 @@ class Explainer:
         nearest = len(apart) - 1 - apart[::-1].argsort(kind="stable")[:LISTED]  # ties: the newest
         sources = memory.sources(np.append(old.index, fresh.index)[nearest].tolist())
         return [
-            Neighbour(row_id, memory.classes.values[y[at]], round(float(apart[at]), 4))
-            for (row_id, _), at in zip(sources, nearest.tolist(), strict=True)
+            Neighbour(source.id, memory.classes.values[y[at]], round(float(apart[at]), 4))
+            for source, at in zip(sources, nearest.tolist(), strict=True)
         ]
 
     def _features(
-        self, memory: StreamMemory, x: np.ndarray, chance: Callable[[np.ndarray], np.ndarray]
+        self,
+        memory: StreamMemory,
+        x: np.ndarray,
+        history: np.ndarray,
+        history_names: dict[int, str],
+        chance: Chance,
     ) -> dict[str, float]:
         """By how much the probability would fall if the feature were missing."""
         held = np.flatnonzero(~np.isnan(x[: len(self._promise)]))
         tried = held[strongest(self._promise[held], MAX_TRIED)]
-        variants = np.tile(x, (1 + len(tried), 1))
+        names = [memory.columns.known[column][0] for column in tried.tolist()]
+        names += history_names.values()
+        variants = np.tile(x, (1 + len(names), 1))
         variants[1 + np.arange(len(tried)), tried] = np.nan
-        whole, *without = chance(variants).tolist()
+        histories = np.tile(history, (len(variants), 1))
+        histories[np.arange(1 + len(tried), len(variants)), list(history_names)] = np.nan
+        whole, *without = chance(variants, histories).tolist()
         weights: dict[str, float] = defaultdict(float)
-        for column, share in zip(tried.tolist(), without, strict=True):
-            weights[memory.columns.known[column][0]] += whole - share
+        for name, share in zip(names, without, strict=True):
+            weights[name] += whole - share
         heaviest = sorted(weights, key=lambda name: -abs(weights[name]))[:LISTED]
         return {name: round(weights[name], 6) for name in heaviest}
 

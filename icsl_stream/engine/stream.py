@@ -28,7 +28,7 @@ class Stream:
         self, transaction: StateTransaction, name: str, settings: Settings, model: Model
     ) -> None:
         self._own = own = settings.of_stream(name)
-        self._pipeline = pipeline = StreamPipeline(transaction, name, own, model, keeps_scores=True)
+        self.pipeline = pipeline = StreamPipeline(transaction, name, own, model, keeps_scores=True)
         self.state = pipeline.state
         self._store = JoinStore(transaction, self.state, own)
         self._join = Join(pipeline, self._store, settings)
@@ -38,7 +38,7 @@ class Stream:
     def handle(self, records: list[Record], budget: WorkBudget, outputs: Outputs) -> list[Record]:
         """Returns the records that must wait for the next step."""
         state = self.state
-        pipeline = self._pipeline
+        pipeline = self.pipeline
         max_ids = self._own.max_ids
         has_spent = False
         for at, record in enumerate(records):
@@ -88,14 +88,14 @@ class Stream:
         return is_done
 
     def size_bytes(self) -> int:
-        return self._pipeline.size_bytes()
+        return self.pipeline.size_bytes()
 
     def finish(self, outputs: Outputs) -> None:
         """Answer what is still open, and write the state."""
-        outputs.predictions += self._pipeline.take_predictions()
-        outputs.alerts += self._pipeline.take_alerts()
+        outputs.predictions += self.pipeline.take_predictions()
+        outputs.alerts += self.pipeline.take_alerts()
         self._store.save()
-        self._pipeline.save()
+        self.pipeline.save()
 
     def _is_costly(self, record: Event | Label | Command) -> bool:
         if isinstance(record, Event):

@@ -13,6 +13,7 @@ from icsl_stream.engine.state.transaction import Section, StateNamespace, StateT
 from icsl_stream.features.classes import Classes
 from icsl_stream.features.columns import Columns
 from icsl_stream.memory.factory import Strategy, make_memory
+from icsl_stream.memory.relevance import without_age_clues
 from icsl_stream.memory.rows import Row, Rows, take_columns
 from icsl_stream.models.protocol import Context
 
@@ -81,6 +82,11 @@ class StreamMemory:
         return self._state.revision
 
     @property
+    def run_start(self) -> int:
+        """The index from which the rows have been through no selection."""
+        return self._state.run_start
+
+    @property
     def class_numbers(self) -> Renumbering:
         return self._state.class_numbers
 
@@ -114,10 +120,12 @@ class StreamMemory:
         if self._context is None:
             state = self._state
             rows = self._memory.context_rows()
+            # A row that was once selected stays so, even if the window has grown since.
+            long_rows = min(int(rows.index.searchsorted(state.run_start)), len(rows) - 1)
+            is_as_stored = self._strategy.name == "paper" or not long_rows
             self._context = Context(
-                rows=rows,
-                # A row that was once selected stays so, even if the window has grown since.
-                long_rows=min(int(rows.index.searchsorted(state.run_start)), len(rows) - 1),
+                rows=rows if is_as_stored else without_age_clues(rows, long_rows),
+                long_rows=long_rows,
                 is_text=np.array([is_text for _, is_text in self.columns.known], bool),
                 class_names=self.classes.names[: len(state.classes)],
                 class_totals=np.array(state.class_totals[: len(state.classes)]),
@@ -128,7 +136,7 @@ class StreamMemory:
 
     def sources(self, indexes: list[int]) -> list[RowSource]:
         stored = iter(self._sources.of([index for index in indexes if index < self.settled]))
-        fresh = {row.index: (row.id, row.texts) for row in self.fresh}
+        fresh = {row.index: RowSource.of(row) for row in self.fresh}
         return [fresh.get(index) or next(stored) for index in indexes]
 
     def settle(self, revision: int) -> list[Row]:
@@ -179,8 +187,14 @@ class StreamMemory:
         """The rows that have these ids, by index."""
         indexes = self._memory.rows.index.tolist() + self._reserve.indexes
         indexes += [row.index for row in self.fresh]
-        ids = zip(indexes, (row_id for row_id, _ in self.sources(indexes)), strict=True)
+        ids = zip(indexes, (source.id for source in self.sources(indexes)), strict=True)
         return {index: str(id) for index, id in ids if str(id) in keys}
+
+    def ids_with(self, column: int, value: float) -> list[str]:
+        """The ids of the rows that have this value."""
+        rows = self.rows() + self._reserve.read(self._reserve.indexes)
+        indexes = rows.index[take_columns(rows.x, np.array([column]))[:, 0] == value]
+        return [str(source.id) for source in self.sources(indexes.tolist())]
 
     def remove(self, indexes: list[int]) -> Rows:
         """Remove and return those of these settled rows that are held. The totals stay."""

@@ -2,10 +2,11 @@
 
 import logging
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -21,6 +22,7 @@ from icsl_stream.engine.state.transaction import MemoryStore, StateTransaction
 from icsl_stream.errors import BadRecordError, IcslError
 from icsl_stream.estimator import saved
 from icsl_stream.estimator.saved import Keyed
+from icsl_stream.features.event_time import A_TIME, as_time_ms
 from icsl_stream.features.python_values import as_json_values, read_features
 from icsl_stream.features.reader import Features
 from icsl_stream.messages.inputs import label_of
@@ -30,13 +32,16 @@ from icsl_stream.settings import checked_settings
 
 # The labels between discarding the predictions that `learn_one` itself made.
 DISCARD_INTERVAL = 1024
+# The parameters that a classifier from the first release lacks.
+_ADDED_PARAMETERS = {"history": "auto", "keys": None, "long_memory_mb": 32, "time_column": None}
 
 
 class StreamClassifier(base.MiniBatchClassifier):
     """Classifies a drifting stream from a bounded memory of labelled rows, as the worker does.
 
     A label may come long after its prediction: `learn_one` finds the prediction by its features,
-    among the last `max_waiting`. The other parameters are the settings of the same names.
+    among the last `max_waiting`. The feature `time_column`, if one is named, is the event's time.
+    The other parameters are the settings of the same names.
 
     >>> model = StreamClassifier()
     >>> for amount in range(200):
@@ -54,6 +59,10 @@ class StreamClassifier(base.MiniBatchClassifier):
         short_term_rows: int | None = None,
         long_term_rows: int | None = None,
         refresh: int | None = None,
+        history: str = "auto",
+        keys: Sequence[str] | None = None,
+        long_memory_mb: int = 32,
+        time_column: str | None = None,
         max_classes: int = 100,
         max_features: int = 2000,
         max_waiting: int = 50_000,
@@ -66,6 +75,10 @@ class StreamClassifier(base.MiniBatchClassifier):
         self.refresh = refresh
         self.short_term_rows = short_term_rows
         self.long_term_rows = long_term_rows
+        self.history = history
+        self.keys = keys
+        self.long_memory_mb = long_memory_mb
+        self.time_column = time_column
         self.max_classes = max_classes
         self.max_features = max_features
         self.max_waiting = max_waiting
@@ -80,7 +93,7 @@ class StreamClassifier(base.MiniBatchClassifier):
     def learn_one(self, x: Mapping[Any, Any], y: Any) -> None:
         label = label_of({"label": as_json_values(y)})
         self._pipeline.classes.check(label)
-        self._learn(read_features(x), label)
+        self._learn(*self._read(x), label)
 
     def predict_proba_many(self, X: Any) -> Any:  # noqa: N803  (River's name)
         """A frame of the same library as `X`, with a column per class."""
@@ -109,8 +122,8 @@ class StreamClassifier(base.MiniBatchClassifier):
             label_of({"label": y}) for y in labels if not is_missing(y)
         )
         rows = zip(frame.iter_rows(named=True), labels, strict=True)
-        for features, label in [(read_features(x), y) for x, y in rows if not is_missing(y)]:
-            self._learn(features, label)
+        for event, label in [(self._read(x), y) for x, y in rows if not is_missing(y)]:
+            self._learn(*event, label)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the parameters, the memory and the waiting predictions to a file."""
@@ -135,7 +148,7 @@ class StreamClassifier(base.MiniBatchClassifier):
 
     def __setstate__(self, data: bytes, name: str = "the state") -> None:
         state = saved.from_bytes(data, name)
-        vars(self).update(state.parameters)
+        vars(self).update(_ADDED_PARAMETERS | state.parameters)
         self._open(state.table, state.waiting)
 
     @property
@@ -147,42 +160,66 @@ class StreamClassifier(base.MiniBatchClassifier):
         options = self._get_params()
         if not isinstance(limit := options.pop("max_waiting"), int) or limit < 1:
             raise IcslError("bad setting max_waiting: expected a whole number, at least 1")
+        del options["time_column"]
+        options["keys"] = self.keys or ()
         settings = checked_settings(options)
         self._store = MemoryStore(table)
         self._transaction = StateTransaction(self._store)
         model = local_models(settings)(DEFAULT_STREAM, settings)
         self._pipeline = StreamPipeline(self._transaction, DEFAULT_STREAM, settings, model)
         self._waiting = WaitingPredictions(limit, waiting)
+        self._last: _Call | None = None
         self._has_migrated_predictions = any(
             event.columns_version == AS_SPELT for _, event in waiting
         )
 
+    def _read(self, x: Any) -> tuple[Features, int]:
+        """An event's features, and its time or 0."""
+        if (name := self.time_column) is None or not isinstance(x, Mapping):
+            return read_features(x), 0
+        if (time_ms := as_time_ms(as_json_values(x.get(name)))) is None:
+            raise BadRecordError(f"the time {name!r} must be {A_TIME}, and is {x.get(name)!r}")
+        return read_features({key: value for key, value in x.items() if key != name}), time_ms
+
     def _probabilities(self, rows: list[Any]) -> list[dict[Any, float]]:
-        pipeline = self._pipeline
-        for features in list(map(read_features, rows)):
-            self._waiting.add(features_digest(features), pipeline.predict(0, features))
-        predictions = pipeline.take_predictions()
-        classes = pipeline.classes.values
+        """The same rows again, with nothing between, do not count in the history a second time."""
+        read = list(map(self._read, rows))
+        digests = [_digest(*each) for each in read]
+        if (call := self._last) and call.digests == digests:
+            events = list(map(copy, call.events))  # they may be further events, which get labels
+            self._pipeline.counts.pending += len(events)
+        else:
+            events = [self._pipeline.predict(0, *each) for each in read]
+            call = self._last = _Call(digests, events, self._answers(len(rows)))
+        for digest, event in zip(digests, events, strict=True):
+            self._waiting.add(digest, event)
+        return list(map(dict, call.answers))
+
+    def _answers(self, count: int) -> list[dict[Any, float]]:
+        predictions = self._pipeline.take_predictions()
+        classes = self._pipeline.classes.values
         self._drop_alerts()
         answers = []
-        for prediction in predictions[len(predictions) - len(rows) :]:
+        for prediction in predictions[len(predictions) - count :]:
             shares = prediction.probabilities.values()
             total = sum(shares)  # they were rounded for JSON
             answers.append({y: share / total for y, share in zip(classes, shares, strict=True)})
         return answers
 
-    def _learn(self, features: Features, label: LabelValue) -> None:
+    def _learn(self, features: Features, time_ms: int, label: LabelValue) -> None:
         pipeline = self._pipeline
         labels_seen = self._pipeline.counts.labels_seen
-        event = self._waiting.take(features_digest(features), labels_seen)
+        self._last = None
+        event = self._waiting.take(_digest(features, time_ms), labels_seen)
         if not event and self._has_migrated_predictions:
             event = self._waiting.take(pipeline.released_digest(features), labels_seen)
         if event:
             pipeline.learn(0, event, label)
         else:
-            pipeline.learn_unpredicted(features, label)
+            pipeline.learn_unpredicted(features, label, time_ms)
         if labels_seen % DISCARD_INTERVAL == 0:  # nobody reads these, and they would pile up
             pipeline.take_predictions()
+            self._store.apply(self._transaction.take_changes())  # idle keys are swept from there
         self._drop_alerts()
 
     def _drop_alerts(self) -> None:
@@ -190,6 +227,14 @@ class StreamClassifier(base.MiniBatchClassifier):
         for alert in self._pipeline.alerts.take():
             if alert.kind == "feature_cap":
                 logging.getLogger("icsl").warning(alert.message)
+
+
+class _Call(NamedTuple):
+    """A call for predictions, and its answers."""
+
+    digests: list[bytes]
+    events: list[EventState]
+    answers: list[dict[Any, float]]
 
 
 class WaitingPredictions:
@@ -232,6 +277,10 @@ class WaitingPredictions:
         if not self._by_digest[key]:
             del self._by_digest[key]
         return event
+
+
+def _digest(features: Features, time_ms: int) -> bytes:
+    return features_digest(features) + (time_ms.to_bytes(8, signed=True) if time_ms else b"")
 
 
 def _frame(table: Any) -> nw.DataFrame[Any]:

@@ -9,21 +9,11 @@ from itertools import islice
 from random import Random
 from typing import Any
 
-from icsl_stream.engine.pipeline import StreamPipeline
-from icsl_stream.engine.state.event_state import EventId, EventState
-from icsl_stream.engine.state.transaction import MemoryStore, StateTransaction
 from icsl_stream.errors import IcslError
+from icsl_stream.evaluation.joins import DefaultLabelJoin, RowJoin
 from icsl_stream.evaluation.result import Evaluation, Result
-from icsl_stream.evaluation.samples import (
-    AssumedLabel,
-    Correction,
-    DefaultLabel,
-    Sample,
-    schedule,
-    timed_schedule,
-)
+from icsl_stream.evaluation.samples import Sample, with_delay
 from icsl_stream.features.classes import Classes, class_name
-from icsl_stream.messages.inputs import Event, Label
 from icsl_stream.messages.outputs import Prediction
 from icsl_stream.models.factory import local_models
 from icsl_stream.models.networks.model import LONGEST_INTERVAL
@@ -113,31 +103,22 @@ def backtest(
     row to score. A `model` takes the place of the one that the settings name.
     """
     stream_settings = settings.of_stream(stream)
-    default = None
-    if stream_settings.default_label is not None:  # as text, like the labels of a file
-        default = DefaultLabel(
-            class_name(stream_settings.default_label), stream_settings.default_after_ms / 1000
-        )
-        stream_settings = stream_settings.model_copy(update={"default_label": default.label})
-        delay = delay or timedelta(0)
     model = model or local_models(settings)(stream, stream_settings)
-    pipeline = StreamPipeline(StateTransaction(MemoryStore()), stream, stream_settings, model)
-    waiting: dict[EventId, EventState] = {}
+    default = None
+    join: RowJoin | DefaultLabelJoin
+    if stream_settings.default_label is None:
+        join = RowJoin(stream, stream_settings, model)
+    else:
+        default = class_name(stream_settings.default_label)  # as text, like the labels of a file
+        own = stream_settings.model_copy(update={"default_label": default})
+        join = DefaultLabelJoin(stream, own, model)
+        samples = _with_times(samples)
+        delay = delay or timedelta(0)
     scorer = Scorer(positive and class_name(positive), score_from)
     result = Evaluation(scorer=scorer, score_from=score_from)
     started = time.process_time()
-    feed = SampleFeed(
-        samples,
-        stream_settings.max_classes,
-        missing_labels,
-        seed,
-        default.label if default else None,
-    )
-    records = (
-        schedule(feed, stream, delay)
-        if isinstance(delay, int)
-        else timed_schedule(feed, stream, delay, default)
-    )
+    feed = SampleFeed(samples, stream_settings.max_classes, missing_labels, seed, default)
+    records = with_delay(feed, stream, delay)
 
     step_records = (
         2 * (stream_settings.refresh_labels or LONGEST_INTERVAL)
@@ -145,49 +126,36 @@ def backtest(
         else STEP_RECORDS
     )
     while batch := list(islice(records, step_records)):
-        _run(pipeline, batch, waiting)
-        predictions = pipeline.take_predictions()
+        predictions, alerts, arrived = join.run(batch)
         truths, ids = feed.take(len(predictions))
-        labels = [record for record in batch if isinstance(record, Label)]
         # The feed gives all labels as text, and so they come back.
-        arrived: list[Any] = [each.label for each in labels if type(each) is not Correction]
         answers: list[Any] = [p.label for p in predictions]
         warming_up = [p.status == "warming_up" or p.labels_seen < WARM_UP for p in predictions]
         scorer.add(truths, answers, [p.probabilities for p in predictions], warming_up)
         scorer.add_baselines(truths, [p.labels_seen for p in predictions], arrived, warming_up)
         if on_predictions:
             on_predictions(predictions, truths, ids)
-        result.events += len(batch) - len(labels)
+        result.events += len(predictions)
         result.labels_seen += len(arrived)
         result.predictions += len(predictions)
         result.fallbacks += [p.status for p in predictions].count("fallback")
-        result.alerts += pipeline.take_alerts()
+        result.alerts += alerts
         result.warming_up += sum(warming_up)
         result.scored = scorer.tally.scored
         result.accuracy = scorer.tally.accuracy
         result.events_per_cpu_second = result.events / (time.process_time() - started)
         on_progress(result)
+    result.labels_seen += join.finish()
     if positive and scorer.find(class_name(positive)) is None:
         listed = ", ".join(map(repr, scorer.classes[:30]))
         raise IcslError(f"the positive class {positive!r} is not among the labels: {listed}")
     return replace(result, **vars(scorer.scores()), baselines=scorer.baseline_scores())
 
 
-def _run(
-    pipeline: StreamPipeline, records: list[Event | Label], waiting: dict[EventId, EventState]
-) -> None:
-    """Hand the records to the pipeline, each label with its waiting event.
-
-    This stands in for the engine's join. It can be so simple because the ids are row numbers, which
-    never repeat, and no label comes before its event.
-    """
-    for record in records:
-        if type(record) is Correction:
-            pipeline.correct(record.id, waiting.pop(record.id), record.label)
-        elif isinstance(record, Label):
-            event = waiting[record.id] if type(record) is AssumedLabel else waiting.pop(record.id)
-            pipeline.learn(record.id, event, record.label, record.time_ms)
-        else:
-            event = pipeline.predict(record.id, record.features, record.time_ms)
-            if type(record) is Event:
-                waiting[record.id] = event
+def _with_times(samples: Iterable[Sample]) -> Iterator[Sample]:
+    for row, sample in enumerate(samples):
+        if sample.time_s is None:
+            raise IcslError(
+                f"default_after needs the time of each row (--time-column), and {row} has none"
+            )
+        yield sample

@@ -1,6 +1,7 @@
 """A synthetic stream of card payments with abrupt concept drift, for the demo and for tests."""
 
 from collections.abc import Iterator
+from random import Random
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from icsl_stream.evaluation.samples import Sample
 COUNTRIES = ("PT", "DE", "FR", "BR", "JP", "US")
 CONCEPT_ROWS = 6000  # the rows from one drift to the next
 FAULTY_ROWS = range(9000, 10_000)  # where the demo's producer sends the wrong unit
+CARDS, TERMINALS, COMPROMISED = 2000, 120, 6
+COMPROMISE_ROWS = 1000  # after so many, one terminal is cleaned and another is compromised
 
 
 def drifting_payments(seed: int = 0) -> Iterator[Sample]:
@@ -38,8 +41,17 @@ def drifting_payments(seed: int = 0) -> Iterator[Sample]:
 
 
 def demo_payments() -> Iterator[Sample]:
-    """The drifting payments, from a producer that for a while sends metres for kilometres."""
-    for row, sample in enumerate(drifting_payments()):
+    """The drifting payments, with cards and terminals.
+
+    At any time a few terminals are compromised, and all of their payments are fraud. For a while,
+    the producer sends metres for kilometres.
+    """
+    random = Random(0)
+    for row, (features, label, *_) in enumerate(drifting_payments()):
+        terminal = random.randrange(TERMINALS)
+        features["card"] = f"card-{random.randrange(CARDS)}"
+        features["terminal"] = f"terminal-{terminal}"
         if row in FAULTY_ROWS:
-            sample.features["km_from_home"] = 1000 * float(sample.features["km_from_home"])
-        yield sample
+            features["km_from_home"] = 1000 * float(features["km_from_home"])
+        is_compromised = (terminal - row // COMPROMISE_ROWS) % TERMINALS < COMPROMISED
+        yield Sample(features, "fraud" if is_compromised else label)

@@ -1,10 +1,13 @@
 """Reads the rows for `icsl memory import`, from an export or from any file of samples."""
 
 from collections.abc import Iterable, Iterator
+from datetime import timedelta
 from hashlib import file_digest
+from heapq import heappop, heappush
 from itertools import islice
 
 from msgspec.json import encode
+from msgspec.structs import replace
 
 from icsl_stream.constants import LabelValue
 from icsl_stream.errors import BadRecordError, IcslError
@@ -65,7 +68,34 @@ class ImportFile:
         if is_export(table.path):
             reader = feature_reader(table.settings or TopicSettings())
             return islice(read_export(table.path, reader), table.limit)
-        return (PastRow(sample.id, sample.label, sample.features) for sample in table)
+        return (
+            PastRow(each.id, each.label, each.features, round(1000 * (each.time_s or 0)))
+            for each in table
+        )
+
+
+def delayed(rows: Iterable[PastRow], delay: int | timedelta, count: int) -> Iterator[PastRow]:
+    """Sends each row's label apart from its features, as much later as it came.
+
+    Otherwise the history would know more in the import than it will live. With no `delay`, an
+    export's rows have their own, up to a quarter of the `count` of rows, so that most of them are
+    predicted from some labels.
+    """
+    due: list[tuple[int, int, PastRow]] = []
+    for number, row in enumerate(rows):
+        if isinstance(delay, timedelta):
+            now, wait = row.time_ms, delay // timedelta(milliseconds=1)
+        else:
+            now, wait = number, delay or min(row.delay, count // 4)
+            wait += bool(wait)
+        while due and due[0][0] <= now:
+            yield heappop(due)[2]
+        if wait <= 0:
+            yield row
+        else:
+            heappush(due, (now + wait, number, PastRow(row.id, row.label, None)))
+            yield replace(row, label=None)
+    yield from (label for *_, label in sorted(due))
 
 
 def in_chunks(rows: Iterable[PastRow]) -> Iterator[list[PastRow]]:

@@ -27,14 +27,6 @@ class UnlabelledEvent(Event):
     """An event whose label will never come, so a backtest need not keep it."""
 
 
-class AssumedLabel(Label):
-    """A default label, which a `Correction` will follow."""
-
-
-class Correction(Label):
-    """A label that comes after the default one was learned."""
-
-
 def schedule(
     samples: Iterable[Sample], stream: str, delay: int, id_prefix: str = ""
 ) -> Iterator[Event | Label]:
@@ -50,11 +42,24 @@ def schedule(
     for row, sample in enumerate(samples):
         event_id = sample.id or f"{id_prefix}{row}"
         kind = UnlabelledEvent if sample.label is None else Event
-        yield kind(stream, event_id, sample.features)
+        time_ms = round(1000 * (sample.time_s or 0))
+        yield kind(stream, event_id, sample.features, time_ms, has_time=sample.time_s is not None)
         held.append(None if sample.label is None else Label(stream, event_id, sample.label))
         if len(held) > delay and (label := held.popleft()):
+            label.time_ms = time_ms
             yield label
-    yield from filter(None, held)
+    for label in filter(None, held):
+        label.time_ms = time_ms
+        yield label
+
+
+def with_delay(
+    samples: Iterable[Sample], stream: str, delay: int | timedelta, id_prefix: str = ""
+) -> Iterator[Event | Label]:
+    """Yields the events and labels, with a delay in rows or in time."""
+    if isinstance(delay, int):
+        return schedule(samples, stream, delay, id_prefix)
+    return timed_schedule(samples, stream, delay, id_prefix)
 
 
 # A file is refused once more than so many rows, and more than half of all, are out of time order.
@@ -63,19 +68,8 @@ MAX_UNSORTED_ROWS = 100
 _ROUNDING_S = 5e-7
 
 
-class DefaultLabel(NamedTuple):
-    """The settings `default_label` and `default_after`.
-
-    A row that has no label `after_s` seconds after its event gets `label`. No label is learned
-    sooner than that, so that all classes are learned equally late.
-    """
-
-    label: str
-    after_s: float
-
-
 def timed_schedule(
-    samples: Iterable[Sample], stream: str, delay: timedelta, default: DefaultLabel | None = None
+    samples: Iterable[Sample], stream: str, delay: timedelta, id_prefix: str = ""
 ) -> Iterator[Event | Label]:
     """Yields each row's event, and its label after a delay in time.
 
@@ -90,11 +84,10 @@ def timed_schedule(
     due: list[tuple[float, int, Label]] = []
     now_s = -inf
     unsorted = 0
-    setting = "default_after" if default else "a delay in time"
-    for row, (features, label, _, time_s, label_time_s) in enumerate(samples):
+    for row, (features, label, own_id, time_s, label_time_s) in enumerate(samples):
         if time_s is None:
             raise IcslError(
-                f"{setting} needs the time of each row (--time-column), and {row} has none"
+                f"a delay in time needs the time of each row (--time-column), and {row} has none"
             )
         unsorted += time_s < now_s
         if unsorted > MAX_UNSORTED_ROWS and 2 * unsorted > row:
@@ -107,30 +100,13 @@ def timed_schedule(
             yield heappop(due)[2]
         since_s = now_s if label_time_s is None else label_time_s
         arrival_s = inf if label is None else since_s + delay.total_seconds()
-        labels = _labels_to_learn(label or "", arrival_s, now_s, default)
-        for kind, value, at_s in labels:
-            heappush(due, (at_s, row, kind(stream, str(row), value, int(1000 * at_s))))
-        yield (Event if labels else UnlabelledEvent)(stream, str(row), features, int(1000 * now_s))
+        event_id = own_id or f"{id_prefix}{row}"
+        if label is not None and arrival_s < inf:
+            heappush(due, (arrival_s, row, Label(stream, event_id, label, round(1000 * arrival_s))))
+        kind = Event if arrival_s < inf else UnlabelledEvent
+        yield kind(stream, event_id, features, round(1000 * now_s))
     yield from (label for *_, label in sorted(due))
     if unsorted:
         logging.getLogger("icsl").warning(
             "Rows out of time order, each taken to come at the latest time above it: %d", unsorted
         )
-
-
-def _labels_to_learn(
-    label: str, arrival_s: float, event_s: float, default: DefaultLabel | None
-) -> list[tuple[type[Label], str, float]]:
-    """The labels that a worker would learn for one event: the type, class and time of each.
-
-    `arrival_s` is when the true label arrives, and is infinite if it never does. This is the
-    outcome of the engine's join, worked out in advance since a file tells the future.
-    """
-    if not default:
-        return [(Label, label, arrival_s)] if arrival_s < inf else []
-    deadline_s = event_s + default.after_s
-    if arrival_s <= deadline_s:
-        return [(Label, label, deadline_s)]
-    if arrival_s == inf or label == default.label:
-        return [(Label, default.label, deadline_s)]
-    return [(AssumedLabel, default.label, deadline_s), (Correction, label, arrival_s)]

@@ -74,6 +74,16 @@ def number_as_seconds(number: int | float) -> float | None:
     return next((each for each in seconds if _EARLIEST_S <= each < _LATEST_S), None)
 
 
+def iso_text(time_ms: int) -> str:
+    """The time in ISO 8601, or the nearest one that has a year of four digits.
+
+    >>> iso_text(1500)
+    '1970-01-01T00:00:01.500+00:00'
+    """
+    time_ms = min(max(time_ms, -600 * _LATEST_S), 2500 * _LATEST_S)
+    return (EPOCH + time_ms * _MILLISECOND).isoformat(timespec="milliseconds")
+
+
 def iso_time(text: str) -> datetime | None:
     try:
         moment = datetime.fromisoformat(text.partition("[")[0])  # Java adds [Europe/Lisbon]

@@ -10,6 +10,7 @@ from itertools import count, islice
 
 import orjson
 
+from icsl_stream.features.event_time import iso_text
 from icsl_stream.features.reader import verbatim_names
 from icsl_stream.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
 from icsl_stream.kafka.publisher import Message, Publisher
@@ -62,9 +63,12 @@ def _message(cluster: Cluster, record: Event | Label, time_ms: int) -> Message:
     if isinstance(record, Event):
         topic = cluster.topics.features
         body["features"] = record.features
+        body["event_time"] = iso_text(record.time_ms) if record.time_ms else None
         if names := verbatim_names(record.features):
             body["verbatim"] = names
     else:
         topic = cluster.topics.labels
         body["label"] = record.label
+        if record.time_ms:
+            body["label_time"] = iso_text(record.time_ms)
     return Message(topic, record.stream.encode(), orjson.dumps(body), time_ms=time_ms)

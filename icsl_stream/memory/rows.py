@@ -58,6 +58,8 @@ class Row(Struct, array_like=True, gc=False):
     note: bytes = b""  # what the model kept from its prediction, to learn from along with the label
     id: str | int = ""
     texts: tuple[str, ...] = ()  # the text behind the vector's hashed categories
+    time_ms: int = 0  # its event's, or 0 if that had none
+    history: bytes = b""  # as in `EventState`, and only where a network may be shown it
 
 
 class Rows(Struct, eq=False, rename={"labels_before": "born"}):  # the field's stored name

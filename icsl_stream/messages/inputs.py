@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from icsl_stream.constants import DEFAULT_STREAM, LabelValue
 from icsl_stream.errors import BadRecordError
+from icsl_stream.features.event_time import A_TIME, as_time_ms
 from icsl_stream.features.reader import DEFAULT_READER, FeatureReader, Features
 from icsl_stream.messages.headers import Headers, asks_for_reasons, size_of_headers
 from icsl_stream.messages.parsing import parse_object, write_object
@@ -30,6 +31,8 @@ class Translation(Struct, array_like=True, omit_defaults=True, gc=False):
     explain: bool = False
     problem: str = ""  # why the record could not be read; empty if it could
     verbatim: tuple[str, ...] = ()  # the features whose text is to stay as it is
+    own_ms: int | None = None  # from the field `event_time` or `label_time`
+    has_time: bool = True
 
 
 class Source(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -61,6 +64,7 @@ class Event(Struct, gc=False):
     time_ms: int = 0
     source: Source | None = None
     explain: bool = False  # whether its prediction is to carry reasons
+    has_time: bool = True  # false if `time_ms` only says when it was sent
 
 
 class Label(Struct, array_like=True, gc=False):
@@ -92,14 +96,32 @@ def decode_event(source: Source, reader: FeatureReader = DEFAULT_READER) -> Even
     event_id = id_of(body)
     explain = body.get("explain") is True or asks_for_reasons(source.headers)
     features = reader.read(_features(body), verbatim_of(body) if "verbatim" in body else ())
-    return Event(stream, event_id, features, source.time_ms, source, explain)
+    if "event_time" not in body:
+        return Event(stream, event_id, features, source.time_ms, source, explain)
+    own_ms = _time(body, "event_time")
+    time_ms = _not_later(own_ms, source)
+    return Event(stream, event_id, features, time_ms, source, explain, own_ms is not None)
 
 
 def decode_label(source: Source) -> Label:
     body = parse_object(source.value)
     stream = _stream(body)
     event_id = id_of(body)
-    return Label(stream, event_id, label_of(body), source.time_ms, source)
+    time_ms = _not_later(_time(body, "label_time"), source)
+    return Label(stream, event_id, label_of(body), time_ms, source)
+
+
+def _time(body: dict[str, Any], field: str) -> int | None:
+    if (value := body.get(field)) is None:
+        return None
+    if (time_ms := as_time_ms(value)) is None:
+        raise _wrong_field(body, field, A_TIME)
+    return time_ms
+
+
+def _not_later(own_ms: int | None, source: Source) -> int:
+    """A record's own time, or else its timestamp. A wrong clock must not move the stream's."""
+    return source.time_ms if own_ms is None else min(own_ms, source.time_ms or own_ms)
 
 
 def decode_translated(
@@ -108,11 +130,14 @@ def decode_translated(
     """The event or label in a record that the router has translated."""
     if translation.problem:
         raise BadRecordError(translation.problem)
+    time_ms = _not_later(translation.own_ms, source)
     if translation.label is not None:
-        return Label(translation.stream, translation.id, translation.label, source.time_ms, source)
+        return Label(translation.stream, translation.id, translation.label, time_ms, source)
     features = reader.read(parse_object(translation.features), frozenset(translation.verbatim))
     explain = translation.explain or asks_for_reasons(source.headers)
-    return Event(translation.stream, translation.id, features, source.time_ms, source, explain)
+    return Event(
+        translation.stream, translation.id, features, time_ms, source, explain, translation.has_time
+    )
 
 
 def translate_own(body: dict[str, Any], *, is_label: bool) -> Translation:
@@ -120,11 +145,13 @@ def translate_own(body: dict[str, Any], *, is_label: bool) -> Translation:
     stream = _stream(body)
     event_id = id_of(body)
     if is_label:
-        return Translation(stream, event_id, label_of(body))
+        return Translation(stream, event_id, label_of(body), own_ms=_time(body, "label_time"))
     features = write_object(_features(body))
     explain = body.get("explain") is True
     verbatim = tuple(sorted(verbatim_of(body)))
-    return Translation(stream, event_id, None, features, explain, verbatim=verbatim)
+    own_ms = _time(body, "event_time")
+    has_time = own_ms is not None or "event_time" not in body
+    return Translation(stream, event_id, None, features, explain, "", verbatim, own_ms, has_time)
 
 
 def verbatim_of(body: dict[str, Any]) -> set[str]:

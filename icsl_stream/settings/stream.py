@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 from importlib.metadata import entry_points
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, HttpUrl, model_validator
 from pydantic_settings import NoDecode
@@ -11,6 +11,7 @@ from icsl_stream.constants import NETWORKS, LabelValue, MemoryName
 from icsl_stream.settings.values import UNKNOWN_LABELS, Duration, listed
 
 ENTRY_POINTS = "icsl_stream.models"
+MAX_KEYS = 32
 
 
 def _one_of(*built_in: str) -> AfterValidator:
@@ -44,6 +45,19 @@ def _parse_pairs(value: object) -> object:
     return {name.strip(): share for name, _, share in pairs}
 
 
+def _check_key(key: str) -> str:
+    names = [name.strip() for name in key.split("+")]
+    if not all(names) or len(set(names)) != len(names) or len(names) > 2:
+        raise ValueError(f"expected a feature, or two with a + between them, and not {key!r}")
+    return "+".join(sorted(names))
+
+
+Keys = Annotated[
+    tuple[Annotated[str, AfterValidator(_check_key)], ...],
+    NoDecode,
+    BeforeValidator(listed),
+    Field(max_length=MAX_KEYS),
+]
 Thresholds = Annotated[
     dict[str, Annotated[float, Field(gt=0, le=1)]], NoDecode, BeforeValidator(_parse_pairs)
 ]
@@ -63,6 +77,9 @@ class StreamSettings(BaseModel, extra="forbid", frozen=True):
     short_term_rows: int | None = Field(None, ge=1, le=100_000)
     long_term_rows: int | None = Field(None, ge=0, le=10_000)
     refresh: int | None = Field(None, ge=1, le=1000)
+    history: Literal["auto", "off"] = "auto"
+    keys: Keys = ()
+    long_memory_mb: int = Field(32, ge=0, le=1024)
     label_wait: Duration = timedelta(days=120)
     default_label: Annotated[LabelValue, AfterValidator(_check_label)] | None = None
     default_after: Duration | None = None
@@ -98,6 +115,25 @@ class StreamSettings(BaseModel, extra="forbid", frozen=True):
     @property
     def uses_builtin(self) -> bool:
         return self.model in ("builtin", "blend")
+
+    @property
+    def has_history(self) -> bool:
+        """The trivial model looks at no feature, and the preset `paper` allows nothing more."""
+        return self.history == "auto" and self.memory != "paper" and self.model != "majority"
+
+    @property
+    def shows_history(self) -> bool:
+        """Whether history features join a network's context. Otherwise the trees read them."""
+        return self.has_history and not self.uses_builtin
+
+    @property
+    def has_long_memory(self) -> bool:
+        return self.long_memory_mb > 0 and self.uses_builtin and self.memory != "paper"
+
+    @property
+    def key_names(self) -> list[tuple[str, ...]] | None:
+        """The features of each of `keys`, or None if the stream is to find its keys itself."""
+        return [tuple(key.split("+")) for key in sorted(set(self.keys))] or None
 
     @property
     def network(self) -> str:

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from harness.driver import Driver, command, event, history, label, prequential, threshold_task
 from icsl_stream.engine.state.transaction import Section
 from icsl_stream.evaluation.backtest import backtest
-from icsl_stream.evaluation.generator import FAULTY_ROWS, demo_payments
+from icsl_stream.evaluation.generator import CONCEPT_ROWS, FAULTY_ROWS, demo_payments
 from icsl_stream.messages.outputs import AlertKind
 from icsl_stream.settings import Settings
 from tests.worker.test_end_to_end import assert_valid
@@ -161,8 +161,11 @@ def test_the_state_is_small_and_most_of_it_is_seldom_written():
 
 def test_the_demo_stream_shows_a_changed_rule_and_a_changed_unit():
     result = backtest(islice(demo_payments(), FAULTY_ROWS.start + 500), Settings(), "s")
-    assert result.alerts_in_words() == "2 (1 error_rise, 1 feature_drift), 1 of them resolved"
-    assert result.alerts[-1].figures["features"][0]["factor"] == pytest.approx(1000, rel=0.1)
+    rises = [each for each in result.alerts if (each.kind, each.state) == ("error_rise", "firing")]
+    assert CONCEPT_ROWS < int(rises[0].id) < CONCEPT_ROWS + 300
+    assert all(int(each.id) > FAULTY_ROWS.start for each in rises[1:])
+    (drift,) = [each for each in result.alerts if each.kind == "feature_drift"]
+    assert drift.figures["features"][0]["factor"] == pytest.approx(1000, rel=0.1)
 
 
 @pytest.mark.parametrize(

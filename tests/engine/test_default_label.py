@@ -39,8 +39,9 @@ def test_labels_that_come_early_do_not_skew_the_probabilities():
 
     fair = [label(n, "fraud" if n in came else "genuine", at=1001 + n) for n in range(5000)]
     fair += [record for record in records if "features" in record]
-    fair = Driver().run(*sorted(fair, key=lambda record: record["at"]))
-    assert chances == pytest.approx([p.probabilities.get("fraud", 0) for p in fair], abs=1e-3)
+    fair = Driver(long_memory_mb=0).run(*sorted(fair, key=lambda record: record["at"]))
+    alone = Driver(**CARDS, long_memory_mb=0).run(*records)  # the trees use a label at once
+    assert_same_answers(alone[1100:], fair[1100:])
     driver.run(Tick(10_000))
     counts = driver.counts()
     assert (counts.labels_seen, counts.pending, counts.held_labels) == (5000, 0, 0)

@@ -201,8 +201,8 @@ def test_a_label_that_means_unknown_is_as_a_missing_one():
 
 def test_the_state_stays_small_whatever_is_asked_or_learned(tmp_path):
     x = pd.DataFrame(np.random.default_rng(0).normal(size=(12_000, 30)))
-    model = StreamClassifier(max_waiting=500)
+    model = StreamClassifier(max_waiting=500, long_memory_mb=1)
     model.learn_many(x, x.iloc[:, :10].idxmax(axis=1))
     model.predict_many(x[:3000])
     model.save(tmp_path / "model")
-    assert (tmp_path / "model").stat().st_size < 3.5e6
+    assert (tmp_path / "model").stat().st_size < 3.5e6 + 2**20 + 1e6  # the last for the trees

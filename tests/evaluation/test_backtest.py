@@ -126,6 +126,6 @@ def test_events_whose_labels_never_come_are_not_kept(delay):
     def note(_):
         blocks.append(sys.getallocatedblocks())
 
-    blocks, samples = [], (Sample({"x": row}, "a", None, row) for row in range(40_000))
+    blocks, samples = [], (Sample({"x": row + 0.5}, "a", None, row) for row in range(40_000))
     backtest(samples, Settings(), "s", delay, note, missing_labels=0.999)
     assert max(blocks[2:]) - blocks[1] < 5000

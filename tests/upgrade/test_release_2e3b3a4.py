@@ -69,7 +69,8 @@ def upgraded(tmp_path):
 
 @pytest.mark.parametrize("stream", ["cards", "silent"])
 def test_a_stream_keeps_its_rows_and_scores(upgraded, stream):
-    assert [row for _, row in upgraded.ask("export", stream)["rows"]] == STORED["exports"][stream]
+    rows = upgraded.ask("export", stream)["rows"]
+    assert [row[:3] for _, row in rows] == STORED["exports"][stream]
     scores = upgraded.scores(stream)
     assert {name: scores[name] for name in STORED["scores"][stream]} == STORED["scores"][stream]
 
@@ -96,7 +97,7 @@ def test_what_was_waiting_finds_its_partner_and_stored_classes_stay_apart(upgrad
     scores = upgraded.scores()
     assert (scores["pending"], scores["early_labels"], scores["late_labels"]) == (0, 0, 1)
     assert (scores["labels_seen"], scores["corrections"]) == (904, 1)
-    rows = {id: row for _, (id, *row) in upgraded.ask("export")["rows"]}
+    rows = {id: row[:2] for _, (id, *row) in upgraded.ask("export")["rows"]}
     assert rows["waiting"] == ["fraud", {"amount": 7, "country": "Only Here", "rare": 1}]
     assert (rows["early"][0], rows[899][0]) == ("genuine", "n/a")
     assert list(upgraded.ask("show")["classes"]) == list(before)

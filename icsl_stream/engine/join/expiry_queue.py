@@ -6,6 +6,9 @@ from msgspec import Struct
 
 from icsl_stream.engine.state.transaction import StateNamespace
 
+# RocksDB cannot cache a block that holds a very large page, and would read it again and again.
+PAGE_IDS = 2048
+
 
 class QueuedId(Struct, array_like=True, omit_defaults=True, gc=False):
     """An id in a queue."""
@@ -41,7 +44,10 @@ class ExpiryQueue:
         self.queue.size += 1
         if self.queue.size == 1:
             self._note_oldest(queued)
-        return self.queue.end
+        page = self.queue.end
+        if len(self._back) == PAGE_IDS:
+            self.save()
+        return page
 
     def peek(self) -> QueuedId:
         return self._first_page()[self.queue.taken]

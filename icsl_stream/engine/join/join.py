@@ -18,7 +18,8 @@ class Join:
     """Hands a stream's events to its pipeline, and each label with the event that has its id.
 
     With a `default_label`, the labels that come early are all of the other classes. So each is
-    held until its event is ripe, and all classes are learned equally late.
+    held until its event is ripe, and all classes are learned equally late. The history and the long
+    memory count it at once; see `StreamPipeline.anticipate`.
     """
 
     def __init__(self, pipeline: StreamPipeline, store: JoinStore, settings: Settings) -> None:
@@ -50,7 +51,7 @@ class Join:
             self._counts.duplicates += 1
             return
         elif self._settings.events.repeats == "replace":
-            unripe_since_ms = self._set_aside(entry)
+            unripe_since_ms = self._set_aside(key, entry)
         else:
             entry.is_reused = True
             pipeline.alerts.ids_reused(event.id, state.clock_ms)
@@ -61,7 +62,12 @@ class Join:
         pipeline.event_came(event.id, state.clock_ms)
         time_ms = event.time_ms if unripe_since_ms is None else unripe_since_ms
         entry.event = pipeline.predict(
-            event.id, event.features, time_ms, state.clock_ms, explain=event.explain
+            event.id,
+            event.features,
+            time_ms,
+            state.clock_ms,
+            explain=event.explain,
+            has_time=event.has_time,
         )
         entry.stage = JoinStage.WAITING
         entry.has_whole_id = type(event.id) is int
@@ -69,6 +75,8 @@ class Join:
         entry.features_digest = own_digest
         if self._after_ms and unripe_since_ms is None:
             self._store.add_to_ripening(key, entry, state.arrived_ms)
+        if not entry.takes_default:
+            pipeline.anticipate(event.id, entry.event, None, 0)
         if held := entry.held:
             entry.held = None
             try:
@@ -95,7 +103,7 @@ class Join:
         elif entry.stage is JoinStage.WAITING:
             self._label_waiting(key, entry, label)
         elif entry.event:
-            pipeline.correct(entry.id(key), entry.event, label.label)
+            pipeline.correct(entry.id(key), entry.event, label.label, label.time_ms)
         else:
             self._counts.late_labels += 1
             pipeline.alerts.labels_late(label.id, state.clock_ms, self._wait_ms)
@@ -129,13 +137,13 @@ class Join:
         is_same_record = bool(record_digest) and record_digest == entry.record_digest
         return is_same_record or own_digest == entry.features_digest
 
-    def _set_aside(self, entry: JoinEntry) -> int | None:
+    def _set_aside(self, key: str, entry: JoinEntry) -> int | None:
         """Make way for a new version of an event. If the old one was waiting to ripen, the new one
         takes its turn, and this returns its time."""
         old = entry.event
         unripe_since_ms = None
         if old and entry.stage is JoinStage.WAITING:
-            self._pipeline.withdraw(old)
+            self._pipeline.withdraw(entry.id(key), old)
             self._counts.held_labels -= entry.held is not None
             if entry.is_ripening:
                 unripe_since_ms = old.time_ms
@@ -149,9 +157,10 @@ class Join:
         return unripe_since_ms
 
     def _label_waiting(self, key: str, entry: JoinEntry, label: Label) -> None:
-        if entry.is_ripening:
+        if entry.is_ripening and entry.event:
             self._pipeline.classes.check(label.label)
             self._counts.held_labels += self._hold(label, entry)
+            self._pipeline.anticipate(entry.id(key), entry.event, label.label, label.time_ms)
         else:
             self._learn(key, entry, label.label, self._state.clock_ms)
 
@@ -174,6 +183,7 @@ class Join:
         self._counts.held_labels -= held is not None
         label = held.label if held else self._default if entry.takes_default else None
         if label is None:
+            self._pipeline.anticipate(entry.id(key), entry.event, None, 0)
             return
         ripe_ms = max(self._state.clock_ms, entry.event.time_ms + self._after_ms)
         try:

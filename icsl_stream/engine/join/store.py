@@ -126,6 +126,21 @@ class JoinStore:
         queued = self._ripening.pop(band)
         return queued.key, self._waiting_entry_of(queued)
 
+    def read_from(self, page: int, most: int) -> tuple[list[tuple[str, JoinEntry]], int | None]:
+        """About `most` entries from a page of the expiry queue on, and the next page if any.
+
+        Changes to these entries need not be saved.
+        """
+        self._expiry.save()
+        queue = self._expiry.queue
+        keys: list[str] = []
+        page = max(page, queue.first)
+        while page < queue.end and len(keys) < most:
+            keys += [queued.key for queued in self._expiry_pages.get(list[QueuedId], page) or []]
+            page += 1
+        entries = [(key, self._open[key] if key in self._open else self._read(key)) for key in keys]
+        return [(key, e) for key, e in entries if e], page if page < queue.end else None
+
     def erase(self, key: str) -> JoinEntry | None:
         if entry := self._get(key):
             self._remove(key, entry)
@@ -142,10 +157,13 @@ class JoinStore:
     def _get(self, key: str) -> JoinEntry | None:
         if key in self._open:
             return self._open[key]
-        if not (stored := self._entries.get_packed(key)):
-            return None
-        entry = self._open[key] = read_entry(stored)
+        if entry := self._read(key):
+            self._open[key] = entry
         return entry
+
+    def _read(self, key: str) -> JoinEntry | None:
+        stored = self._entries.get_packed(key)
+        return read_entry(stored) if stored else None
 
     def _entry_of(self, queued: QueuedId) -> JoinEntry | None:
         """None if the id lapsed before it reached the front of the queue."""

@@ -7,6 +7,8 @@ from msgspec import Struct
 EventId = str | int
 NO_CLASS = -1  # a null prediction, or no label yet
 REMOVED_CLASS = -2  # a class that the stream no longer has
+NOT_COUNTED = -1  # as `long_row`
+NEVER_COUNTED = -2  # for an imported row that was selected by its class, and would skew the rates
 
 
 class EventState(Struct, array_like=True, gc=False):
@@ -30,6 +32,14 @@ class EventState(Struct, array_like=True, gc=False):
     # The versions of the stream's column and class numbers that the fields above go by.
     columns_version: int = 0
     classes_version: int = 0
+    has_time: bool = False  # whether `time_ms` says when it happened, and not only when it was sent
+    history: bytes = b""  # its history vector as it was predicted, after its layout's version
+    # Once the history has counted its label: the label's number, the slot of its class, the
+    # history's clock then, and its rank among the labels of each of its keys.
+    long_row: int = NOT_COUNTED
+    class_slot: int = -1
+    labelled_s: float = 0
+    label_ranks: bytes = b""
 
 
 Seen = tuple[EventId, EventState, int]  # an event's id, its state, and the stream's clock in ms

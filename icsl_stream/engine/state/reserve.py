@@ -67,18 +67,26 @@ class Reserve:
         self._state.y = np.where(is_it, label, self._state.y)
         return bool(is_it.any())
 
-    def take(self, indexes: list[int]) -> Rows:
-        """Remove and return those of these rows that are here."""
+    def read(self, indexes: list[int]) -> Rows:
+        """Those of these rows that are here."""
         state = self._state
         rows = []
         taken = np.isin(state.index, indexes)
         for index, label in zip(state.index[taken].tolist(), state.y[taken].tolist(), strict=True):
             labels_before, vector = self._namespace.get(tuple[int, bytes], index) or (index, b"")
             rows.append(Row(index, labels_before, label, vector))
-            self._namespace.delete(index)
-        state.index = state.index[~taken]
-        state.y = state.y[~taken]
         return Rows.of(rows)
+
+    def take(self, indexes: list[int]) -> Rows:
+        """Remove and return them."""
+        state = self._state
+        rows = self.read(indexes)
+        for index in rows.index.tolist():
+            self._namespace.delete(index)
+        stays = ~np.isin(state.index, indexes)
+        state.index = state.index[stays]
+        state.y = state.y[stays]
+        return rows
 
     def keep_columns(self, kept: np.ndarray) -> None:
         rows = self.take(self.indexes)

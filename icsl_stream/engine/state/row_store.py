@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
+from msgspec import Struct
 
 from icsl_stream.engine.state.transaction import Section, StateNamespace, StateTransaction
 from icsl_stream.memory.rows import Row, Rows
@@ -69,11 +70,21 @@ class RowStore:
         self._stale_pages.clear()
 
 
-RowSource = tuple[str | int, tuple[str, ...]]  # an id, and the row's texts
+class RowSource(Struct, array_like=True, gc=False):
+    """The fields of a `Row` that only some uses need."""
+
+    id: str | int
+    texts: tuple[str, ...]
+    time_ms: int = 0
+    history: bytes = b""
+
+    @classmethod
+    def of(cls, row: Row) -> "RowSource":
+        return cls(row.id, row.texts, row.time_ms, row.history)
 
 
 class RowSources:
-    """Each row's event id and category names, which stay on disk until they are asked for."""
+    """Each row's `RowSource`, which stays on disk until it is asked for."""
 
     def __init__(self, transaction: StateTransaction, stream: str) -> None:
         self._pages = StateNamespace(transaction, Section.SOURCES, stream)
@@ -81,7 +92,7 @@ class RowSources:
         self._left: list[int] = []
 
     def add(self, rows: Iterable[Row]) -> None:
-        self._unsaved |= {row.index: (row.id, row.texts) for row in rows}
+        self._unsaved |= {row.index: RowSource.of(row) for row in rows}
 
     def remove(self, indexes: Iterable[int]) -> None:
         self._left += [index for index in indexes if not self._unsaved.pop(index, None)]

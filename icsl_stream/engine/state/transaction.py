@@ -54,6 +54,12 @@ class Section(bytes, Enum):
     FRESH = b"f"  # the rows learned since the last refresh
     SOURCES = b"o"  # the rows' ids and texts
     RESERVE = b"v"  # rows that have left the memory, and may return
+    HISTORY = b"p"  # the history features' layout and counters
+    KEYS = b"k"  # a record for each value of a key
+    LONG_PAGES = b"l"  # the rows of the long memory
+    LONG_LABELS = b"y"  # their labels
+    LONG_LOG = b"n"  # what has come for it since its last merge
+    ENSEMBLE = b"t"  # the trees, the stack, and when they are refitted
     DRIFT = b"w"  # the drift monitors
     SCORES = b"s"
 
@@ -87,8 +93,18 @@ class StateNamespace:
         changes = self._transaction.changes
         return changes[key] if key in changes else self._transaction.store.get(key)
 
+    def get_many(self, numbers: list[int]) -> list[bytes]:
+        """The packed values, with empty bytes for any that is missing."""
+        changes = self._transaction.changes
+        get = self._transaction.store.get
+        keys = [self._prefix + number.to_bytes(8) for number in numbers]
+        return [(changes[key] if key in changes else get(key)) or b"" for key in keys]
+
     def put(self, value: object, name: str | int = "") -> None:
         self._transaction.changes[self._key(name)] = pack(value)
+
+    def put_packed(self, value: bytes | None, name: str | int) -> None:
+        self._transaction.changes[self._key(name)] = value
 
     def delete(self, name: str | int) -> None:
         self._transaction.changes[self._key(name)] = None
@@ -112,6 +128,12 @@ class StateNamespace:
 
     def stored_packed(self) -> Iterator[bytes]:
         return (value for _, value in self._transaction.store.scan(self._prefix))
+
+    def unchanged(self, start: bytes) -> list[tuple[int, bytes]]:
+        """The values that this step has left alone, by numbers that start with these bytes."""
+        changes = self._transaction.changes
+        stored = self._transaction.store.scan(self._prefix + start)
+        return [(int.from_bytes(key[-8:]), value) for key, value in stored if key not in changes]
 
     def _key(self, name: str | int) -> bytes:
         return self._prefix + (name.encode() if isinstance(name, str) else name.to_bytes(8))

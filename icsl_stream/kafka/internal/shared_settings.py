@@ -32,11 +32,12 @@ _NOT_SHARED = {
     *("prefix", "partitions", "replicas"),  # the topics themselves hold these
     "streams",  # compared stream by stream
 }
-# Two values that are no settings themselves: the sizes of memory that several settings result in.
+# Values that are no settings themselves: the sizes of memory that several settings result in.
 _ROWS = "the memory's rows (by model, memory, short_term_rows and long_term_rows)"
 _LONG_TERM_ROWS = "the memory's long-term rows (by model, memory and long_term_rows)"
+_LONG_MEMORY = "the long memory's megabytes (by model, memory and long_memory_mb)"
 # Lowering one of these deletes stored state.
-_LIMITS = ("label_wait", "max_ids", "max_features", _ROWS, _LONG_TERM_ROWS)
+_LIMITS = ("label_wait", "max_ids", "max_features", _ROWS, _LONG_TERM_ROWS, _LONG_MEMORY)
 _INPUTS = ("events.topic", "labels.topic")
 _UNITS_S = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 
@@ -87,6 +88,8 @@ class SharedSettings(Struct, frozen=True):
         for where, name, old, new in self._changes_from(before):
             if name in _LIMITS and _size(new) < _size(old):
                 found.append(f"{where}{name} would fall from {_shown(old)} to {_shown(new)}")
+            elif (name, new) == ("history", "off"):
+                found.append(f"{where}history would be turned off")
             elif name in _INPUTS and (dropped := [topic for topic in old if topic not in new]):
                 found.append(f"{name} would no longer have {', '.join(dropped)}")
         return found
@@ -118,7 +121,9 @@ def _values_of(settings: StreamSettings) -> Values:
     _, short, long = Strategy.of(settings, model.short_term_rows, model.long_term_rows)
     if settings.memory == "retrieval":
         long *= POOL_FACTOR
-    return _flattened(settings, _NOT_SHARED) | {_ROWS: short + long, _LONG_TERM_ROWS: long}
+    megabytes = settings.long_memory_mb * settings.has_long_memory
+    sizes = {_ROWS: short + long, _LONG_TERM_ROWS: long, _LONG_MEMORY: megabytes}
+    return _flattened(settings, _NOT_SHARED) | sizes
 
 
 def _flattened(table: BaseModel, left_out: set[str]) -> Values:

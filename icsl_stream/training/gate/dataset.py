@@ -29,7 +29,8 @@ def rehearse(stream: SyntheticStream) -> list[Lesson]:
         shown.append(evidence)
         return ridge_blend(evidence)
 
-    settings = checked_settings({"memory": "dual"})  # the shipped gate's, whatever the default
+    # The gate weighs the read-outs alone, which read no history.
+    settings = checked_settings({"history": "off", "long_memory_mb": 0})
     pipeline = StreamPipeline(StateTransaction(MemoryStore()), "", settings, BuiltinModel(watch))
     labels, events = stream.y.astype(str).tolist(), []
     arrivals = np.argsort(stream.label_after, kind="stable")

@@ -8,8 +8,11 @@ from numpy.random import Generator
 
 from icsl_stream.features.reader import Features
 from icsl_stream.training.priors.clusters import clustered_stream
+from icsl_stream.training.priors.operations import operations_stream
 from icsl_stream.training.priors.processes import autoregressive, log_uniform
 from icsl_stream.training.priors.rules import ruled_stream
+
+OPERATIONS_SHARE = 0.12  # of the streams, which have keys, a calendar, a rare class and late labels
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,9 @@ def draw_stream(random: Generator, longest: int = 9000) -> SyntheticStream:
     >>> len(stream.y) == len(stream.x) <= 500
     True
     """
+    if random.random() < OPERATIONS_SHARE:
+        delay = round(log_uniform(random, longest / 100, longest / 3))
+        return SyntheticStream(*operations_stream(random, longest), np.arange(longest) + delay)
     rows = round(log_uniform(random, longest / 8, longest))
     width = round(log_uniform(random, 2, 40))
     classes = (
