@@ -4,13 +4,13 @@ import os
 from argparse import ArgumentParser
 from pathlib import Path
 
-PARTS = ["whole", "suite", "speed", "unseen", "rare", "corrections", "scale"]
+PARTS = ["operations", "early-labels", "corrections", "suite", "whole", "unseen", "rare"]
+PARTS += ["speed", "scale"]
 NAMED_PARTS = ["strategies", "strategy-costs", "staleness", "blend"]  # for other pages
 
 parser = ArgumentParser(description=__doc__)
 parser.add_argument("streams", type=Path, help="the folder that holds NAME.csv.gz for each stream")
 parser.add_argument("--only", nargs="+", choices=PARTS + NAMED_PARTS, default=PARTS)
-parser.add_argument("--plot", type=Path, help="an SVG file for the suite's plot")
 arguments = parser.parse_args()
 
 if hasattr(os, "sched_setaffinity"):  # before any library counts the cores
@@ -19,6 +19,7 @@ if hasattr(os, "sched_setaffinity"):  # before any library counts the cores
 from benchmarks import (  # noqa: E402
     blend,
     corrections,
+    operations,
     paper,
     rare,
     scale,
@@ -30,13 +31,15 @@ from benchmarks import (  # noqa: E402
 )
 
 runs = {
+    "operations": lambda: operations.run(arguments.streams),
+    "early-labels": operations.run_early_labels,
     "whole": lambda: paper.run_builtin(arguments.streams),
-    "suite": lambda: suite.run(arguments.streams, arguments.plot),
+    "suite": lambda: suite.run(arguments.streams),
     "speed": lambda: speed.run(arguments.streams),
     "unseen": unseen.run,
     "rare": rare.run,
     "corrections": lambda: corrections.run(arguments.streams),
-    "scale": lambda: scale.run(arguments.streams),
+    "scale": scale.run,
     "strategies": lambda: strategies.run(arguments.streams),
     "strategy-costs": strategies.run_costs,
     "blend": lambda: blend.run(arguments.streams),

@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 from sklearn.ensemble import ExtraTreesClassifier
 
-from benchmarks.learners import SCORE_FROM
+from benchmarks.learners import READOUTS_ALONE, SCORE_FROM
 from benchmarks.tables import percent, print_table
 from harness.checkpoint import save_random_checkpoint
 from icsl_stream.evaluation.backtest import backtest
@@ -56,7 +56,7 @@ def run(folder):
     }
 
     def cell(stream, delay, name, runner):
-        settings = Settings(model=name)
+        settings = Settings(model=name, **READOUTS_ALONE)
         rows = SampleFile(folder / f"{stream}.csv.gz", limit=ROWS)
         model = model_factory(lambda _: runner)(stream, settings)
         result = backtest(rows, settings, stream, delay, score_from=SCORE_FROM, model=model)

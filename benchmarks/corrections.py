@@ -13,7 +13,7 @@ from icsl_stream.models.builtin.model import BuiltinModel
 from icsl_stream.settings import Settings
 
 DAY = 9600  # payments
-BAD_DAYS = (15, 20, 25, 30, 35)
+BAD_DAYS = (20, 27, 34)
 DELAYS = {"At once": 0, "1 day": DAY, "7 days": 7 * DAY}
 
 
@@ -26,7 +26,7 @@ def probabilities_after(samples, delay, bad_day, *, is_inverted):
     for row, sample in enumerate(samples[: corrected_at + DAY]):
         for earlier in wrong if row == corrected_at else ():
             pipeline.correct(earlier, events[earlier], samples[earlier].label)
-        events.append(pipeline.predict(row, sample.features))
+        events.append(pipeline.predict(row, sample.features, round(1000 * sample.time_s)))
         if (due := row - delay) >= 0:
             label = int(samples[due].label) ^ (is_inverted and due in wrong)
             pipeline.learn(due, events[due], str(label))

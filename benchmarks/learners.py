@@ -17,13 +17,12 @@ from river.forest import ARFClassifier
 
 from icsl_stream import StreamClassifier
 from icsl_stream.evaluation.backtest import backtest
-from icsl_stream.models.builtin.gate import ridge_blend
-from icsl_stream.models.builtin.model import BuiltinModel
 from icsl_stream.scores.scorer import Scorer
 from icsl_stream.settings import Settings
 
 MOA_TREES = 30
 SCORE_FROM = 100  # the first row that counts, for us and the peers, at every delay
+READOUTS_ALONE = {"history": "off", "long_memory_mb": 0}  # as settings
 
 
 @dataclass
@@ -41,16 +40,9 @@ def ours(samples, delay):
     return backtest(samples, Settings(), "default", delay, score_from=SCORE_FROM)
 
 
-def ridge(samples, delay):
-    """The built-in model with a ridge regression in place of its trained gate."""
-    return backtest(
-        samples,
-        Settings(),
-        "default",
-        delay,
-        score_from=SCORE_FROM,
-        model=BuiltinModel(ridge_blend),
-    )
+def readouts_alone(samples, delay):
+    """The built-in model without history, trees and effects."""
+    return backtest(samples, Settings(**READOUTS_ALONE), "default", delay, score_from=SCORE_FROM)
 
 
 def one_at_a_time(samples, delay):

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from datetime import timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,15 +11,16 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.tables import print_table
+from harness.payments import moving_fraud
 from icsl_stream import StreamClassifier
 from icsl_stream.evaluation.backtest import backtest
-from icsl_stream.evaluation.files.sample_file import SampleFile
 from icsl_stream.settings import Settings
 
-MARKS = [20_000, 100_000, 200_000, 400_000, 800_000]
+DAYS, PAYMENTS_A_DAY = 500, 10_000
+MARKS = [250_000, 500_000, 1_000_000, 2_000_000, 3_000_000, 4_000_000, 4_900_000]
 
 
-def print_progress(path):
+def print_progress():
     """Prints the time and the peak RAM along a backtest. It reads /proc, so it needs Linux."""
     points = []
 
@@ -29,13 +31,17 @@ def print_progress(path):
             points.append((result.events, time.process_time(), peak_mb))
 
     started = time.process_time()
-    backtest(SampleFile(path), Settings(), "default", 0, note)
+    made = moving_fraud(DAYS, PAYMENTS_A_DAY, terminals=2000, compromised=15)
+    samples = (sample._replace(label_time_s=None) for sample in made)
+    backtest(samples, Settings(), "default", timedelta(days=7), note)
     costs = np.diff([started, *(p[1] for p in points)]) / np.diff([0, *(p[0] for p in points)])
     rows = (
         [f"{mark:,}", f"{1e6 * cost:.0f}", f"{point[2]:.0f}"]
         for mark, cost, point in zip(MARKS, costs, points, strict=True)
     )
-    print_table("Along poker", ["Up to event", "CPU microseconds an event", "Peak RAM, MB"], rows)
+    print_table(
+        "Along a long stream", ["Up to event", "CPU microseconds an event", "Peak RAM, MB"], rows
+    )
 
 
 def state_megabytes():
@@ -53,13 +59,12 @@ def help_seconds():
     return time.perf_counter() - started
 
 
-def run(folder):
-    # In a process of its own, which holds no peer.
+def run():
     # In a process of its own, so that the peers' memory does not count.
-    subprocess.run([sys.executable, "-m", __name__, folder / "poker.csv.gz"], check=True)
+    subprocess.run([sys.executable, "-m", __name__], check=True)
     print(f"\nState for 30 features and 10 classes: {state_megabytes():.1f} MB")
     print(f"icsl --help: {np.median([help_seconds() for _ in range(5)]):.2f} s")
 
 
 if __name__ == "__main__":
-    print_progress(Path(sys.argv[1]))
+    print_progress()

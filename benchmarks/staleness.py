@@ -6,7 +6,7 @@ from statistics import fmean
 
 import numpy as np
 
-from benchmarks.learners import SCORE_FROM
+from benchmarks.learners import READOUTS_ALONE, SCORE_FROM
 from benchmarks.suite import DELAYS, STREAMS, suite_file
 from benchmarks.tables import percent, print_table
 from icsl_stream.evaluation.backtest import backtest
@@ -36,7 +36,8 @@ class StaleModel(BuiltinModel):
 
 
 def run(folder):
-    settings = Settings(memory="dual", short_term_rows=PAPER_ROWS[0], long_term_rows=PAPER_ROWS[1])
+    short, long = PAPER_ROWS
+    settings = Settings(memory="dual", short_term_rows=short, long_term_rows=long, **READOUTS_ALONE)
     refreshes = (None, *REFRESHES)
     header = ["Stream", "Sees every label", *(f"Refresh {refresh:,}" for refresh in REFRESHES)]
 

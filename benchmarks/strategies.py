@@ -8,7 +8,7 @@ from typing import get_args
 
 import numpy as np
 
-from benchmarks.learners import SCORE_FROM
+from benchmarks.learners import READOUTS_ALONE, SCORE_FROM
 from benchmarks.suite import DELAYS, STREAMS, suite_file
 from benchmarks.tables import percent, print_table
 from icsl_stream.constants import MemoryName
@@ -71,7 +71,7 @@ def compare_under_drift():
 
 
 def _backtest(samples, name, short, long, delay):
-    settings = Settings(memory=name, short_term_rows=short, long_term_rows=long)
+    settings = Settings(memory=name, short_term_rows=short, long_term_rows=long, **READOUTS_ALONE)
     return backtest(samples, settings, "default", delay, score_from=SCORE_FROM)
 
 

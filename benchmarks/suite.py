@@ -1,7 +1,7 @@
 """The main suite: accuracy and calibration on the first 20,000 rows of eleven real streams."""
 
 import sys
-from statistics import fmean, geometric_mean
+from statistics import fmean
 
 from benchmarks import learners
 from benchmarks.tables import percent, print_table
@@ -13,7 +13,7 @@ STREAMS += ["posture_shuffled", "rialto_mixed", "spam"]
 DELAYS = (0, 100)
 LEARNERS = {
     "Ours": learners.ours,
-    "Ridge blend": learners.ridge,
+    "Read-outs alone": learners.readouts_alone,
     "River ARF": learners.river_arf,
     "MOA ARF": learners.moa_arf,
     "MOA SRP": learners.moa_srp,
@@ -24,7 +24,7 @@ def suite_file(folder, stream):
     return SampleFile(folder / f"{stream}.csv.gz", limit=ROWS)
 
 
-def run(folder, plot_path):
+def run(folder):
     results = {}
     for stream in STREAMS:
         print(f"suite: {stream}", file=sys.stderr)
@@ -53,38 +53,9 @@ def run(folder, plot_path):
         f"{title}, delay {delay}": column(name, delay, figure)
         for title, name, figure in [
             ("Log loss", "Ours", "log_loss"),
-            ("Ridge blend's", "Ridge blend", "log_loss"),
+            ("Read-outs alone", "Read-outs alone", "log_loss"),
             ("ECE", "Ours", "ece"),
         ]
         for delay in DELAYS
     }
     table("Probabilities", losses, "{:.3f}".format)
-    if plot_path:
-        timed = [name for name in LEARNERS if name != "Ridge blend"]
-        plot(
-            plot_path,
-            accuracies,
-            {name: column(name, 0, "events_per_cpu_second") for name in timed},
-        )
-
-
-def plot(path, accuracies, speeds):
-    """Plots each learner's mean accuracy against its speed."""
-    import matplotlib.pyplot as plt
-
-    plt.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "icsl", "font.size": 10}
-    figure, panels = plt.subplots(1, 2, figsize=(9, 3.4), sharey=True, layout="constrained")
-    for panel, (delay, of_learner) in zip(panels, accuracies.items(), strict=True):
-        for name in [name for name in of_learner if name in speeds]:
-            at = geometric_mean(speeds[name]), 100 * fmean(of_learner[name])
-            panel.scatter(*at, s=70, color="#1f6feb" if name == "Ours" else "#6e7781", zorder=2)
-            label = f"{name.replace('Ours', 'icsl-stream')}, {at[1]:.1f}"
-            panel.annotate(label, at, xytext=(8, -3), textcoords="offset points")
-        panel.set(title=f"Labels {delay} events late" if delay else "Labels at once", xscale="log")
-        panel.set(xlabel="Events per CPU second (geometric mean)", xlim=(300, 150_000))
-        panel.xaxis.set_major_formatter("{x:,.0f}")
-        panel.grid(alpha=0.3)
-        panel.margins(y=0.1)
-        panel.spines[["top", "right"]].set_visible(False)
-    panels[0].set_ylabel("Mean accuracy, %")
-    figure.savefig(path, metadata={"Date": None, "Creator": None})

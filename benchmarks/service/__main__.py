@@ -11,7 +11,7 @@ from harness.broker import apache_kafka
 from harness.processes import free_port
 
 PARTS = ["plumbing", "builtin", "interleaving", "latency", "fairness", "workers"]
-PARTS += ["streams", "history", "waiting", "formats"]
+PARTS += ["streams", "history", "keys", "waiting", "formats"]
 
 parser = ArgumentParser(description=__doc__)
 parser.add_argument("streams", type=Path, help="the folder that holds NAME.csv.gz for each stream")

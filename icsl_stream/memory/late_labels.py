@@ -10,8 +10,10 @@ import numpy as np
 from icsl_stream.features.history.layout import MAX_CLASSES
 from icsl_stream.memory.long_memory import LongMemory, Sample
 
-# A row is used once this share of the true labels of its age have come.
-TO_FIT, TO_JUDGE = 0.5, 0.8
+# A row is used once this share of the true labels of its age have come. The correction is
+# exact only for small probabilities, so the stack, which sets the final rate, waits for nearly all.
+TO_FIT, TO_JUDGE = 0.75, 0.97
+FEW_LATE = 0.2  # as a share of a rare class's labels
 
 
 class LateLabels:
@@ -35,7 +37,7 @@ class LateLabels:
     @property
     def are_labels_final(self) -> bool:
         """Whether a row's first label can be taken at its word."""
-        return self._late_share <= 1 - TO_JUDGE
+        return self._late_share <= FEW_LATE
 
     def sample(self, is_eligible: np.ndarray, class_rows: int | None, least: float) -> Sample:
         """As `LongMemory.sample`, of the rows of an age at which the share `least` has come."""

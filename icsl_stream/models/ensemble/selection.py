@@ -63,11 +63,12 @@ class TrackRecord:
         self._is_recent = ages <= RECENT_SHARE * ages[0]
         self._samples: dict[frozenset[Member], tuple[Sample, int]] = {}
 
-        # The read-outs are trusted while the stream is young, or they see enough of its rare classes.
+        # The read-outs are trusted while they see the whole stream, or enough of its rare classes.
         in_view = self._is_rare[ages < READOUT_ROWS].sum()
         self._is_balanced = self._is_rare.mean() > TRUSTED_ROWS / READOUT_ROWS
         self._youth = min(1, YOUNG_ROWS / (ages[0] + 1)) ** 2
-        self._trust = max(self._youth, in_view / (in_view + TRUSTED_ROWS), 0.01)
+        seen = min(1, READOUT_ROWS / (ages[0] + 1)) ** 2 if self._is_balanced else self._youth
+        self._trust = max(seen, in_view / (in_view + TRUSTED_ROWS), 0.01)
 
     def verdict(
         self,

@@ -65,12 +65,14 @@ class Stack(Struct, array_like=True):
         counts = np.exp(-offsets[np.arange(len(y)), y])  # the rows that each stands for
         scores = _chosen(scores_of(sample.rows["history"], layout), self.slots, self.members)
         scores = scores - scores[:, np.bincount(y, counts).argmax(), None]
-        # With centred scores, a change of a weight does not shift a class's mean probability.
-        mass = counts[:, None] * np.exp(log_softmax(scores @ self.weights + self.bias)) + 1e-30
-        centre = np.einsum("nc,ncm->cm", mass, scores) / mass.sum(0)[:, None]
+        # Scores are centred where this stack is least sure, so that the weights can sharpen it
+        # without shifting a class's mean probability.
+        shares = np.exp(log_softmax(scores @ self.weights + self.bias))
+        mass = counts[:, None] * shares * (1 - shares) + 1e-30
+        centre = (mass * (scores @ self.weights)).sum(0) / mass.sum(0)
         classes = np.tile(np.eye(len(self.slots)), (len(y), 1, 1))
-        design = np.concatenate([scores - centre, classes], 2)
-        prior = np.append(self.weights, self.bias + centre @ self.weights)
+        design = np.concatenate([scores - centre[:, None], classes], 2)
+        prior = np.append(self.weights, self.bias + centre * self.weights.sum())
         doubt = doubt[[*self.members, *[MODELS] * len(self.slots)]]
 
         count = len(self.members)
@@ -81,7 +83,9 @@ class Stack(Struct, array_like=True):
             doubt[lowest] = 1e9
             values, loss = _newton(design, y, offsets, prior, doubt)
         weights = values[:count].clip(0)
-        return Stack(self.members, weights, self.slots, values[count:] - centre @ weights), loss
+        return Stack(
+            self.members, weights, self.slots, values[count:] - centre * weights.sum()
+        ), loss
 
 
 def _newton(
