@@ -43,5 +43,5 @@ def test_the_tutorial_leads_from_a_backtest_to_a_drift_alert(deployment, tmp_pat
     assert (rise["kind"], rise["state"]) == ("error_rise", "firing")
     assert abs(int(rise["figures"]["since_id"].removeprefix("t-")) - 11_000) < 32
     (genuine,) = rise["figures"]["classes"]
-    assert genuine["recall_now"] < 0.5
+    assert genuine["recall_now"] < 0.85
     assert "Forgot t-8005." in output

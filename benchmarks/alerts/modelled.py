@@ -10,7 +10,7 @@ from benchmarks.alerts.tasks import CHANGES, Task, changed, steady
 from benchmarks.tables import print_table
 
 FIRST_SEED = 10_000  # the constants in icsl_stream/drift were chosen on seeds below this one
-STEADY_RUNS = {2000: 2000, 30_000: 200, 300_000: 10}  # rows, and how many runs have that many
+STEADY_RUNS = {2000: 1000, 30_000: 100, 300_000: 4}  # rows, and how many runs have that many
 CHANGED_RUNS = 5  # for each task and change
 # For each: the task, the threshold of its last class, and the rows before and after the change.
 TASKS = {

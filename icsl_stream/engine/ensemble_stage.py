@@ -21,7 +21,14 @@ from icsl_stream.memory.late_labels import TO_FIT, TO_JUDGE, LateLabels
 from icsl_stream.memory.rows import as_matrix
 from icsl_stream.memory.sampling import spread_sample
 from icsl_stream.models.ensemble.selection import FIRST_GAINS, TrackRecord, Verdict, has_failed
-from icsl_stream.models.ensemble.stack import LOWEST_SCORE, Member, Stack, log_softmax, scores_of
+from icsl_stream.models.ensemble.stack import (
+    LOWEST_SCORE,
+    Member,
+    Stack,
+    blended,
+    log_softmax,
+    scores_of,
+)
 from icsl_stream.models.ensemble.trees import Trees, class_rows, fit_cost, fit_trees
 from icsl_stream.settings import StreamSettings
 from icsl_stream.threads import one_thread
@@ -176,33 +183,9 @@ class EnsembleStage:
     def blend(
         self, history: np.ndarray, readouts: np.ndarray | None, slots: np.ndarray
     ) -> np.ndarray:
-        """Probabilities [events, classes], given the read-outs' own if they run.
-
-        `slots` has each class's slot. The read-outs' scores are written into `history`, and they
-        alone answer for a class that the stack was not fitted to.
-        """
+        """Probabilities [events, classes]. The read-outs' scores are written into `history`."""
         scores = scores_of(history, self._layout)
-        has_slot = slots < MAX_CLASSES
-        if readouts is not None:
-            logs = np.log(readouts[:, has_slot] + np.exp(LOWEST_SCORE))
-            scores[:, slots[has_slot], Member.READOUTS] = logs
-        if not (stack := self._schedule.stack):
-            assert readouts is not None, "they rest only while there is a stack"
-            return readouts
-        is_stacked = np.isin(slots, stack.slots)
-        if readouts is None:
-            readouts = np.full((len(history), len(slots)), np.exp(LOWEST_SCORE))
-            readouts[:, is_stacked] = 1
-        exact = scores.astype(float)  # rounding to float16 would make batching visible
-        exact[:, slots[has_slot], Member.READOUTS] = np.log(
-            readouts[:, has_slot] + np.exp(LOWEST_SCORE)
-        )
-        stacked = np.exp(stack.log_probabilities(exact))
-        stacked = stacked[:, stack.slots.searchsorted(slots[is_stacked])] + 1e-12
-        shares = readouts / readouts.sum(1, keepdims=True)
-        mass = shares[:, is_stacked].sum(1, keepdims=True)
-        shares[:, is_stacked] = stacked * mass / stacked.sum(1, keepdims=True)
-        return shares
+        return blended(self._schedule.stack, scores, readouts, slots)
 
     def remember(self, batch: HistoryBatch) -> None:
         """Keep the scores with the batch's events, and add a row for each of its labels."""
@@ -444,7 +427,7 @@ class EnsembleStage:
         memory = self._store.memory
         settings = self._settings
         default = settings.default_label
-        slot = None if default is None else self._history.slot_of(default)
+        slot = None if default is None else self._history.plan.slot_of(default)
         self._late = LateLabels(memory, self._schedule.merged_ms, slot, settings.default_after_ms)
         if len(memory.rows) >= REFIT_LABELS[0] // 2 and self._settings.has_history:
             from icsl_stream.models.ensemble.effects import Effects  # Numba is slow to import

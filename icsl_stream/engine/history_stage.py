@@ -1,33 +1,30 @@
 """The part of a stream's feature stage that gives each event its history features."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import groupby
 from types import ModuleType
 
 import numpy as np
-from msgspec import Struct, field, structs
+from msgspec import Struct, field
 
 from icsl_stream.constants import LabelValue
 from icsl_stream.engine.state.event_state import EventId, EventState
 from icsl_stream.engine.state.key_table import KeyTable, SweepState
 from icsl_stream.engine.state.stream_state import StreamState
 from icsl_stream.engine.state.transaction import Section, StateNamespace, StateTransaction
-from icsl_stream.features.classes import class_key
-from icsl_stream.features.columns import Columns, text_hash
+from icsl_stream.features.columns import Columns
 from icsl_stream.features.dates import CALENDAR, calendar
-from icsl_stream.features.history import survey
 from icsl_stream.features.history.layout import (
-    MAX_CLASSES,
     NO_SLOT,
     NUMBERS_PER_KEY,
-    ClassSlot,
     Key,
     Layout,
     translated,
 )
+from icsl_stream.features.history.places import KeyPlaces
+from icsl_stream.features.history.plan import OFF, HistoryPlan
 from icsl_stream.features.history.survey import SURVEY_EVENTS, Survey
 from icsl_stream.memory.rows import as_matrix, take_columns
 from icsl_stream.settings import StreamSettings
@@ -35,23 +32,10 @@ from icsl_stream.settings import StreamSettings
 PLAN, COUNTERS = "plan", "counters"  # the names under which the two are stored
 FIRST_SURVEY_END = 512  # events; a smaller stream has no history
 LONGEST_SURVEY_INTERVAL = 32_768  # events
-RETRY_FACTOR = 4  # a dropped key may be tried again once the stream is so many times as long
-LONGEST_RETRY = 2_000_000  # events
-KEPT_LAYOUTS = 64  # an event from before them is learned without its history
+SOON_EVENTS = 1024  # so that a stream whose columns keep changing is not always being surveyed
 NEVER = 1 << 62
-OFF: list[tuple[str, ...]] = [()]  # as `HistoryPlan.setting`
 RECORDS_IN_RAM = 200_000
 VERSION_BYTES = 4  # at the start of `EventState.history`
-
-
-class HistoryPlan(Struct, array_like=True):
-    """The part of the stage's state that seldom changes."""
-
-    layout: Layout = Layout()
-    past_codes: dict[int, np.ndarray] = {}  # of earlier layouts, by their versions
-    last_id: int = 0
-    dropped: list[tuple[tuple[str, ...], int]] = []  # keys, and from which event they may return
-    setting: list[tuple[str, ...]] | None = None  # the keys as the settings named them
 
 
 class HistoryCounters(Struct, array_like=True):
@@ -100,12 +84,12 @@ class HistoryStage:
         self._idle_s = settings.label_wait.total_seconds()
         self._is_on = settings.has_history
         self._setting = settings.key_names if self._is_on else OFF
-        self._plan = self._namespace.get(HistoryPlan, PLAN) or HistoryPlan()
+        self.plan = self._namespace.get(HistoryPlan, PLAN) or HistoryPlan()
         first_end = max(FIRST_SURVEY_END, stream_state.encoded + SURVEY_EVENTS)
         self._counters = counters = self._namespace.get(HistoryCounters, COUNTERS) or (
             HistoryCounters(first_end)
         )
-        if self.layout.version and self._plan.setting != self._setting:
+        if self.layout.version and self.plan.setting != self._setting:
             end = first_end if self._is_on else stream_state.encoded
             counters.survey_end = min(counters.survey_end, end)
         elif not self.layout.version:
@@ -114,13 +98,15 @@ class HistoryStage:
         self._table = KeyTable(transaction, stream_state.stream, counters.sweep)
         self._steps: list[tuple[EventId, EventState, bool, int, float, float]] = []
         self._surveyed: list[bytes] = []
-        self._places: _Places | None = None
+        self._places: KeyPlaces | None = None
+        self._placed = 0, 0  # the layout's version and the count of columns that those are for
+        self._saved_plan = self.plan.revision
         self._unsaved: dict[str, object] = {}
 
     @property
     def layout(self) -> Layout:
         """Its version is 0 until the first survey has ended."""
-        return self._plan.layout
+        return self.plan.layout
 
     @property
     def labels(self) -> int:
@@ -131,26 +117,13 @@ class HistoryStage:
     def is_survey_over(self) -> bool:
         return self._stream_state.encoded >= self._counters.survey_end
 
-    def slot_of(self, label: LabelValue) -> int:
-        """The slot of the label's class, or `MAX_CLASSES` if it has none."""
-        return self.layout.slots.get(_name_hash(label), MAX_CLASSES)
-
-    def slots_of(self, labels: Sequence[LabelValue]) -> np.ndarray:
-        return np.array(list(map(self.slot_of, labels)), int)
-
-    def lacks_class(self, label: LabelValue) -> bool:
-        """Whether the label's class has no slot, and could have one."""
-        layout = self.layout
-        has_room = len(layout.classes) < MAX_CLASSES or None in layout.slots
-        return has_room and bool(layout.version) and _name_hash(label) not in layout.slots
-
     def add_event(self, event_id: EventId, event: EventState, assumed: LabelValue | None) -> None:
         """A label that is `assumed` counts straight after the event, until another one comes."""
         counters = self._counters
         position = self._stream_state.encoded
         if position > counters.survey_end - SURVEY_EVENTS:
             self._surveyed.append(event.vector)
-        if not self._plan.layout.version:
+        if not self.plan.layout.version:
             return
         if event.has_time:
             reached_ms = min(event.time_ms, counters.last_ms)
@@ -165,7 +138,7 @@ class HistoryStage:
         self._steps.append((event_id, event, True, slot, time_s, counters.clock_s))
 
     def add_label(self, event_id: EventId, event: EventState, label: LabelValue) -> None:
-        if self._plan.layout.version:
+        if self.plan.layout.version:
             slot = self._note_label(event, label)
             self._steps.append((event_id, event, False, slot, 0, self._counters.clock_s))
 
@@ -216,9 +189,7 @@ class HistoryStage:
         for tag, group in groupby(stored, key=lambda each: each[:VERSION_BYTES]):
             run = list(group)
             version = int.from_bytes(tag)
-            codes = (
-                layout.codes if version == layout.version else self._plan.past_codes.get(version)
-            )
+            codes = layout.codes if version == layout.version else self.plan.past_codes.get(version)
             if codes is None or not tag:
                 parts.append(np.full((len(run), len(layout.codes)), np.nan, np.float16))
                 continue
@@ -232,7 +203,7 @@ class HistoryStage:
 
     def relabel(self, event: EventState, label: LabelValue | None) -> None:
         """Replace the label that was counted for the event, or with None take it back."""
-        slot = NO_SLOT if label is None else self.slot_of(label)
+        slot = NO_SLOT if label is None else self.plan.slot_of(label)
         pairs = memoryview(event.label_ranks).cast("I")
         ranks = dict(zip(pairs[::2], pairs[1::2], strict=True))
         for key, record in self._records_of(event.vector):
@@ -263,61 +234,36 @@ class HistoryStage:
 
     def end_survey(self, worth: Mapping[int, float], labels: Sequence[LabelValue]) -> None:
         """Revise the layout. `worth` is that of the keys by id, and `labels` are the classes."""
-        plan = self._plan
         counters = self._counters
         events = self._stream_state.encoded
         profiles = (counters.survey or Survey.empty()).profiles(self._columns.known)
         counters.survey = None
         counters.survey_end = events + min(events, LONGEST_SURVEY_INTERVAL)
-        self._unsaved |= {COUNTERS: counters, PLAN: plan}
+        self._unsaved[COUNTERS] = counters
+        if unknown := self.plan.revise(profiles, worth, self._setting, events):
+            logging.getLogger("icsl").warning(
+                "The setting keys names features that the stream %r does not have: %s",
+                self._stream_state.stream,
+                ", ".join(map(repr, unknown)),
+            )
+        for label in filter(self.plan.lacks_class, labels):
+            self.plan.add_class(label)
 
-        layout = self.layout
-        present = [key.names for key in layout.keys if key.names]
-        if (wanted := self._setting) is None:
-            left_out = [names for names, until in plan.dropped if until > events]
-            left_out += [key.names for key in survey.weak_keys(layout, worth)]
-            kept = [names for names in present if names not in left_out]
-            wanted = survey.found_keys(kept, left_out, profiles)
-        else:
-            wanted = self._known_keys(list(filter(None, wanted)))
-        until = min(RETRY_FACTOR * events, events + LONGEST_RETRY)
-        dropped = dict(plan.dropped) | dict.fromkeys(present, until)
-        plan.dropped = [each for each in dropped.items() if each[0] not in wanted]
-        plan.setting = self._setting
-
-        columns = survey.tracked_columns(layout, profiles, self._ids())
-        layout = structs.replace(layout, columns=columns, keys=layout.keys * self._is_on)
-        if self._is_on:
-            layout = survey.with_keys(layout, wanted, profiles, self._ids())
-        self._adopt(layout, is_forced=not layout.version)
-        for label in filter(self.lacks_class, labels):
-            self.add_class(label)
-
-    def add_class(self, label: LabelValue) -> None:
-        classes = list(self.layout.classes)
-        slot = self.layout.slots.get(None, len(classes))
-        classes[slot : slot + 1] = [ClassSlot(next(self._ids()), _name_hash(label))]
-        self._adopt(structs.replace(self.layout, classes=tuple(classes)))
-
-    def remove_class(self, label: LabelValue) -> None:
-        """All its labels have been taken back, so its sums are zero and its slot can be reused."""
-        classes = list(self.layout.classes)
-        if (slot := self.slot_of(label)) < MAX_CLASSES:
-            classes[slot] = ClassSlot(next(self._ids()), None)
-            self._adopt(structs.replace(self.layout, classes=tuple(classes)))
+    def survey_soon(self) -> None:
+        """The stream has a new column, which may be a key."""
+        counters = self._counters
+        if self.layout.version:
+            soon = self._stream_state.encoded + SOON_EVENTS
+            counters.survey_end = min(counters.survey_end, soon)
+            self._unsaved[COUNTERS] = counters
 
     def keep_columns(self, kept: list[int]) -> None:
         """The stream's columns have been cut down to those that had these numbers."""
-        plan = self._plan
         self._places = None
         if self._counters.survey:
             self._counters.survey.keep(kept)
             self._unsaved[COUNTERS] = self._counters
-        names = {name for name, _ in self._columns.known}
-        if (dropped := [e for e in plan.dropped if names.issuperset(e[0])]) != plan.dropped:
-            plan.dropped = dropped
-            self._unsaved[PLAN] = plan
-        self._adopt(survey.restricted(self.layout, set(self._columns.known)))
+        self.plan.keep_columns(self._columns.known)
 
     def drop_records(self) -> bool:
         """Prepare for the deletion of the stream's state. Returns whether that can come now."""
@@ -327,6 +273,9 @@ class HistoryStage:
     def save(self) -> None:
         if self._counters.sweep.records and (len(self._table) or self._unsaved):
             self._save_records()
+        if self._saved_plan != self.plan.revision:
+            self._saved_plan = self.plan.revision
+            self._unsaved[PLAN] = self.plan
         self._namespace.update(self._unsaved)
         self._unsaved = {}
 
@@ -360,88 +309,34 @@ class HistoryStage:
         self, vector: bytes, *, with_dropped: bool = False
     ) -> list[tuple[Key, np.ndarray]]:
         keys = list(self.layout.keys)
-        keys += [Key(0, names, ()) for names, _ in self._plan.dropped if with_dropped]
+        keys += [Key(0, names, ()) for names, _ in self.plan.dropped if with_dropped]
         if not keys:
             return []
         counting = _counting()
-        places = _Places(keys, self._columns) if with_dropped else self._current_places()
+        places = KeyPlaces(keys, self._columns) if with_dropped else self._current_places()
         x = np.array(as_matrix([vector]))
         addresses = counting.addresses(x, places.key_columns, places.seeds)
         (rows,) = self._table.places(addresses, counting.record_width(len(self.layout.classes)))
         return [(key, self._table.records[at]) for key, at in zip(keys, rows) if at >= 0]  # noqa: B905
 
     def _note_label(self, event: EventState, label: LabelValue) -> int:
-        event.class_slot = self.slot_of(label)
+        event.class_slot = self.plan.slot_of(label)
         event.labelled_s = self._counters.clock_s
         event.long_row = self._counters.labels
         self._counters.labels += 1
         return event.class_slot
 
-    def _known_keys(self, declared: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
-        names = {name for name, _ in self._columns.known}
-        if unknown := sorted({name for key in declared for name in key} - names):
-            logging.getLogger("icsl").warning(
-                "The setting keys names features that the stream %r does not have: %s",
-                self._stream_state.stream,
-                ", ".join(map(repr, unknown)),
-            )
-        return [key for key in declared if names.issuperset(key)]
-
-    def _ids(self) -> Iterator[int]:
-        while True:
-            self._plan.last_id += 1
-            yield self._plan.last_id
-
-    def _adopt(self, layout: Layout, *, is_forced: bool = False) -> None:
-        plan = self._plan
-        if layout == plan.layout and not is_forced:
-            return
-        plan.past_codes[plan.layout.version] = plan.layout.codes
-        plan.past_codes.pop(plan.layout.version - KEPT_LAYOUTS, None)
-        plan.layout = structs.replace(layout, version=plan.layout.version + 1)
-        self._places = None
-        self._unsaved[PLAN] = plan
-
-    def _current_places(self) -> "_Places":
-        if not self._places or self._places.width != len(self._columns.known):
-            self._places = _Places(self.layout.keys, self._columns, self.layout)
+    def _current_places(self) -> KeyPlaces:
+        layout = self.layout
+        if not self._places or self._placed != (layout.version, len(self._columns.known)):
+            self._places = KeyPlaces(layout.keys, self._columns, layout)
+            self._placed = layout.version, len(self._columns.known)
         return self._places
 
     def _save_records(self) -> None:
         written = self._table.save()
         self._table.sweep(self._counters.clock_s, self._idle_s, _counting().SEEN_S, written)
         self._unsaved[COUNTERS] = self._counters
-
-
-class _Places:
-    """Where the features that some keys name stand in the stream's vectors, as arrays."""
-
-    def __init__(self, keys: Sequence[Key], columns: Columns, layout: Layout | None = None) -> None:
-        self.width = len(columns.known)
-        place = {column: at for at, column in enumerate(columns.known)}
-        tracked = layout.columns if layout else ()
-        self.tracked = np.array([place[each.name, each.is_text] for each in tracked], int)
-        self.key_ids = np.array([key.id for key in keys], np.uint32)
-        self.counts_labels = np.flatnonzero([bool(k.names) or not at for at, k in enumerate(keys)])
-        names = ["\0".join(key.names) or f"\0{key.id}" for key in keys]
-        self.seeds = np.array([text_hash(name) + 1 for name in names], np.uint64)
-        self.key_columns = np.full((len(keys), 2, 2), -2)
-        numbers = np.full((len(keys), NUMBERS_PER_KEY), 0)
-        units = np.full(numbers.shape, np.nan)  # which makes a missing number NaN
-        for at, key in enumerate(keys):
-            for part, name in enumerate(key.names):
-                self.key_columns[at, part] = [place.get((name, t), -1) for t in (False, True)]
-            for part, number in enumerate(key.numbers):
-                if (column := place.get((number.name, False))) is not None:
-                    numbers[at, part] = column
-                    units[at, part] = number.unit
-        self.numbers = numbers.ravel()
-        self.units = units.ravel()
-
-
-@lru_cache(1024, typed=True)
-def _name_hash(label: LabelValue) -> int:
-    return text_hash(class_key(label))
 
 
 def _counting() -> ModuleType:

@@ -81,7 +81,7 @@ class StreamPipeline:
         # The work done beyond plain predictions and labels, by which streams take turns.
         self.extra_work = 0
         self._settings = settings
-        self._assumed = settings.default_label
+        self._assumed = settings.default_label if settings.default_after else None
 
         self._features = FeatureStage(transaction, state, settings.max_features)
         strategy = Strategy.of(settings, model.short_term_rows, model.long_term_rows)
@@ -417,7 +417,7 @@ class StreamPipeline:
         """Replace the label that the history and the long memory have for the event."""
         if label is not None:
             self._add_class(label)
-        if event.class_slot == (NO_SLOT if label is None else self.history.slot_of(label)):
+        if event.class_slot == (NO_SLOT if label is None else self.history.plan.slot_of(label)):
             return
         self._flush()
         self.history.relabel(event, label)
@@ -426,9 +426,9 @@ class StreamPipeline:
             self._follow_ensemble()
 
     def _add_class(self, label: LabelValue) -> None:
-        if self.history.lacks_class(label):
+        if self.history.plan.lacks_class(label):
             self._flush()
-            self.history.add_class(label)
+            self.history.plan.add_class(label)
             self._follow_ensemble()
 
     def _end_survey(self) -> None:
@@ -466,6 +466,7 @@ class StreamPipeline:
             self._refresh(removed)
             self.extra_work += REFIT_WORK
         fitting = self._features.add_columns(features)
+        self.history.survey_soon()
         if dropped := len(removed) + len(features) - len(fitting):
             self.counts.dropped_features += dropped
             self.alerts.feature_cap(event_id, now_ms, self._settings.max_features)
@@ -535,7 +536,7 @@ class StreamPipeline:
             for observer in self.observers:
                 observer.keep_classes(kept)
             for label in set(classes).difference(kept):
-                self.history.remove_class(self.classes.values[label])
+                self.history.plan.remove_class(self.classes.values[label])
             self._learner.keep_classes(kept)
             self.state.last_label = _renumbered(self.state.last_label, kept)
             self._add_default_class()
@@ -550,7 +551,7 @@ class StreamPipeline:
         ensemble.follow_layout()
         if ensemble.is_full():
             ensemble.merge()
-        ensemble.review(self.history.slots_of(self.classes.values))
+        ensemble.review(self.history.plan.slots_of(self.classes.values))
         learner.is_resting = not ensemble.runs_readouts
         learner.fit()
         if repaired := learner.repaired:

@@ -146,7 +146,7 @@ class PredictionStage:
         (history,) = self._history.read([event.history])
         used = self._view.places() if self._view else []
         used = self.ensemble.telling_history() if self.ensemble else used
-        slots = map(self._history.slot_of, memory.classes.values)
+        slots = map(self._history.plan.slot_of, memory.classes.values)
         names = self._history.layout.names(dict(zip(slots, memory.classes.names, strict=True)))
         tried = {at: names[at] for at in used if not np.isnan(history[at])}
         return self._explainer.reasons(memory, np.frombuffer(event.vector), history, tried, chance)
@@ -166,7 +166,7 @@ class PredictionStage:
         memory = self._memory
         ensemble = self.ensemble
         if ensemble and history is not None:
-            slots = self._history.slots_of(memory.classes.values[: memory.context_classes])
+            slots = self._history.plan.slots_of(memory.classes.values[: memory.context_classes])
             if not ensemble.runs_readouts:
                 shares = ensemble.blend(history, None, slots)
                 return self._model_name, Answers(shares, [b""] * len(shares))

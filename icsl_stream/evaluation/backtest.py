@@ -105,11 +105,14 @@ def backtest(
     stream_settings = settings.of_stream(stream)
     model = model or local_models(settings)(stream, stream_settings)
     default = None
+    if stream_settings.default_label is not None:  # as text, like the labels of a file
+        default = class_name(stream_settings.default_label)
     join: RowJoin | DefaultLabelJoin
-    if stream_settings.default_label is None:
-        join = RowJoin(stream, stream_settings, model)
+    if default is None or (delay and isinstance(delay, int)):
+        # A delay in rows takes the place of `default_after`.
+        own = stream_settings.model_copy(update={"default_label": default, "default_after": None})
+        join = RowJoin(stream, own, model)
     else:
-        default = class_name(stream_settings.default_label)  # as text, like the labels of a file
         own = stream_settings.model_copy(update={"default_label": default})
         join = DefaultLabelJoin(stream, own, model)
         samples = _with_times(samples)

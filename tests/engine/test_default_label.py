@@ -127,6 +127,14 @@ def test_a_backtest_shows_what_the_worker_publishes():
     assert (result.events, result.labels_seen) == (1500, 1500)
 
 
+def test_in_a_backtest_a_delay_in_rows_takes_the_place_of_default_after():
+    _, rows, came = payments(3000)
+    blank = [Sample(row, "fraud" if n in came else None) for n, row in enumerate(rows)]
+    filled = [each._replace(label=each.label or "genuine") for each in blank]
+    result = backtest(blank, Settings(**CARDS), "default", 200)
+    assert result.log_loss == pytest.approx(backtest(filled, Settings(), "default", 200).log_loss)
+
+
 def test_a_backtest_without_times_is_refused():
     with pytest.raises(IcslError, match="default_after needs the time of each row"):
         backtest([Sample({"a": 1}, None)], Settings(**CARDS), "default")

@@ -71,7 +71,7 @@ def new_pipeline(model=None, **own):
 
 def history_of(pipeline, state):
     pipeline.take_predictions()
-    slots = map(pipeline.history.slot_of, pipeline.classes.values)
+    slots = map(pipeline.history.plan.slot_of, pipeline.classes.values)
     names = pipeline.history.layout.names(dict(zip(slots, pipeline.classes.names, strict=True)))
     return dict(zip(names, pipeline.history.read([state.history])[0].tolist(), strict=False))
 

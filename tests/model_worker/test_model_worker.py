@@ -58,7 +58,7 @@ def test_only_changes_are_sent_and_a_restarted_worker_sends_none(processes):
 
     driver.run(*records[2000:], event("last", rows[0]))
     assert metric(port, "fits_total") == 6
-    driver.restart(**dict(driver.settings))
+    driver.restart(**vars(driver.settings))
     assert driver.run(event("restarted", rows[0]))[0].status == "ok"
     assert metric(port, "received_bytes_total") - whole < whole / 5
     assert (metric(port, "fits_total"), metric(port, "lost_contexts_total")) == (6, 1)
@@ -86,7 +86,7 @@ def test_streams_are_shared_out_and_only_those_of_a_lost_worker_move(processes):
     workers[0].wait()
     reordered = remote_driver(urls(*reversed(ports)))
     reordered.store = driver.store
-    reordered.restart(**dict(reordered.settings))
+    reordered.restart(**vars(reordered.settings))
     ask(reordered, "second")
     assert sum(metric(port, "fits_total") for port in ports[1:]) == len(streams)
     assert not reordered.alerts

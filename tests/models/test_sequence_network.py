@@ -107,5 +107,5 @@ def test_each_kind_of_unusable_checkpoint_gets_its_own_message(tmp_path):
 
 def test_without_transformers_the_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
-    with pytest.raises(IcslError, match=r"icsl-stream\[sequence\]"):
+    with pytest.raises(IcslError, match=r"\.\[sequence\]"):
         tiny("neox")

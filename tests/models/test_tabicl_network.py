@@ -48,5 +48,5 @@ def test_a_dropped_table_frees_what_its_size_counts(weights):
 def test_without_the_package_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "tabicl", None)
     monkeypatch.delitem(sys.modules, "icsl_stream.models.networks.tabicl")
-    with pytest.raises(IcslError, match=r"icsl-stream\[tabicl\]"):
+    with pytest.raises(IcslError, match=r"\.\[tabicl\]"):
         importlib.import_module("icsl_stream.models.networks.tabicl")

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.driver import Driver, command, event, label
+from harness.driver import Driver, command, event, label, prequential
 from icsl_stream import StreamClassifier
 from icsl_stream.engine.monitoring.scores import stored_scores
 from icsl_stream.estimator import saved
@@ -101,6 +101,17 @@ def test_what_was_waiting_finds_its_partner_and_stored_classes_stay_apart(upgrad
     assert rows["waiting"] == ["fraud", {"amount": 7, "country": "Only Here", "rare": 1}]
     assert (rows["early"][0], rows[899][0]) == ("genuine", "n/a")
     assert list(upgraded.ask("show")["classes"]) == list(before)
+
+
+def test_a_stored_stream_gains_a_history_and_a_long_memory(upgraded):
+    countries = list(CLASSES) * 160
+    rows = [{"country": name, "amount": number % 90} for number, name in enumerate(countries)]
+    upgraded.send(*prequential(rows, [CLASSES[name] for name in countries], first=5000))
+    upgraded.send(label("waiting", "fraud"), label(899, "genuine"))
+    shown = upgraded.ask("show")
+    assert "country" in shown["keys"]
+    assert shown["long_memory_rows"] > 400
+    assert upgraded.logs.values[TOPICS.dead_letters] == []
 
 
 def test_unripe_events_take_their_held_labels_or_the_default(upgraded):

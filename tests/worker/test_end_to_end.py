@@ -21,7 +21,7 @@ from harness.driver import (
     real_stream,
     threshold_task,
 )
-from harness.processes import ROOT, free_port, icsl, wait_for
+from harness.processes import ROOT, error_of, free_port, icsl, wait_for
 from tests.support.algorithm_1 import NaiveMemory
 
 ELEC_ROWS = 45_312 if os.environ.get("WHOLE_ELEC") else 24_000
@@ -72,6 +72,38 @@ def test_elec_with_a_kill_halfway(deployment):
         ("score", "scores"),
     ]:
         assert_valid(schema, deployment.read_json(topic))
+
+
+def test_handbook_with_its_own_times_and_a_kill_halfway_gets_the_backtests_predictions(
+    deployment, tmp_path
+):
+    # The whole stream takes minutes, so by default a part of it runs with a shorter delay.
+    rows, delay = (480_234, "7d") if os.environ.get("WHOLE_HANDBOOK") else (25_000, "6h")
+    file = real_stream("operations/handbook"), "--limit", rows, "--time-column", "ts"
+    file += "--delay", delay
+    worker = deployment.create().worker()
+    replay = deployment.start("replay", *file)
+    wait_for(lambda: deployment.status()["streams"].get("default", {}).get("events", 0) > rows / 2)
+    worker.kill()
+    assert replay.wait() == 0
+    deployment.worker()
+    deployment.icsl("evaluate", *file, "--predictions", tmp_path / "offline.jsonl")
+    deployment.settle()
+
+    by_row = {int(id.rpartition("-")[2]): p for (_, id), p in deployment.predictions().items()}
+    offline = map(json.loads, (tmp_path / "offline.jsonl").read_text().splitlines())
+    expected = [each["probabilities"].get("1", 0) for each in offline]
+    published = [by_row[row]["probabilities"].get("1", 0) for row in range(rows)]
+    assert published == pytest.approx(expected, abs=1e-3)
+    assert "trees" in json.loads(deployment.icsl("memory", "show", "--json"))["members"]
+
+    forgot = deployment.icsl("memory", "forget", "--where", "terminal=3156")
+    with gzip.open(file[0], "rt") as lines:
+        own = sum(row["terminal"] == "3156" for row in islice(csv.DictReader(lines), rows))
+    assert forgot == f"Forgot the history of terminal=3156, and {own} events.\n"
+    assert "no feature 'till'" in error_of(
+        "memory", "forget", "--where", "till=1", env=deployment.env
+    )
 
 
 def test_each_bad_record_is_one_dead_letter_and_its_neighbours_are_untouched(deployment):

@@ -4,6 +4,7 @@ import csv
 import json
 import subprocess
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 
 from harness.driver import command, event, label, prequential, threshold_task
 from harness.processes import ICSL, error_of, wait_for
@@ -45,6 +46,9 @@ def test_a_memory_is_imported_exported_forgotten_and_reset_across_a_crash(deploy
     memory("export", export)
     rows = [json.loads(line) for line in export.read_text().splitlines()]
     assert [row["features"] for row in rows[:-1]] == [row | {"country": "PT"} for row in ROWS]
+    assert abs(datetime.fromisoformat(rows[-1].pop("event_time")) - datetime.now(UTC)) < timedelta(
+        hours=1
+    )
     assert rows[-1] == {"icsl_export": 1, "id": "person-17", "features": secret, "label": 7}
     (prediction,) = deployment.predictions().values()
     assert (prediction["status"], prediction["label"]) == ("ok", "up")

@@ -100,7 +100,12 @@ class TrackRecord:
             is_needed = member not in resting
             if evidence >= ROWS_TO_JUDGE:
                 loss = self._fit(members, sample)[1]
-                gain = (self._fit(members - {member}, sample)[1] - loss - LUCK) / max(loss, 1)
+                without = self._fit(members - {member}, sample)[1]
+                gain = (without - loss - LUCK) / max(loss, 1)
+                if member is Member.READOUTS:
+                    # Where the others are no better, the read-outs stay, since they adapt sooner.
+                    alone = self._fit({member}, sample)[1]
+                    gain = max(gain, 2 * PRICE[member] - (alone - without) / max(alone, 1))
                 gains[member] += GAIN_STEP * (gain - gains[member])
                 is_needed = gains[member] >= PRICE[member] * (1 if is_needed else 2)
             if not is_needed:

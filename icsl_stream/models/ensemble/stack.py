@@ -10,7 +10,7 @@ from enum import IntEnum
 import numpy as np
 from msgspec import Struct
 
-from icsl_stream.features.history.layout import MODELS, Layout
+from icsl_stream.features.history.layout import MAX_CLASSES, MODELS, Layout
 from icsl_stream.memory.long_memory import Sample
 
 LOWEST_SCORE = -14.0  # a log probability
@@ -86,6 +86,34 @@ class Stack(Struct, array_like=True):
         return Stack(
             self.members, weights, self.slots, values[count:] - centre * weights.sum()
         ), loss
+
+
+def blended(
+    stack: Stack | None, scores: np.ndarray, readouts: np.ndarray | None, slots: np.ndarray
+) -> np.ndarray:
+    """Probabilities [events, classes], given the read-outs' own unless they rest.
+
+    `slots` has each class's slot. The read-outs' scores are written into `scores`, and they alone
+    answer for a class that the stack was not fitted to.
+    """
+    has_slot = slots < MAX_CLASSES
+    exact = scores.astype(float)  # the read-outs' in float16 would make batching visible
+    if readouts is not None:
+        logs = np.log(readouts[:, has_slot] + np.exp(LOWEST_SCORE))
+        scores[:, slots[has_slot], Member.READOUTS] = logs
+        exact[:, slots[has_slot], Member.READOUTS] = logs
+    if not stack:
+        assert readouts is not None, "they rest only while there is a stack"
+        return readouts
+    is_stacked = np.isin(slots, stack.slots)
+    if readouts is None:
+        readouts = np.tile(np.where(is_stacked, 1, np.exp(LOWEST_SCORE)), (len(scores), 1))
+    stacked = np.exp(stack.log_probabilities(exact))
+    stacked = stacked[:, stack.slots.searchsorted(slots[is_stacked])] + 1e-12
+    shares = readouts / readouts.sum(1, keepdims=True)
+    mass = shares[:, is_stacked].sum(1, keepdims=True)
+    shares[:, is_stacked] = stacked * mass / stacked.sum(1, keepdims=True)
+    return shares
 
 
 def _newton(
