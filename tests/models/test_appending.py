@@ -107,9 +107,8 @@ def test_the_network_scales_to_the_short_term_rows_if_there_are_others(settings,
 
 
 def test_the_balanced_memory_neither_inflates_nor_hides_a_rare_class_in_the_shipped_model():
-    rows = threshold_task(20_100)[0]
-    rare = np.random.default_rng(0).permutation(np.arange(20_100) % 200 == 0).tolist()
-    model = StreamClassifier("sequence")
+    rows, rare = threshold_task(20_100)[0], (np.arange(20_100) % 200 == 0).tolist()
+    model = StreamClassifier("sequence", history="off")  # which would find the period
     for row, value in zip(rows[:20_000], rare, strict=False):
         model.learn_one(row, value)
     predicted = model.predict_proba_many(pd.DataFrame(rows[20_000:]))[True].mean()

@@ -140,7 +140,8 @@ class TrackRecord:
         return self._samples[key]
 
     def _fit(self, members: set[Member], sample: Sample) -> tuple[Stack, float]:
-        doubt = np.array([READOUTS_DOUBT / self._trust, WEIGHT_DOUBT, WEIGHT_DOUBT, BIAS_DOUBT])
+        of_bias = BIAS_DOUBT / (len(self._slots) - 1)  # more classes have fewer rows each
+        doubt = np.array([READOUTS_DOUBT / self._trust, WEIGHT_DOUBT, WEIGHT_DOUBT, of_bias])
         return Stack.prior(members, self._slots, self._trust).fitted(sample, self._layout, doubt)
 
     def _errors(self, stack: Stack, sample: Sample) -> float:
