@@ -229,13 +229,16 @@ class EnsembleStage:
         else:
             self._rebuild_effects()
 
-    def forget(self, keys: Collection[str]) -> set[str]:
-        """Remove the rows with these ids, and refit all without them. Returns the ids found."""
+    def forget(self, keys: Collection[str], *, were_counted: bool) -> set[str]:
+        """Remove the rows with these ids, and refit all without them. Returns the ids found.
+
+        If their labels `were_counted`, the trees may know rows that have since been thinned out.
+        """
         key_of = {_id_hash(key): key for key in keys}
         hashes = np.array(list(key_of), np.uint64)
         known = np.concatenate([each["id_hash"] for each in self._store.all_rows()])
         found = {key_of[each] for each in hashes[np.isin(hashes, known)].tolist()}
-        if found:
+        if found or were_counted:
             self._merge()
             self._erase(np.isin(self._store.memory.rows["id_hash"], hashes))
         return found

@@ -33,6 +33,7 @@ from icsl_stream.engine.stream_memory import StreamMemory
 from icsl_stream.features.classes import Classes
 from icsl_stream.features.dates import with_dates_as_numbers
 from icsl_stream.features.history.layout import NO_SLOT
+from icsl_stream.features.names import name_matcher
 from icsl_stream.features.reader import Features
 from icsl_stream.memory.factory import Strategy
 from icsl_stream.memory.rows import Row
@@ -72,7 +73,10 @@ class StreamPipeline:
         model: Model,
         *,
         keeps_scores: bool = False,
+        categories: Collection[str] = (),
     ) -> None:
+        """`categories` are the patterns of `events.categories`, whose text is never a date."""
+        self._is_category = name_matcher(categories)
         self._states = StateNamespace(transaction, Section.STREAM, stream)
         self.state = state = load_stream_state(transaction, stream)
         self.counts = state.counts
@@ -266,8 +270,10 @@ class StreamPipeline:
             self._update(event)
             self.history.forget(event)
         in_long_memory = set()
-        if self.ensemble and (in_long_memory := self.ensemble.forget(keys)):
-            self.extra_work += 2 * REFIT_WORK
+        if self.ensemble:
+            were_counted = any(event.long_row >= 0 for event in events)
+            in_long_memory = self.ensemble.forget(keys, were_counted=were_counted)
+            self.extra_work += 2 * REFIT_WORK * (were_counted or bool(in_long_memory))
         found = self.memory.find(keys)
         learned = {event.row: event for event in events if event.row >= 0}
         vectors = [event.vector for event in events if event.row < 0]
@@ -377,7 +383,7 @@ class StreamPipeline:
             self._flush()
             self.ensemble.advance(time_ms)
             self._follow_ensemble()
-        features = with_dates_as_numbers(features, time_ms * has_time)
+        features = with_dates_as_numbers(features, time_ms * has_time, self._is_category)
         if not (event := self._features.encode(features)):
             event = self._features.encode(self._make_room(event_id, features, now_ms))
             assert event, "all features that are left have columns"

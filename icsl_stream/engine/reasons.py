@@ -87,9 +87,9 @@ class Explainer:
         tried = held[strongest(self._promise[held], MAX_TRIED)]
         names = [memory.columns.known[column][0] for column in tried.tolist()]
         names += history_names.values()
-        variants = np.tile(x, (1 + len(names), 1))
+        variants = x[None].repeat(1 + len(names), 0)
         variants[1 + np.arange(len(tried)), tried] = np.nan
-        histories = np.tile(history, (len(variants), 1))
+        histories = history[None].repeat(len(variants), 0)
         histories[np.arange(1 + len(tried), len(variants)), list(history_names)] = np.nan
         whole, *without = chance(variants, histories).tolist()
         weights: dict[str, float] = defaultdict(float)

@@ -28,7 +28,9 @@ class Stream:
         self, transaction: StateTransaction, name: str, settings: Settings, model: Model
     ) -> None:
         self._own = own = settings.of_stream(name)
-        self.pipeline = pipeline = StreamPipeline(transaction, name, own, model, keeps_scores=True)
+        self.pipeline = pipeline = StreamPipeline(
+            transaction, name, own, model, keeps_scores=True, categories=settings.events.categories
+        )
         self.state = pipeline.state
         self._store = JoinStore(transaction, self.state, own)
         self._join = Join(pipeline, self._store, settings)

@@ -107,14 +107,13 @@ def backtest(
     default = None
     if stream_settings.default_label is not None:  # as text, like the labels of a file
         default = class_name(stream_settings.default_label)
+    own: dict[str, object] = vars(stream_settings) | {"default_label": default, "streams": {}}
     join: RowJoin | DefaultLabelJoin
     if default is None or (delay and isinstance(delay, int)):
         # A delay in rows takes the place of `default_after`.
-        own = stream_settings.model_copy(update={"default_label": default, "default_after": None})
-        join = RowJoin(stream, own, model)
+        join = RowJoin(stream, settings.model_copy(update=own | {"default_after": None}), model)
     else:
-        own = stream_settings.model_copy(update={"default_label": default})
-        join = DefaultLabelJoin(stream, own, model)
+        join = DefaultLabelJoin(stream, settings.model_copy(update=own), model)
         samples = _with_times(samples)
         delay = delay or timedelta(0)
     scorer = Scorer(positive and class_name(positive), score_from)

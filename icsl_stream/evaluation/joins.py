@@ -11,7 +11,7 @@ from icsl_stream.errors import IcslError
 from icsl_stream.messages.inputs import Event, Label
 from icsl_stream.messages.outputs import Alert, Outputs, Prediction
 from icsl_stream.models.protocol import Model
-from icsl_stream.settings import StreamSettings, checked_settings
+from icsl_stream.settings import Settings
 
 _UNLIMITED = 1 << 62
 
@@ -31,10 +31,12 @@ class RowJoin:
     before its event.
     """
 
-    def __init__(self, stream: str, settings: StreamSettings, model: Model) -> None:
+    def __init__(self, stream: str, settings: Settings, model: Model) -> None:
         self._store = MemoryStore()
         self._transaction = StateTransaction(self._store)
-        self._pipeline = StreamPipeline(self._transaction, stream, settings, model)
+        self._pipeline = StreamPipeline(
+            self._transaction, stream, settings, model, categories=settings.events.categories
+        )
         self._waiting: dict[EventId, EventState] = {}
 
     def run(self, records: list[Event | Label]) -> Results:
@@ -61,11 +63,10 @@ class RowJoin:
 class DefaultLabelJoin:
     """The engine's own join, which holds early labels and gives the default one when it is due."""
 
-    def __init__(self, stream: str, settings: StreamSettings, model: Model) -> None:
+    def __init__(self, stream: str, settings: Settings, model: Model) -> None:
         self._store = MemoryStore()
         self._transaction = StateTransaction(self._store)
-        deployment = checked_settings({}).model_copy(update=vars(settings))
-        self._stream = Stream(self._transaction, stream, deployment, model)
+        self._stream = Stream(self._transaction, stream, settings, model)
         self._stream.pipeline.observers.append(self)
         self._after_ms = settings.default_after_ms
         self._learned: list[str] = []

@@ -1,5 +1,6 @@
 """Turns times into numbers that a model can use: the hour, the weekday and the season."""
 
+from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
@@ -26,10 +27,12 @@ def calendar(time_s: Seconds) -> tuple[Seconds, Seconds, Seconds]:
     return time_s % DAY_S / 3600, (day + 3) % 7, day % YEAR_DAYS
 
 
-def with_dates_as_numbers(features: Features, time_ms: int) -> Features:
+def with_dates_as_numbers(
+    features: Features, time_ms: int, is_category: Callable[[str], object] = lambda _: False
+) -> Features:
     """The features, with each ISO 8601 date replaced by the numbers that are derived from it.
 
-    `time_ms` is the event's time, or 0 if it has none.
+    `time_ms` is the event's time, or 0 if it has none. A feature that `is_category` stays.
 
     >>> with_dates_as_numbers({"opened": "1970-01-02"}, time_ms=3 * 86_400_000)
     {'opened (weekday)': 4.0, 'opened (season)': 1.0, 'opened (days before the event)': 2.0}
@@ -37,6 +40,8 @@ def with_dates_as_numbers(features: Features, time_ms: int) -> Features:
     result = features
     for name, value in features.items():
         if not (type(value) is str and value[4:8:3] == "--" and (moment := iso_time(value))):
+            continue
+        if is_category(name):
             continue
         seconds = moment.timestamp()
         parts = dict(zip(CALENDAR, calendar(seconds), strict=True))

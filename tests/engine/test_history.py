@@ -462,3 +462,42 @@ def test_the_classifier_carries_times_and_gives_one_answer_to_one_question(tmp_p
             model.save(tmp_path / "model")
             model = StreamClassifier.load(tmp_path / "model")
     assert [each.get("fraud", 0) for each in found] == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_declared_category_stays_one_although_it_is_a_date():
+    driver = Driver(events={"categories": ["batch"]})
+    driver.run(event(1, {"batch": "2030-01-31"}), label(1, "a"))
+    assert driver.ask("show")["categories"] == ["batch"]
+
+
+ODD_FEATURES = {
+    "none": lambda random, row: {},
+    "constant": lambda random, row: {"a": 1, "b": "x"},
+    "extreme": lambda random, row: {"a": float(random.choice([0, -1e29, 1e29, 5e-324, row]))},
+    "two types": lambda random, row: {"a": row % 7 if random.random() < 0.5 else f"c{row % 9}"},
+    "never repeated": lambda random, row: {f"k{row // 3}": row, "card": row % 50},
+}
+ODD_LABELS = {
+    "one class": lambda random, row: "a",
+    "rare": lambda random, row: "ab"[int(random.random() < 0.05)],
+    "many classes": lambda random, row: int(random.integers(1 + row // 100)),
+}
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("labels", ODD_LABELS)
+@pytest.mark.parametrize("features", ODD_FEATURES)
+def test_an_odd_stream_gets_sound_answers_and_can_be_forgotten_whole(features, labels):
+    random = np.random.default_rng(0)
+    rows = [ODD_FEATURES[features](random, row) for row in range(2300)]
+    records = prequential(rows, [ODD_LABELS[labels](random, row) for row in range(2300)])
+    driver = Driver(max_features=60)
+    driver.run(*records[:4200], event("why", rows[0], explain=True))
+    driver.restart(max_features=60)
+    driver.ask("forget", ids=["why", *map(str, range(2100))])
+    assert driver.ask("show")["long_memory_rows"] == 0
+    driver.run(*records[4200:])
+    assert driver.dead_letters == []
+    assert {each.status for each in driver.predictions} == {"warming_up", "ok"}
+    totals = [sum(each.probabilities.values()) for each in driver.predictions if each.probabilities]
+    assert totals == pytest.approx([1] * len(totals), abs=1e-4)

@@ -1,10 +1,12 @@
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 
 from icsl_stream.errors import IcslError
+from icsl_stream.evaluation.export_file import write_export
 from icsl_stream.evaluation.files.sample_file import SampleFile
-from icsl_stream.evaluation.import_file import CHUNK_ROWS, ImportFile, in_chunks
+from icsl_stream.evaluation.import_file import CHUNK_ROWS, ImportFile, delayed, in_chunks
 from icsl_stream.features.classes import Classes
 from icsl_stream.messages.commands import PastRow
 from icsl_stream.settings import Settings
@@ -57,3 +59,24 @@ def test_chunks_fit_a_command_and_a_row_that_cannot_is_named():
     assert list(map(len, in_chunks([narrow] * (CHUNK_ROWS + 1) + [wide] * 3))) == [CHUNK_ROWS, 3, 1]
     with pytest.raises(IcslError, match="the row 3 is over the limit"):
         list(in_chunks([PastRow(3, "a", {"text": "x" * 300_000})]))
+
+
+def parts(rows, delay):
+    sent = delayed(rows, delay, len(rows))
+    return [
+        ("e" * (row.features is not None) + "l" * (row.label is not None), row.id) for row in sent
+    ]
+
+
+def test_labels_follow_their_rows_by_the_delay():
+    rows = [PastRow(number, "a", {}, 1000 * number) for number in range(3)]
+    late = [("e", 0), ("e", 1), ("l", 0), ("e", 2), ("l", 1), ("l", 2)]
+    assert parts(rows, 1) == parts(rows, timedelta(seconds=2)) == late
+    assert parts(rows, 0) == [("el", 0), ("el", 1), ("el", 2)]
+
+
+def test_an_export_keeps_times_delays_and_which_rows_were_selected(tmp_path):
+    rows = [PastRow("a", 1, {"x": 1}, 1_700_000_000_123, True, 40), PastRow("b", 0, {"x": 2})]
+    with (path := tmp_path / "rows.jsonl").open("wb") as file:
+        write_export(rows, file)
+    assert list(ImportFile(SampleFile(path), None)) == rows

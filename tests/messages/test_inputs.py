@@ -6,8 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from icsl_stream.errors import BadRecordError
+from icsl_stream.features.reader import DEFAULT_READER
 from icsl_stream.messages.binary import pack
-from icsl_stream.messages.inputs import Source, decode_event, decode_label, stream_of
+from icsl_stream.messages.inputs import (
+    Source,
+    decode_event,
+    decode_label,
+    decode_translated,
+    stream_of,
+    translate_own,
+)
 
 
 def source(value):
@@ -109,3 +117,25 @@ def test_the_router_and_the_engine_agree_on_a_records_stream(fields):
     value = "{" + "".join(f"{k}: {v}, " for k, v in fields) + '"id": 1, "features": {}}'
     with suppress(BadRecordError):
         assert decode_event(source(value.encode())).stream == stream_of(value.encode())
+
+
+@pytest.mark.parametrize(
+    ("field", "expected"),
+    [
+        ({}, (1_800_000_000_000, True)),
+        ({"event_time": None}, (1_800_000_000_000, False)),
+        ({"event_time": "2020-01-01"}, (1_577_836_800_000, True)),
+        ({"event_time": "2999-01-01"}, (1_800_000_000_000, True)),
+    ],
+)
+def test_an_event_can_name_its_time_also_when_it_is_sent_again(field, expected):
+    body = {"id": 1, "features": {}} | field
+    record = Source("t", 0, 0, 1_800_000_000_000, None, json.dumps(body).encode())
+    again = decode_translated(record, translate_own(body, is_label=False), DEFAULT_READER)
+    assert {(each.time_ms, each.has_time) for each in (decode_event(record), again)} == {expected}
+
+
+def test_a_time_that_cannot_be_read_is_refused():
+    record = Source("t", 0, 0, 1, None, b'{"id": 1, "label": "a", "label_time": "Monday"}')
+    with pytest.raises(BadRecordError, match="'label_time' must be ISO 8601"):
+        decode_label(record)
