@@ -69,7 +69,7 @@ class EnsembleSchedule(Struct, array_like=True):
 
     refit_at: int = REFIT_LABELS[0]  # labels
     stack: Stack | None = None
-    merged_ms: int = 0  # the time of the event at the last refit
+    merged_ms: int = 0  # the latest time of an event at a refit
     trees_at: int = 0  # events; if not 0, trees are being fitted, and will be used from then
     fitted_at: int = 0  # labels; when the last trees were started
     gains: dict[Member, float] = field(default_factory=FIRST_GAINS.copy)
@@ -163,7 +163,7 @@ class EnsembleStage:
         if self._schedule.trees_at:
             self._use_next_trees()
         if self._history.labels >= self._schedule.refit_at:
-            self._schedule.merged_ms = time_ms
+            self._schedule.merged_ms = max(self._schedule.merged_ms, time_ms)
             self.merge()
             self._refit()
 
@@ -222,35 +222,47 @@ class EnsembleStage:
         if old.version == new.version:
             return
         self._merge()
-        gone = [at for at, each in enumerate(old.classes) if each.id != new.classes[at].id]
-        if gone:
-            self._store.memory.remove(np.isin(self._store.memory.rows["slot"], gone))
+        if any(each.name_hash and each not in new.classes for each in old.classes):
             self._refit_at_once()
         else:
             self._rebuild_effects()
 
-    def forget(self, keys: Collection[str], *, were_counted: bool) -> set[str]:
+    def forget(self, keys: Collection[str], counted: set[int]) -> set[str]:
         """Remove the rows with these ids, and refit all without them. Returns the ids found.
 
-        If their labels `were_counted`, the trees may know rows that have since been thinned out.
+        `counted` are the rows of the events that the caller has taken out of the history. The trees
+        may know those although they have since been thinned out.
         """
         key_of = {_id_hash(key): key for key in keys}
         hashes = np.array(list(key_of), np.uint64)
         known = np.concatenate([each["id_hash"] for each in self._store.all_rows()])
         found = {key_of[each] for each in hashes[np.isin(hashes, known)].tolist()}
-        if found or were_counted:
+        if found or counted:
             self._merge()
-            self._erase(np.isin(self._store.memory.rows["id_hash"], hashes))
+            rows = self._store.memory.rows
+            is_erased = np.isin(rows["id_hash"], hashes)
+            expired = rows[is_erased & ~np.isin(rows["index"], list(counted))]
+            for vector in self._history.vectors_of(expired["x"]):
+                self._history.forget_vector(vector)
+            self._erase(is_erased)
         return found
 
-    def forget_where(self, vector: bytes) -> None:
-        """Likewise for the rows that share a value with this vector."""
+    def forget_where(self, vector: bytes) -> list[bytes]:
+        """Likewise for the rows that share a value with this vector. Returns their vectors."""
         self._merge()
-        is_match = self._store.memory.rows["x"] == self._history.tracked(as_matrix([vector]))
-        if is_match.any():
-            self._erase(is_match.any(1))
+        x = self._store.memory.rows["x"]
+        is_match = (x == self._history.tracked(as_matrix([vector]))).any(1)
+        vectors = self._history.vectors_of(x[is_match])
+        if vectors:
+            self._erase(is_match)
         else:
             self._rebuild_effects()
+        return vectors
+
+    def slots_in_use(self) -> set[int]:
+        return {
+            slot for rows in self._store.all_rows() for slot in np.unique(rows["slot"]).tolist()
+        }
 
     def repair(self, repair: Repair) -> None:
         """If the corrections are many, leave the stream to the read-outs until they have ended.
@@ -499,11 +511,13 @@ class EnsembleStage:
         self._unsaved[SCHEDULE] = self._schedule
 
 
-def delete_ensemble(transaction: StateTransaction, stream: str) -> None:
-    """Delete what an `EnsembleStage` has stored, since the stream's settings no longer want it."""
-    if StateNamespace(transaction, Section.ENSEMBLE, stream).get_packed(SCHEDULE):
-        for section in Section.ENSEMBLE, Section.LONG_PAGES, Section.LONG_LABELS, Section.LONG_LOG:
-            StateNamespace(transaction, section, stream).clear()
+def delete_ensemble(transaction: StateTransaction, stream: str) -> bool:
+    """Delete what an `EnsembleStage` has stored, and return whether there was anything."""
+    if not StateNamespace(transaction, Section.ENSEMBLE, stream).get_packed(SCHEDULE):
+        return False
+    for section in Section.ENSEMBLE, Section.LONG_PAGES, Section.LONG_LABELS, Section.LONG_LOG:
+        StateNamespace(transaction, section, stream).clear()
+    return True
 
 
 def _id_hash(key: str) -> int:

@@ -201,6 +201,12 @@ class HistoryStage:
         """Of events' vectors, the layout's columns."""
         return take_columns(x, self._current_places().tracked)
 
+    def vectors_of(self, tracked: np.ndarray) -> list[bytes]:
+        """The reverse of `tracked`, with the other columns missing."""
+        x = np.full((len(tracked), len(self._columns.known)), np.nan)
+        x[:, self._current_places().tracked] = tracked
+        return [row.tobytes() for row in x]
+
     def relabel(self, event: EventState, label: LabelValue | None) -> None:
         """Replace the label that was counted for the event, or with None take it back."""
         slot = NO_SLOT if label is None else self.plan.slot_of(label)
@@ -212,16 +218,19 @@ class HistoryStage:
         event.class_slot = slot
 
     def forget(self, event: EventState) -> None:
-        """Erase an event and its label from its keys' records.
+        """Erase an event and its label from its keys' records."""
+        if event.history or event.label_ranks:
+            self.relabel(event, None)
+            self.forget_vector(event.vector, was_counted=bool(event.history))
+
+    def forget_vector(self, vector: bytes, *, was_counted: bool = True) -> None:
+        """Erase an event, but not its label, from its keys' records.
 
         One value cannot be taken out of a moving average, so those averages start again.
         """
-        if not (event.history or event.label_ranks):
-            return
-        self.relabel(event, None)
-        counting = _counting()
-        for _, record in self._records_of(event.vector, with_dropped=True):
-            record[counting.EVENTS] -= bool(event.history)
+        for _, record in self._records_of(vector, with_dropped=True):
+            counting = _counting()
+            record[counting.EVENTS] -= was_counted
             record[counting.LAST_S : counting.LABELS] = np.nan
             if record[counting.EVENTS] <= 0:
                 record[:] = 0

@@ -42,7 +42,6 @@ class Learner:
     ) -> None:
         """Without an `interval` of labels between refreshes, the model chooses."""
         self.is_resting = is_resting  # then the memory is kept up, and the model is not fitted
-        self.repaired: Repair | None = None  # the last one, until the caller has taken it
         self.memory = memory
         self.model = model
         self._counts = counts
@@ -83,11 +82,11 @@ class Learner:
     def settle(self) -> None:
         self._unreviewed += self.memory.settle(self._revision)
 
-    def fit(self) -> None:
+    def fit(self) -> Repair | None:
+        """Returns the repair that it has made, if any."""
         memory = self.memory
         corrections = self._corrections
-        if self.needs_repair:
-            self._repair()
+        repair = self._repair() if self.needs_repair else None
         learned = self._unreviewed
         self._unreviewed = []
         if memory.context_classes and not self.is_resting:
@@ -96,6 +95,7 @@ class Learner:
             corrections.add_checkpoint(self._checkpoint())
         self._has_changed = True
         self._plan()
+        return repair
 
     def correct(self, row: Row, old_label: int) -> bool:
         """`row` has its new label. Returns whether the correction may be part of a mishap.
@@ -156,15 +156,15 @@ class Learner:
     def _revision(self) -> int:
         return self._counts.labels_seen + self._counts.corrections
 
-    def _repair(self) -> None:
+    def _repair(self) -> Repair:
         self.memory.readmit_reserve()
         self._restart(sound := self._corrections.go_back(self._counts.events))
         self._unreviewed = []
-        self.repaired = Repair(*self._corrections.last_misled, self._corrections.is_open)
-        if self._corrections.is_open:
-            return
-        if self.memory.context_classes and self.model.track_record() and not self.is_resting:
+        repair = Repair(*self._corrections.last_misled, self._corrections.is_open)
+        has_record = self.memory.context_classes and self.model.track_record()
+        if has_record and not (repair.is_open or self.is_resting):
             self._unreviewed = relearn(self.model, self.memory.context(), sound.labels)
+        return repair
 
     def _checkpoint(self) -> Checkpoint:
         record = self.model.track_record()

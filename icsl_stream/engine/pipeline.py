@@ -32,7 +32,7 @@ from icsl_stream.engine.state.transaction import Section, StateNamespace, StateT
 from icsl_stream.engine.stream_memory import StreamMemory
 from icsl_stream.features.classes import Classes
 from icsl_stream.features.dates import with_dates_as_numbers
-from icsl_stream.features.history.layout import NO_SLOT
+from icsl_stream.features.history.layout import MAX_CLASSES, NO_SLOT
 from icsl_stream.features.names import name_matcher
 from icsl_stream.features.reader import Features
 from icsl_stream.memory.factory import Strategy
@@ -99,7 +99,10 @@ class StreamPipeline:
         )
         self._transaction = transaction
         self.ensemble: EnsembleStage | None = None
-        if history.layout.version:
+        had_ensemble = False
+        if not settings.has_long_memory:
+            had_ensemble = delete_ensemble(transaction, stream)
+        elif history.layout.version:
             self._open_ensemble()
         is_resting = bool(self.ensemble and not self.ensemble.runs_readouts)
         self._learner = Learner(
@@ -116,6 +119,8 @@ class StreamPipeline:
         self._new_rows: list[Row] = []
         self._predictions: list[Prediction] = []
         self._shows_history = settings.shows_history
+        if had_ensemble:  # the read-outs may have been resting
+            self._refresh()
 
     @property
     def classes(self) -> Classes:
@@ -271,9 +276,9 @@ class StreamPipeline:
             self.history.forget(event)
         in_long_memory = set()
         if self.ensemble:
-            were_counted = any(event.long_row >= 0 for event in events)
-            in_long_memory = self.ensemble.forget(keys, were_counted=were_counted)
-            self.extra_work += 2 * REFIT_WORK * (were_counted or bool(in_long_memory))
+            counted = {event.long_row for event in events if event.long_row >= 0}
+            in_long_memory = self.ensemble.forget(keys, counted)
+            self.extra_work += 2 * REFIT_WORK * bool(counted or in_long_memory)
         found = self.memory.find(keys)
         learned = {event.row: event for event in events if event.row >= 0}
         vectors = [event.vector for event in events if event.row < 0]
@@ -284,7 +289,7 @@ class StreamPipeline:
         if has_rows or unused:
             self._refresh(unused)
             self.extra_work += REFIT_WORK
-        self._follow_ensemble()
+        self._free_class_slots()
         return in_long_memory.union(found.values())
 
     def flushed_ensemble(self) -> EnsembleStage | None:
@@ -302,11 +307,10 @@ class StreamPipeline:
         With the feature's `own` vector, all rows that have its value leave the long memory too.
         """
         self._flush()
+        if own and self.ensemble:
+            vectors = vectors + self.ensemble.forget_where(own)
         for vector in filter(None, [*vectors, own]):
             self.history.erase(name, vector)
-        if own and self.ensemble:
-            self.ensemble.forget_where(own)
-            self._follow_ensemble()
 
     def reset(self) -> bool:
         """Prepare for the deletion of the stream's state: drop caches, and close open alerts.
@@ -382,11 +386,12 @@ class StreamPipeline:
         if self.ensemble and self.ensemble.is_due():
             self._flush()
             self.ensemble.advance(time_ms)
-            self._follow_ensemble()
         features = with_dates_as_numbers(features, time_ms * has_time, self._is_category)
         if not (event := self._features.encode(features)):
             event = self._features.encode(self._make_room(event_id, features, now_ms))
             assert event, "all features that are left have columns"
+        if self._learner.is_resting and self.ensemble and self.ensemble.needs_readouts:
+            self._refresh()
         event.labels_before = self.counts.labels_seen
         event.last_label = self.state.last_label
         event.classes_version = self.memory.class_numbers.version
@@ -429,13 +434,12 @@ class StreamPipeline:
         self.history.relabel(event, label)
         if self.ensemble:
             self.ensemble.amend(event_id, event, time_ms, is_habit)
-            self._follow_ensemble()
 
     def _add_class(self, label: LabelValue) -> None:
         if self.history.plan.lacks_class(label):
             self._flush()
             self.history.plan.add_class(label)
-            self._follow_ensemble()
+            self._follow_layout()
 
     def _end_survey(self) -> None:
         self._flush()
@@ -446,25 +450,28 @@ class StreamPipeline:
         self.history.end_survey(
             worth, labels if self._assumed is None else [self._assumed, *labels]
         )
-        if is_first:
+        if is_first and self._settings.has_long_memory:
             self._open_ensemble()
-        self._follow_ensemble()
+        self._follow_layout()
+        self._free_class_slots()
 
     def _open_ensemble(self) -> None:
-        if self._settings.has_long_memory:
-            self.ensemble = EnsembleStage(
-                self._transaction, self.state, self.history, self._settings
-            )
-            self._prediction_stage.ensemble = self.ensemble
-        else:
-            delete_ensemble(self._transaction, self.state.stream)
+        self.ensemble = EnsembleStage(self._transaction, self.state, self.history, self._settings)
+        self._prediction_stage.ensemble = self.ensemble
 
-    def _follow_ensemble(self) -> None:
-        """Tell the ensemble of any new layout, and wake the read-outs if it now needs them."""
-        if ensemble := self.ensemble:
-            ensemble.follow_layout()
-            if ensemble.needs_readouts and self._learner.is_resting:
-                self._refresh()
+    def _follow_layout(self) -> None:
+        if self.ensemble:
+            self.ensemble.follow_layout()
+
+    def _free_class_slots(self) -> None:
+        """Of the classes that the stream no longer has, unless a held label may be of one."""
+        if self.ensemble:
+            in_use = self.ensemble.slots_in_use()
+        else:
+            in_use = set(range(MAX_CLASSES)) if self.counts.held_labels else set()
+        labels = self.classes.values + ([] if self._assumed is None else [self._assumed])
+        self.history.plan.keep_classes(in_use.union(self.history.plan.slots_of(labels).tolist()))
+        self._follow_layout()
 
     def _make_room(self, event_id: EventId, features: Features, now_ms: int) -> Features:
         """Give new features their columns. Returns the features that have one."""
@@ -486,6 +493,8 @@ class StreamPipeline:
         rows = self.memory.remove(sorted(indexes))
         for index, label, x in zip(rows.index.tolist(), rows.y.tolist(), rows.x, strict=True):
             known[index] = label, x.tobytes()
+            if index not in learned:
+                self.history.forget_vector(x.tobytes())
         self.memory.uncount([label for label, _ in known.values()])
         self._learner.forget(indexes)
         return [vector for _, vector in known.values()]
@@ -507,6 +516,9 @@ class StreamPipeline:
         batch = self.history.count()
         if batch and self.ensemble:
             self.ensemble.consult(batch)
+        if self._shows_history:  # a row may have been learned in the same batch as its event
+            for (_, event, _), row in zip(self._labelled, self._new_rows, strict=True):
+                row.history = event.history
         if asked := self._asked:
             self._asked = []
             answers = self._prediction_stage.answer(asked, batch.history if batch else None)
@@ -523,7 +535,6 @@ class StreamPipeline:
                 observer.labelled(live)
             for (_, event, _), row in zip(labelled, self._new_rows, strict=True):
                 row.note = event.note
-                row.history = event.history * self._shows_history
                 event.note = b""
             self._new_rows.clear()
 
@@ -541,8 +552,6 @@ class StreamPipeline:
         if len(kept := [label for label in classes if not self._is_empty(label)]) < len(classes):
             for observer in self.observers:
                 observer.keep_classes(kept)
-            for label in set(classes).difference(kept):
-                self.history.plan.remove_class(self.classes.values[label])
             self._learner.keep_classes(kept)
             self.state.last_label = _renumbered(self.state.last_label, kept)
             self._add_default_class()
@@ -551,19 +560,14 @@ class StreamPipeline:
 
     def _fit(self) -> None:
         learner = self._learner
-        if not (ensemble := self.ensemble):
-            learner.fit()
-            return
-        ensemble.follow_layout()
-        if ensemble.is_full():
-            ensemble.merge()
-        ensemble.review(self.history.plan.slots_of(self.classes.values))
-        learner.is_resting = not ensemble.runs_readouts
-        learner.fit()
-        if repaired := learner.repaired:
-            learner.repaired = None
-            ensemble.repair(repaired)
-            self._follow_ensemble()
+        if ensemble := self.ensemble:
+            ensemble.follow_layout()
+            if ensemble.is_full():
+                ensemble.merge()
+            ensemble.review(self.history.plan.slots_of(self.classes.values))
+            learner.is_resting = not ensemble.runs_readouts
+        if (repair := learner.fit()) and ensemble:
+            ensemble.repair(repair)
 
     def _is_empty(self, label: int) -> bool:
         """Whether all of a class's rows have been corrected, replaced or forgotten."""

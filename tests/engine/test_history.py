@@ -501,3 +501,65 @@ def test_an_odd_stream_gets_sound_answers_and_can_be_forgotten_whole(features, l
     assert {each.status for each in driver.predictions} == {"warming_up", "ok"}
     totals = [sum(each.probabilities.values()) for each in driver.predictions if each.probabilities]
     assert totals == pytest.approx([1] * len(totals), abs=1e-4)
+
+
+@pytest.mark.parametrize("own", [{"history": "off"}, {"long_memory_mb": 0}, {"model": "majority"}])
+def test_settings_can_change_while_the_read_outs_rest(own):
+    samples = list(new_shops(14_000))
+    driver = Driver()
+    driver.run(*prequential([each.features for each in samples], [each.label for each in samples]))
+    driver.run(event("waits", samples[0].features))
+    assert "readouts" not in driver.ask("show")["members"]
+    driver.ask("forget", ids=["13999"])
+    driver.restart(**own)
+    driver.run(*[label("waits", "new")] * ("history" in own))
+    after = driver.run(*prequential([samples[0].features] * 600, ["genuine"] * 600, first=20_000))
+    assert {each.status for each in after} == {"ok"}
+
+
+def test_a_network_that_reads_fresh_rows_gets_their_history_within_a_batch():
+    class Checking(MajorityModel):
+        def predict(self, context, fresh, queries):
+            gaps.extend(
+                np.isnan(np.frombuffer(row.vector)[3:]).all() for row in fresh if wide(context)
+            )
+            return super().predict(context, fresh, queries)
+
+    def wide(context):
+        return context.rows.x.shape[1] > 3
+
+    gaps = []
+    backtest(payments()[:3000], Settings(model="sequence", refresh=100), "s", model=Checking())
+    assert gaps
+    assert not any(gaps)
+
+
+@pytest.mark.parametrize("is_by_id", [True, False])
+def test_a_row_whose_id_has_expired_is_forgotten_from_the_history(is_by_id):
+    def visit(id, at):
+        return event(id, {"card": "mine", "terminal": "terminal-1", "amount": 5}, at=at)
+
+    records = records_of(payments()[:3000], timedelta(0))
+    start = records[2000]["at"]
+    records += [visit("p", start), label("p", "fraud", at=start + 7 * DAY_S * 1000)]
+    driver = Driver(label_wait="8d")
+    driver.run(*sorted(records, key=lambda record: record["at"]))
+    before = len(keys_in(driver, Section.KEYS))
+    if is_by_id:
+        assert driver.ask("forget", ids=["p"])["found"] == [True]
+    else:
+        forget_where(driver, card="mine")
+    assert len(keys_in(driver, Section.KEYS)) == before - 2  # the card, and its pair
+
+
+def test_held_labels_keep_their_class_when_its_only_learned_row_is_corrected():
+    samples = list(moving_fraud(16, 200, terminals=60, compromised=3))
+    records = [r for r in records_of(samples, timedelta(0)) if r["at"] <= 1000 * samples[-1].time_s]
+    driver = Driver(**SILENT)
+    driver.run(*records)
+    rows = driver.ask("show")["long_memory_rows"]
+    learned = [row.id for _, row in driver.ask("export")["rows"] if row.label == "fraud"]
+    driver.run(*(label(id, "genuine", at=records[-1]["at"]) for id in learned))
+    shown = driver.ask("show")
+    assert learned
+    assert (list(shown["classes"]), shown["long_memory_rows"]) == (["genuine"], rows)

@@ -85,6 +85,8 @@ class LongStore:
             memory.amend(self._amended.all)
         if (old := self._layout).version != layout.version:
             memory.replace_rows(converted(memory.rows, old.column_codes, old.codes, layout))
+            if old.classes != layout.classes:  # features can return then, and must stay missing
+                memory.changed_pages.update(memory.shares)
             self._layout = layout
         self._new = GrowingArray(np.empty(0, self.row_type))
         self._amended = GrowingArray(np.empty(0, self.row_type))

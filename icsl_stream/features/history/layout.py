@@ -149,7 +149,8 @@ class Layout(Struct, array_like=True, frozen=True, dict=True):
             yield Feature(owner + kind, start + kind, prefix + text)
         if at and not key.names:  # the first key has the stream's rates
             return
-        first = len(RATES) - 1 if key.names and len(self.classes) > FEW_CLASSES else 0
+        has_many = len(self.slots.keys() - {None}) > FEW_CLASSES
+        first = len(RATES) - 1 if key.names and has_many else 0
         for slot, each in enumerate(self.classes[1:], 1):
             for rate in range(first, len(RATES)) if each.name_hash is not None else ():
                 place = start + FIRST_RATE + len(RATES) * (slot - 1) + rate

@@ -1,6 +1,6 @@
 """A stream's layout of history features, and how it changes with the stream's keys and classes."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -47,10 +47,11 @@ class HistoryPlan(Struct, array_like=True):
     def add_class(self, label: LabelValue) -> None:
         self._fill_slot(self.layout.slots.get(None, len(self.layout.classes)), _name_hash(label))
 
-    def remove_class(self, label: LabelValue) -> None:
-        """All its labels have been taken back, so its sums are zero and its slot can be reused."""
-        if (slot := self.slot_of(label)) < MAX_CLASSES:
-            self._fill_slot(slot, None)
+    def keep_classes(self, slots: Collection[int]) -> None:
+        """Free all other slots. Their labels have been taken back, so their sums are zero."""
+        for slot, each in enumerate(self.layout.classes):
+            if slot not in slots and each.name_hash is not None:
+                self._fill_slot(slot, None)
 
     def revise(
         self,
