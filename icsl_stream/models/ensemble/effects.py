@@ -126,8 +126,11 @@ def _filter(
         total = bias[0] + offset
         variance = bias[1]
         for group in range(len(groups)):
-            hashed = _category(values[step], group, groups[group])
-            place = places[group] = _place(hashed, tags, beliefs, target >= 0)
+            hashed = _category(group, values[step, groups[group, 0]], groups[group, 1])
+            if groups[group, 2] >= 0:
+                hashed = mixed(hashed, values[step, groups[group, 2]])
+            places[group] = _place(hashed, tags, beliefs, target >= 0)
+        for group, place in enumerate(places):
             weighted, precision = (
                 (0.0, 0.0) if place < 0 else (beliefs[place, 0], beliefs[place, 1])
             )
@@ -152,14 +155,16 @@ def _filter(
         bias[0] += bias[1] * slope
         bias[1] += BIAS_DRIFT * information - bias[1] ** 2 * curvature
         for group in range(len(groups)):
-            belief = beliefs[places[group]]
+            place = places[group]
             gained = curvature / (1 - variances[group] * curvature)
-            precision = belief[1] + gained
+            precision = beliefs[place, 1] + gained
             precision /= 1 + EFFECT_DRIFT * gained * precision
             mean = means[group] + variances[group] * slope
-            belief[0] = mean * (1 / priors[group, 0] + precision)
-            belief[1] = precision
-            _learn_prior(priors[group], means[group] * variances[group], target, before)
+            beliefs[place, 0] = mean * (1 / priors[group, 0] + precision)
+            beliefs[place, 1] = precision
+            priors[group, 0], priors[group, 1] = _learned_prior(
+                priors[group, 0], priors[group, 1], means[group] * variances[group], target, before
+            )
     return odds
 
 
@@ -169,15 +174,12 @@ def _logistic(odds: float) -> float:
 
 
 @compiled
-def _category(values: np.ndarray, number: int, group: np.ndarray) -> np.uint64:
-    column, reading, partner = group
-    value = values[column]
+def _category(group: int, value: float, reading: int) -> np.uint64:
     if reading == _FLOORED:
         value = np.floor(value)
     elif reading == _BINNED and value:
         value = np.sign(value) * (4000 + np.floor(BINS_PER_DOUBLING * np.log2(abs(value))))
-    hashed = mixed(np.uint64(number + 2) << np.uint64(8), value)
-    return mixed(hashed, values[partner]) if partner >= 0 else hashed
+    return mixed(np.uint64(group + 2) << np.uint64(8), value)
 
 
 @compiled
@@ -193,17 +195,19 @@ def _place(hashed: np.uint64, tags: np.ndarray, beliefs: np.ndarray, is_added: b
     if not is_added:
         return -1
     tags[weakest] = tag
-    beliefs[weakest] = 0
+    beliefs[weakest, 0] = beliefs[weakest, 1] = 0
     return weakest
 
 
 @compiled
-def _learn_prior(prior: np.ndarray, leverage: float, target: float, chance: float) -> None:
+def _learned_prior(
+    variance: float, doubt: float, leverage: float, target: float, chance: float
+) -> tuple[float, float]:
     """One Newton step on the log loss, for the logarithm of a group's variance."""
-    change = leverage / prior[0]  # of the log odds, for a unit of that logarithm
+    change = leverage / variance  # of the log odds, for a unit of that logarithm
     gradient = (target - chance) * change
     gained = (gradient**2 + chance * (1 - chance) * change**2) / 2
-    prior[1] = min(prior[1] + gained, VARIANCE_DOUBT[1])
-    step = gradient / prior[1]
+    doubt = min(doubt + gained, VARIANCE_DOUBT[1])
+    step = gradient / doubt
     factor = 1 + step if step > 0 else 1 / (1 - step)  # about exp(step), and much quicker
-    prior[0] = min(max(prior[0] * factor, VARIANCE_RANGE[0]), VARIANCE_RANGE[1])
+    return min(max(variance * factor, VARIANCE_RANGE[0]), VARIANCE_RANGE[1]), doubt
