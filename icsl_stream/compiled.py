@@ -34,6 +34,8 @@ def compiled(function: F) -> F:
     usual = numba.config.CACHE_DIR  # type: ignore[attr-defined]
     numba.config.CACHE_DIR = str(_CACHE or usual)  # type: ignore[attr-defined]
     try:
-        return cast(F, numba.njit(cache=bool(_CACHE), error_model="numpy", forceinline=True)(function))
+        return cast(
+            F, numba.njit(cache=bool(_CACHE), error_model="numpy", forceinline=True)(function)
+        )
     finally:
         numba.config.CACHE_DIR = usual  # type: ignore[attr-defined]
