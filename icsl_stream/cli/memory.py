@@ -113,7 +113,7 @@ def import_history(
 
     from icsl_stream.cli.display import progress_bar
     from icsl_stream.evaluation.files.sample_file import SampleFile
-    from icsl_stream.evaluation.import_file import ImportFile, delayed, in_chunks
+    from icsl_stream.evaluation.import_file import ImportFile, in_chunks
 
     settings = _settings(config, brokers, prefix)
     table = SampleFile(
@@ -125,7 +125,7 @@ def import_history(
         checked = bar.track(history, history.about_rows, description="checking")
         rows = history.check(checked, client.classes())
         task = bar.add_task("importing", total=rows)
-        for answer in client.ask_each("import", "rows", in_chunks(delayed(history, wait, rows))):
+        for answer in client.ask_each("import", "rows", in_chunks(history.parts(wait))):
             imported += answer["imported"]
             bar.advance(task, answer["imported"] + answer["skipped"])
     print(f"Imported {imported:,} rows into the stream {stream}.")

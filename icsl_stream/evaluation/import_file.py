@@ -1,9 +1,9 @@
 """Reads the rows for `icsl memory import`, from an export or from any file of samples."""
 
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from hashlib import file_digest
-from heapq import heappop, heappush
 from itertools import islice
 
 from msgspec.json import encode
@@ -48,6 +48,12 @@ class ImportFile:
             else:
                 yield row
 
+    def parts(self, delay: int | timedelta) -> Iterator[PastRow]:
+        """The rows as they are to be sent. Without a `delay`, an export's rows have their own."""
+        if delay:
+            return delayed(self, delay)
+        return as_exported(list(self)) if is_export(self._file.path) else iter(self)
+
     def check(self, rows: Iterable[PastRow], classes: Classes) -> int:
         """Refuse the rows if a stream with these classes would. Returns how many there are."""
         count = 0
@@ -74,28 +80,38 @@ class ImportFile:
         )
 
 
-def delayed(rows: Iterable[PastRow], delay: int | timedelta, count: int) -> Iterator[PastRow]:
-    """Sends each row's label apart from its features, as much later as it came.
+def delayed(rows: Iterable[PastRow], delay: int | timedelta) -> Iterator[PastRow]:
+    """Sends each row's label apart from its features, after the `delay` that it has live.
 
-    Otherwise the history would know more in the import than it will live. With no `delay`, an
-    export's rows have their own, up to a quarter of the `count` of rows, so that most of them are
-    predicted from some labels.
+    Otherwise the history would know more in the import than it will later.
     """
-    due: list[tuple[int, int, PastRow]] = []
+    due: deque[tuple[int, PastRow]] = deque()
     for number, row in enumerate(rows):
         if isinstance(delay, timedelta):
             now, wait = row.time_ms, delay // timedelta(milliseconds=1)
         else:
-            now, wait = number, delay or min(row.delay, count // 4)
-            wait += bool(wait)
+            now, wait = number, delay + 1
         while due and due[0][0] <= now:
-            yield heappop(due)[2]
-        if wait <= 0:
-            yield row
-        else:
-            heappush(due, (now + wait, number, PastRow(row.id, row.label, None)))
-            yield replace(row, label=None)
-    yield from (label for *_, label in sorted(due))
+            yield due.popleft()[1]
+        due.append((now + wait, PastRow(row.id, row.label, None)))
+        yield replace(row, label=None)
+    yield from (label for _, label in due)
+
+
+def as_exported(rows: list[PastRow]) -> Iterator[PastRow]:
+    """Sends an export's labels in their order, and each row's features its own `delay` earlier.
+
+    That is cut to a quarter of the rows, so that most of them are predicted from some labels.
+    """
+    if not any(row.delay for row in rows):
+        yield from rows
+        return
+    earlier: dict[int, list[PastRow]] = defaultdict(list)
+    for number, row in enumerate(rows):
+        earlier[number - max(0, min(row.delay, number, len(rows) // 4))].append(row)
+    for number, row in enumerate(rows):
+        yield from (replace(each, label=None) for each in earlier[number])
+        yield PastRow(row.id, row.label, None)
 
 
 def in_chunks(rows: Iterable[PastRow]) -> Iterator[list[PastRow]]:

@@ -18,7 +18,7 @@ from icsl_stream.engine.pipeline import StreamPipeline
 from icsl_stream.engine.state import key_table
 from icsl_stream.engine.state.transaction import MemoryStore, Section, StateTransaction
 from icsl_stream.evaluation.backtest import backtest
-from icsl_stream.evaluation.import_file import delayed
+from icsl_stream.evaluation.import_file import as_exported, delayed
 from icsl_stream.evaluation.samples import Sample, with_delay
 from icsl_stream.messages.commands import PastRow
 from icsl_stream.messages.inputs import Event
@@ -415,7 +415,7 @@ def test_in_a_networks_context_such_a_column_does_not_mark_the_old_rows():
 
 
 def imported(driver, rows, delay):
-    parts = list(delayed(rows, delay, len(rows)))
+    parts = list(delayed(rows, delay) if delay else as_exported(rows))
     for first in range(0, len(parts), 1000):
         sent = [[r.id, r.label, r.features, r.time_ms, r.is_selected] for r in parts[first:][:1000]]
         driver.ask("import", rows=json.loads(json.dumps(sent)))

@@ -62,7 +62,7 @@ def test_chunks_fit_a_command_and_a_row_that_cannot_is_named():
 
 
 def parts(rows, delay):
-    sent = delayed(rows, delay, len(rows))
+    sent = delayed(rows, delay)
     return [
         ("e" * (row.features is not None) + "l" * (row.label is not None), row.id) for row in sent
     ]
@@ -72,7 +72,6 @@ def test_labels_follow_their_rows_by_the_delay():
     rows = [PastRow(number, "a", {}, 1000 * number) for number in range(3)]
     late = [("e", 0), ("e", 1), ("l", 0), ("e", 2), ("l", 1), ("l", 2)]
     assert parts(rows, 1) == parts(rows, timedelta(seconds=2)) == late
-    assert parts(rows, 0) == [("el", 0), ("el", 1), ("el", 2)]
 
 
 def test_an_export_keeps_times_delays_and_which_rows_were_selected(tmp_path):
