@@ -72,7 +72,9 @@ class LabelHistory(Struct, array_like=True):
         best = int((likelihoods * (rates > rise.before)).argmax())
         spans = spans[best:]
         expected_errors = sum(span.expected_errors for span in spans)
-        return LabelChange(spans[0].block, _date(rise, spans), since[best], expected_errors)
+        return LabelChange(
+            spans[0].block, _date(rise, spans, since[best]), since[best], expected_errors
+        )
 
     def tidy(self, oldest_block: int) -> None:
         """Drop the spans before `oldest_block`, and merge old ones."""
@@ -111,17 +113,24 @@ def _merged(older: LabelSpan, newer: LabelSpan) -> LabelSpan:
     return LabelSpan(older.block, older.first, counts, expected_errors, class_marks)
 
 
-def _date(rise: RateRise, spans: list[LabelSpan]) -> EventMark:
-    """The event by which a rise is dated.
+def _date(rise: RateRise, spans: list[LabelSpan], counts: np.ndarray) -> EventMark:
+    """The event by which a rise is dated. `counts` are those of all the spans together.
 
-    A fall in a class's recall is dated by that class's own events. So is a rise in its share, if
-    its labels come later than the others. All else is dated by the span's first event.
+    A fall in a class's recall is dated by that class's own events. So is a rise in its share, or
+    in the errors of which it has the most, if its labels come later than the others. All else is
+    dated by the span's first event.
     """
     first = spans[0].first
-    if rise.subject == ERROR or rise.signal != UP:
+    if rise.signal != UP:
         return first
-    label = class_of(rise.subject)
+    subject = rise.subject
+    if subject == ERROR:
+        hits = hits_of(counts)
+        of_classes = (each for each in range(len(hits)) if each != ERROR and is_error(each))
+        subject = max(of_classes, key=lambda each: hits[each, UP])
+    label = class_of(subject)
     class_mark = next(
         (span.class_marks[label] for span in spans if label in span.class_marks), first
     )
-    return class_mark if is_error(rise.subject) or class_mark.position < first.position else first
+    is_of_recall = rise.subject != ERROR and is_error(subject)
+    return class_mark if is_of_recall or class_mark.position < first.position else first

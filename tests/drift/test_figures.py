@@ -149,8 +149,9 @@ def test_labels_that_come_in_any_order_date_a_change_by_the_newest(seed):
 def test_a_class_whose_labels_come_later_than_the_others_dates_its_own_fall():
     rows, _ = threshold_task(6500)
     fraud = np.array([row["a"] > 1.5 for row in rows])
-    for row in rows[5000:]:
-        row["a"] = min(row["a"], 3 - row["a"]) - (row["a"] > 1.5)
+    for number, row in enumerate(rows):
+        if row["a"] > 1.5:  # the gap leaves no stray error before the change to date it by
+            row["a"] = row["a"] + 1 if number < 5000 else 2 - row["a"]
     labels = np.where(fraud, "fraud", "fine").tolist()
     alerts = late_alerts(labels, np.where(fraud, 1000, 0), rows)
     alert = next(a for a in alerts if a.kind == "error_rise" and a.id > 5000)
