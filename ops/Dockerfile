@@ -11,6 +11,8 @@ RUN --mount=type=bind,target=/source \
 
 USER 10001
 ENV ICSL_DATA_DIR=/data/state HF_HOME=/data/hub XDG_CACHE_HOME=/data/cache
+# A new volume starts with this machine code. Another model of processor compiles its own.
+RUN python -c 'from icsl_stream.evaluation.warm_up import warm_up; warm_up()'
 VOLUME /data
 ENTRYPOINT ["icsl"]
 CMD ["worker"]

@@ -1,12 +1,14 @@
 """The streams that are held in RAM. All that they hold is also stored."""
 
 from collections import OrderedDict
+from itertools import islice
 from time import monotonic
 from typing import NamedTuple
 
 from icsl_stream.engine.stream import Stream
 
 IDLE_S = 600  # long against the few milliseconds that it takes to load a stream again
+SHARED_S = 5
 
 
 class _CachedStream(NamedTuple):
@@ -27,6 +29,12 @@ class StreamCache:
         self.limit_bytes = limit_bytes
         self._streams: OrderedDict[str, _CachedStream] = OrderedDict()  # least recently used first
         self._size = 0
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether two streams or more have run within `SHARED_S`, and may wait for each other."""
+        earlier = next(islice(reversed(self._streams.values()), 1, None), None)
+        return earlier is not None and monotonic() - earlier.used_at < SHARED_S
 
     def lacks(self, name: str) -> bool:
         return name not in self._streams

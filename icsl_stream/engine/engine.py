@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 
 from msgspec import Struct
 
@@ -75,8 +75,15 @@ class Engine:
         settings: Settings,
         make_model: ModelFactory,
         cache: StreamCache | None = None,
+        *,
+        waits_for_trees: bool = True,
     ) -> None:
-        """Engines that share a `cache` must run in one thread, and have no stream in common."""
+        """Engines that share a `cache` must run in one thread, and have no stream in common.
+
+        Unless it `waits_for_trees`, a stream that gets ahead of their fit is held up, and the
+        others go on.
+        """
+        self._waits_for_trees = waits_for_trees
         self.cache = cache or StreamCache(settings.cache_mb << 20)
         self._settings = settings
         self._make_model = make_model
@@ -96,7 +103,8 @@ class Engine:
     @property
     def has_work_due(self) -> bool:
         """Whether more has come due than the last step could do."""
-        return bool(self._timers.expiry.passed or self._timers.ripening.passed or self.held_up)
+        due = chain(self._timers.expiry.passed, self._timers.ripening.passed, self.held_up)
+        return not all(map(self._awaits_trees, due))
 
     @property
     def held_up(self) -> Collection[str]:
@@ -116,7 +124,11 @@ class Engine:
         # Streams that are held up have a budget of their own, so that neither kind starves.
         budget = WorkBudget(EXPIRIES_PER_STEP, EXTRA_WORK_PER_STEP)
         if held_up:
-            turns = (name for name in held_up if name in groups or not budget.is_spent)
+            turns = (
+                name
+                for name in held_up
+                if name in groups or not (budget.is_spent or self._awaits_trees(name))
+            )
             self._run_all(turns, groups, budget, step)
 
         budget = WorkBudget(EXPIRIES_PER_STEP, EXTRA_WORK_PER_STEP)
@@ -209,9 +221,11 @@ class Engine:
     def _run(
         self, name: str, new: list[Record], budget: WorkBudget, outputs: Outputs
     ) -> StreamState:
+        # One that is loaded fits its trees anew. If it did not wait, it might never get further.
+        may_wait = self._waits_for_trees or self.cache.lacks(name) or not self.cache.is_shared
         stream = self.cache.take(name) or self._load(name)
         state = stream.state
-        left = stream.handle(self._backlog.read(name) + new, budget, outputs)
+        left = stream.handle(self._backlog.read(name) + new, budget, outputs, may_wait=may_wait)
         if not left and not stream.is_reset:
             stream.catch_up(self._tick_ms, budget, outputs)
         stream.finish(outputs)
@@ -223,6 +237,10 @@ class Engine:
             self.cache.keep(name, stream)
         self._backlog.write(name, left, is_tail=not (new or stream.is_reset))
         return state
+
+    def _awaits_trees(self, name: str) -> bool:
+        stream = self.cache.peek(name)
+        return bool(stream and stream.awaited_fit and not stream.awaited_fit.done())
 
     def _load(self, name: str) -> Stream:
         own = self._settings.of_stream(name)

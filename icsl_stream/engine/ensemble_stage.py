@@ -4,37 +4,33 @@ from collections.abc import Collection
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from hashlib import blake2b
+from itertools import compress
+from math import nan
 from os import getpid
-from typing import TYPE_CHECKING
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct, field
 
+from icsl_stream.constants import LabelValue
 from icsl_stream.engine.corrections import Repair
 from icsl_stream.engine.history_stage import HistoryBatch, HistoryStage
 from icsl_stream.engine.state.event_state import EventId, EventState
 from icsl_stream.engine.state.long_store import LongStore
 from icsl_stream.engine.state.stream_state import StreamState
 from icsl_stream.engine.state.transaction import Section, StateNamespace, StateTransaction
-from icsl_stream.features.history.layout import MAX_CLASSES, NO_SLOT, translated
+from icsl_stream.features.history.layout import MAX_CLASSES, NO_SLOT, Layout, translated
 from icsl_stream.memory.late_labels import TO_FIT, TO_JUDGE, LateLabels
+from icsl_stream.memory.long_memory import pack_row_start
 from icsl_stream.memory.rows import as_matrix
 from icsl_stream.memory.sampling import spread_sample
+from icsl_stream.models.ensemble.effects import Effects
+from icsl_stream.models.ensemble.forest import Forest, forest_of, score_by_trees
 from icsl_stream.models.ensemble.selection import FIRST_GAINS, TrackRecord, Verdict, has_failed
-from icsl_stream.models.ensemble.stack import (
-    LOWEST_SCORE,
-    Member,
-    Stack,
-    blended,
-    log_softmax,
-    scores_of,
-)
+from icsl_stream.models.ensemble.stack import Blender, Member, Stack, blend
 from icsl_stream.models.ensemble.trees import Trees, class_rows, fit_cost, fit_trees
 from icsl_stream.settings import StreamSettings
 from icsl_stream.threads import one_thread
-
-if TYPE_CHECKING:
-    from icsl_stream.models.ensemble.effects import Effects
 
 SCHEDULE, TREES = "schedule", "trees"  # the names under which the two are stored
 
@@ -82,6 +78,15 @@ class EnsembleSchedule(Struct, array_like=True):
     misled: list[int] = field(default_factory=lambda: [0, 0])  # of the last mishap, as in `Repair`
 
 
+class _Blending(NamedTuple):
+    """A `Blender`, and what it was made from."""
+
+    stack: Stack | None
+    layout: Layout
+    classes: list[LabelValue]
+    blender: Blender
+
+
 class EnsembleStage:
     """Runs the members that a stream needs, and combines their scores.
 
@@ -106,13 +111,15 @@ class EnsembleStage:
         first = EnsembleSchedule(history.labels + REFIT_LABELS[0])
         self._schedule = self._namespace.get(EnsembleSchedule, SCHEDULE) or first
         self._trees = self._namespace.get(list[Trees], TREES) or []  # the newest first
+        self._forest: Forest | None = None  # of those trees and the layout, once it is needed
+        self._blending: _Blending | None = None
         self._next_trees: Future[Trees | None] | None = None
         self._unsaved: dict[str, object] = {SCHEDULE: first} if self._schedule is first else {}
         self._effects: Effects | None = None
         self._rebuild_effects()
         if self._effects and self._late.are_labels_final:
             new = self._store.new_rows
-            self._effects.follow(new["x"], new["history"], np.zeros(len(new), bool), new["slot"])
+            self._effects.learn(new, np.zeros(len(new)))
         if self._schedule.trees_at:
             self._start_trees()
 
@@ -137,6 +144,12 @@ class EnsembleStage:
     @property
     def rows(self) -> int:
         return len(self._store.memory.rows) + len(self._store.new_rows)
+
+    @property
+    def awaited_fit(self) -> Future | None:
+        """The fit of trees that the next event would have to wait for, if there is one."""
+        fit = self._next_trees
+        return fit if fit and self.is_due() and not fit.done() else None
 
     def telling_history(self) -> list[int]:
         """The places in a history vector of the features that the trees gain most from."""
@@ -169,41 +182,56 @@ class EnsembleStage:
 
     def consult(self, batch: HistoryBatch) -> None:
         """Write the trees' and the effects' scores into the batch's history vectors."""
-        slots = np.where(batch.is_event | (batch.slots >= MAX_CLASSES), NO_SLOT, batch.slots)
-        if not self._late.are_labels_final:  # then the effects learn only at a merge
-            slots[:] = NO_SLOT
-        history = self._all_history(batch)
-        self._score(batch.x, history, batch.is_event, slots, batch.history)
+        # Unless labels are final, the effects learn only at a merge.
+        limit = MAX_CLASSES if self._late.are_labels_final else 0
+        steps = zip(batch.is_event, batch.slots, strict=True)
+        slots = [NO_SLOT if is_event or slot >= limit else slot for is_event, slot in steps]
+        times = batch.history
+        if self._effects and len(times) < len(slots):
+            times = self._history.read([event.history for event in batch.events])
+        self._score(batch.x, times, np.array(batch.is_event), slots, batch.history)
 
     def scores_for(self, x: np.ndarray, history: np.ndarray) -> None:
         """Like `consult`, for made-up events, which leave no trace."""
-        count = len(x)
-        self._score(x, history, np.ones(count, bool), np.full(count, NO_SLOT), history)
+        self._score(x, history, np.ones(len(x), bool), [NO_SLOT] * len(x), history)
 
     def blend(
-        self, history: np.ndarray, readouts: np.ndarray | None, slots: np.ndarray
+        self, history: np.ndarray, readouts: np.ndarray | None, classes: list[LabelValue]
     ) -> np.ndarray:
         """Probabilities [events, classes]. The read-outs' scores are written into `history`."""
-        scores = scores_of(history, self._layout)
-        return blended(self._schedule.stack, scores, readouts, slots)
+        stack = self._schedule.stack
+        made = self._blending
+        if not (
+            made and made.stack is stack and made.layout is self._layout and made.classes == classes
+        ):
+            blender = Blender.of(stack, self._history.plan.slots_of(classes), self._layout)
+            made = self._blending = _Blending(stack, self._layout, classes, blender)
+        if readouts is None:
+            shares = np.empty((len(history), len(classes)))
+        else:
+            shares = np.array(readouts, float, order="C")
+        blend(made.blender, history, readouts is not None, shares)
+        return shares
 
     def remember(self, batch: HistoryBatch) -> None:
         """Keep the scores with the batch's events, and add a row for each of its labels."""
-        asked = [each for each, is_new in zip(batch.events, batch.is_event, strict=True) if is_new]
-        self._history.write(asked, batch.history)
-        if len(steps := np.flatnonzero((batch.slots >= 0) & (batch.slots < MAX_CLASSES))):
-            labelled = [(batch.ids[at], batch.events[at]) for at in steps.tolist()]
-            rows = self._rows(labelled, batch.x[steps])
-            rows["slot"] = batch.slots[steps]
-            self._store.add(rows)
+        self._history.write(list(compress(batch.events, batch.is_event)), batch.history)
+        rows = [
+            self._row(batch.ids[at], batch.events[at], batch.x[at], slot, nan)
+            for at, slot in enumerate(batch.slots)
+            if 0 <= slot < MAX_CLASSES
+        ]
+        if rows:
+            self._store.add(b"".join(rows))
 
     def amend(self, event_id: EventId, event: EventState, now_ms: int, is_habit: bool) -> None:
         """The event's label has changed, or been taken back."""
-        rows = self._rows([(event_id, event)], self._history.tracked(as_matrix([event.vector])))
-        rows["slot"] = event.class_slot if event.class_slot < MAX_CLASSES else NO_SLOT
+        (x,) = self._history.tracked(as_matrix([event.vector]))
+        slot = event.class_slot if event.class_slot < MAX_CLASSES else NO_SLOT
+        delay_s = nan
         if event.position >= 0 and (is_habit or self._settings.default_after):
-            rows["delay_s"] = max(0, now_ms - event.time_ms) / 1000
-        self._store.amend(rows)
+            delay_s = max(0, now_ms - event.time_ms) / 1000
+        self._store.amend(self._row(event_id, event, x, slot, delay_s))
         if not is_habit:
             self._schedule.corrections += 1
             self._note_change()
@@ -285,7 +313,8 @@ class EnsembleStage:
             schedule.checked = self._history.labels
             self._merge()
             memory = self._store.memory
-            memory.erase_history(self._were_misled(memory.rows), self._layout.from_labels)
+            were_misled = self._were_misled(memory.rows["labels_before"], memory.rows["position"])
+            memory.erase_history(were_misled, self._layout.from_labels)
             self._refit_at_once()
 
     def review(self, slots: np.ndarray) -> None:
@@ -322,41 +351,34 @@ class EnsembleStage:
     def _score(
         self,
         x: np.ndarray,
-        history: np.ndarray,
+        times: np.ndarray,
         is_event: np.ndarray,
-        slots: np.ndarray,
-        out: np.ndarray,
+        slots: list[int],
+        history: np.ndarray,
     ) -> None:
-        scores = scores_of(out, self._layout)
+        assert self._layout.version == self._history.layout.version, "compiled code checks no index"
         if self._effects:
-            odds = self._effects.follow(x, history, is_event, slots)[:, : scores.shape[1]]
-            scores[..., Member.EFFECTS] = log_softmax(odds).clip(LOWEST_SCORE)
-        if self._trees and len(out):
-            fits = [each.scores(x[is_event], out, self._layout) for each in self._trees]
-            logs = log_softmax(np.mean(fits, 0))
-            scores[:, self._trees[0].slots, Member.TREES] = logs.clip(LOWEST_SCORE)
+            self._effects.follow(x, times, is_event, np.array(slots), history)
+        if self._trees and len(history):
+            self._forest = self._forest or forest_of(self._trees, self._layout)
+            score_by_trees(self._forest, x, is_event, history)
 
-    def _all_history(self, batch: HistoryBatch) -> np.ndarray:
-        if batch.is_event.all():
-            return batch.history
-        return self._history.read([event.history for event in batch.events])
+    def _row(
+        self, event_id: EventId, event: EventState, x: np.ndarray, slot: int, delay_s: float
+    ) -> bytes:
+        """A row of the long memory. `x` has the layout's columns."""
+        history = self._history.values(event.history)
+        if self._schedule.misled[1] and self._were_misled(event.labels_before, event.position):
+            values = np.frombuffer(history, np.float16)
+            history = np.where(self._layout.from_labels, np.float16(nan), values).tobytes()
+        counts = event.position, event.labels_before, event.time_ms
+        start = pack_row_start(event.long_row, _id_hash(str(event_id)), *counts, delay_s, slot)
+        return start + x.tobytes() + history
 
-    def _rows(self, labelled: list[tuple[EventId, EventState]], x: np.ndarray) -> np.ndarray:
-        rows = np.zeros(len(labelled), self._store.row_type)
-        rows["id_hash"] = [_id_hash(str(event_id)) for event_id, _ in labelled]
-        counts = [(e.long_row, e.position, e.labels_before, e.time_ms) for _, e in labelled]
-        rows["index"], rows["position"], rows["labels_before"], rows["time_ms"] = np.array(counts).T
-        rows["delay_s"] = np.nan
-        rows["x"] = x
-        rows["history"] = self._history.read([event.history for _, event in labelled])
-        if self._schedule.misled[1]:
-            rows["history"][np.ix_(self._were_misled(rows), self._layout.from_labels)] = np.nan
-        return rows
-
-    def _were_misled(self, rows: np.ndarray) -> np.ndarray:
+    def _were_misled(self, labels_before: Any, position: Any) -> Any:
+        """For one event, or for arrays of them."""
         first_row, events = self._schedule.misled
-        positions = rows["position"]
-        return (rows["labels_before"] > first_row) & (positions >= 0) & (positions < events)
+        return (labels_before > first_row) & (position >= 0) & (position < events)
 
     def _capacity(self) -> int:
         """How many rows the budget has room for."""
@@ -366,7 +388,9 @@ class EnsembleStage:
         schedule = self._schedule
         if schedule.trees_at:  # a restart could not fit them again once the memory has changed
             self._use_next_trees()
-        self._layout = self._history.layout
+        if self._layout is not self._history.layout:
+            self._layout = self._history.layout
+            self._forest = None
         self._store.merge(self._layout)
         self._store.memory.shrink(int((1 - LOG_SHARE) * self._capacity()))
         schedule.refit_at = max(schedule.refit_at, self._history.labels)
@@ -381,7 +405,7 @@ class EnsembleStage:
         schedule = self._schedule
         self._rebuild_effects()
         if self._trees:
-            self._trees = []
+            self._set_trees(None)
             schedule.trees_at = self._stream_state.encoded
             self._start_trees()
             self._use_next_trees()
@@ -445,9 +469,8 @@ class EnsembleStage:
         slot = None if default is None else self._history.plan.slot_of(default)
         self._late = LateLabels(memory, self._schedule.merged_ms, slot, settings.default_after_ms)
         if len(memory.rows) >= REFIT_LABELS[0] // 2 and self._settings.has_history:
-            from icsl_stream.models.ensemble.effects import Effects  # Numba is slow to import
-
-            if Effects.suits(counts := memory.class_counts()):
+            counts = memory.class_counts()
+            if Effects.suits(counts):
                 sample = self._late.sample(np.ones(len(memory.rows), bool), None, TO_FIT)
                 self._effects = Effects(sample, counts, self._layout)
         if not self._effects and Member.EFFECTS in self.members:
@@ -477,6 +500,7 @@ class EnsembleStage:
         """The fit before them stays too, since the mean of two is steadier. None drops both."""
         kept = [old for old in self._trees[:1] if trees and np.array_equal(old.slots, trees.slots)]
         self._trees = self._unsaved[TREES] = [trees, *kept] if trees else []
+        self._forest = None
 
     def _check_stack(self) -> None:
         """After an abrupt drift, go back to the read-outs, which adapt within a few labels."""

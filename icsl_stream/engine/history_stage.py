@@ -3,8 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
-from types import ModuleType
+from itertools import compress
 
 import numpy as np
 from msgspec import Struct, field
@@ -15,15 +14,9 @@ from icsl_stream.engine.state.key_table import KeyTable, SweepState
 from icsl_stream.engine.state.stream_state import StreamState
 from icsl_stream.engine.state.transaction import Section, StateNamespace, StateTransaction
 from icsl_stream.features.columns import Columns
-from icsl_stream.features.dates import CALENDAR, calendar
-from icsl_stream.features.history.layout import (
-    NO_SLOT,
-    NUMBERS_PER_KEY,
-    Key,
-    Layout,
-    translated,
-)
-from icsl_stream.features.history.places import KeyPlaces
+from icsl_stream.features.history import counting
+from icsl_stream.features.history.layout import NO_SLOT, Key, Layout, places_of
+from icsl_stream.features.history.places import KeyPlaces, key_places, tracked_places
 from icsl_stream.features.history.plan import OFF, HistoryPlan
 from icsl_stream.features.history.survey import SURVEY_EVENTS, Survey
 from icsl_stream.memory.rows import as_matrix, take_columns
@@ -36,6 +29,7 @@ SOON_EVENTS = 1024  # so that a stream whose columns keep changing is not always
 NEVER = 1 << 62
 RECORDS_IN_RAM = 200_000
 VERSION_BYTES = 4  # at the start of `EventState.history`
+_GAP = np.float16(np.nan).tobytes()
 
 
 class HistoryCounters(Struct, array_like=True):
@@ -58,10 +52,29 @@ class HistoryBatch:
 
     ids: Sequence[EventId]
     events: Sequence[EventState]
-    is_event: np.ndarray
-    slots: np.ndarray  # of the labels' classes, or `NO_SLOT`
+    is_event: Sequence[bool]
+    slots: Sequence[int]  # of the labels' classes, or `NO_SLOT`
     x: np.ndarray  # [steps, the layout's columns]
-    history: np.ndarray  # [events, the layout's codes], in float16
+    history: np.ndarray  # [events, the layout's codes]: in float32, but rounded as it is stored
+
+
+class _Placed:
+    """What follows from a layout and the places of a stream's columns."""
+
+    def __init__(self, layout: Layout, columns: Columns, idle_s: float) -> None:
+        self.layout = layout
+        self.column_count = len(columns.known)
+        self.tag = layout.version.to_bytes(VERSION_BYTES)
+        self.sources: dict[bytes, np.ndarray] = {}  # `places_of` the values, by an earlier tag
+        self.tracked = tracked_places(layout, columns)
+        self.record_width = counting.record_width(len(layout.classes))
+        self.counter = counting.Counter(
+            key_places(layout.keys, columns),
+            idle_s,
+            layout.places,
+            np.empty(len(layout.keys) * layout.key_width),
+            np.empty(len(layout.keys), np.uint32),
+        )
 
 
 class HistoryStage:
@@ -96,10 +109,10 @@ class HistoryStage:
             is_needed = self._is_on or settings.has_long_memory
             counters.survey_end = min(counters.survey_end, first_end) if is_needed else NEVER
         self._table = KeyTable(transaction, stream_state.stream, counters.sweep)
-        self._steps: list[tuple[EventId, EventState, bool, int, float, float]] = []
+        self._steps: list[tuple[EventId, EventState, bool, int]] = []
+        self._numbers: list[float] = []  # the rows of `steps` for `counting.count`
         self._surveyed: list[bytes] = []
-        self._places: KeyPlaces | None = None
-        self._placed = 0, 0  # the layout's version and the count of columns that those are for
+        self._placed: _Placed | None = None
         self._saved_plan = self.plan.revision
         self._unsaved: dict[str, object] = {}
 
@@ -135,76 +148,79 @@ class HistoryStage:
             counters.clock_s += 1
         slot = NO_SLOT if assumed is None else self._note_label(event, assumed)
         time_s = event.time_ms / 1000 if event.has_time else -position
-        self._steps.append((event_id, event, True, slot, time_s, counters.clock_s))
+        self._steps.append((event_id, event, True, slot))
+        self._numbers += 1, slot, time_s, counters.clock_s
 
     def add_label(self, event_id: EventId, event: EventState, label: LabelValue) -> None:
         if self.plan.layout.version:
             slot = self._note_label(event, label)
-            self._steps.append((event_id, event, False, slot, 0, self._counters.clock_s))
+            self._steps.append((event_id, event, False, slot))
+            self._numbers += 0, slot, 0, self._counters.clock_s
 
     def count(self) -> HistoryBatch | None:
         """Work through the steps that have gathered, if there are any."""
         counters = self._counters
-        if self._surveyed:
-            counters.survey = counters.survey or Survey.empty()
-            counters.survey.add(as_matrix(self._surveyed))
-            self._surveyed = []
-            self._unsaved[COUNTERS] = counters
         if not self._steps:
             return None
-        ids, events, *fields = zip(*self._steps, strict=True)
+        ids, events, is_event, slots = zip(*self._steps, strict=True)
+        steps = np.array(self._numbers, float).reshape(-1, 4)
         self._steps = []
+        self._numbers = []
         self._unsaved[COUNTERS] = counters
-        steps = np.array(fields, float).T.copy()
-        is_event = steps[:, 0] > 0
-        slots = steps[:, 1].astype(int)
+        placed = self._current()
         x = as_matrix([event.vector for event in events])
-        asked = [event for event, is_new in zip(events, fields[0], strict=True) if is_new]
-        layout = self.layout
-        history = np.full((len(asked), len(layout.codes)), np.nan, np.float16)
-        if layout.keys:
-            features, ranks = self._run(x, steps, len(asked))
-            history[:, len(CALENDAR) : layout.input_count] = features[:, layout.places]
-            times = steps[is_event, 2]
-            parts = np.column_stack(calendar(times))
-            history[:, : len(CALENDAR)] = np.where(times[:, None] > 0, parts, np.nan)
-            for at in np.flatnonzero(slots != NO_SLOT).tolist():
-                events[at].label_ranks = ranks[at].tobytes()
-        self.write(asked, history)
+        asked = list(compress(events, is_event))
+        history = np.empty((len(asked), len(placed.layout.codes)), np.float32)
+        if placed.layout.keys:
+            keys = placed.counter.keys
+            rows = self._rows_of(keys, x)
+            ranks = np.empty((len(x), len(keys.ranked), 2), np.uint32)
+            counting.count(placed.counter, self._table.records, rows, x, steps, history, ranks)
+            for at, slot in enumerate(slots):
+                if slot != NO_SLOT:
+                    events[at].label_ranks = ranks[at].tobytes()
+        else:
+            history.fill(np.nan)
+        stored = self.write(asked, history)
         if len(self._table) > RECORDS_IN_RAM:
             self._save_records()
-        return HistoryBatch(ids, events, is_event, slots, self.tracked(x), history)
+        x = take_columns(x, placed.tracked)
+        return HistoryBatch(ids, events, is_event, slots, x, stored.astype(np.float32))
 
-    def write(self, events: Sequence[EventState], history: np.ndarray) -> None:
-        version = self.layout.version.to_bytes(VERSION_BYTES)
-        data = history.tobytes()
+    def write(self, events: Sequence[EventState], history: np.ndarray) -> np.ndarray:
+        """Keep the vectors with their events. Returns them as they are stored, in float16."""
+        tag = self._current().tag
+        stored = history.astype(np.float16)
+        data = stored.tobytes()
         size = 2 * history.shape[1]
-        for start, event in zip(range(0, len(data), size), events, strict=True):
-            event.history = version + data[start : start + size]
+        for at, event in enumerate(events):
+            event.history = tag + data[at * size : (at + 1) * size]
+        return stored
+
+    def values(self, stored: bytes) -> bytes:
+        """An `EventState.history` as the float16 values of the present layout."""
+        placed = self._current()
+        if stored.startswith(placed.tag):
+            return stored[VERSION_BYTES:]
+        places = placed.sources.get(tag := stored[:VERSION_BYTES])
+        if places is None:
+            codes = self.plan.past_codes.get(int.from_bytes(tag)) if tag else None
+            places = placed.sources[tag] = places_of(codes, placed.layout.codes)
+        return np.frombuffer(stored[VERSION_BYTES:] + _GAP, np.float16)[places].tobytes()
 
     def read(self, stored: Sequence[bytes]) -> np.ndarray:
         """These values of `EventState.history` as [events, codes] of the present layout."""
-        layout = self.layout
-        parts = [np.empty((0, len(layout.codes)), np.float16)]
-        for tag, group in groupby(stored, key=lambda each: each[:VERSION_BYTES]):
-            run = list(group)
-            version = int.from_bytes(tag)
-            codes = layout.codes if version == layout.version else self.plan.past_codes.get(version)
-            if codes is None or not tag:
-                parts.append(np.full((len(run), len(layout.codes)), np.nan, np.float16))
-                continue
-            values = np.frombuffer(b"".join(run), np.float16).reshape(len(run), -1)
-            parts.append(translated(values[:, VERSION_BYTES // 2 :], codes, layout.codes))
-        return np.concatenate(parts)
+        values = np.frombuffer(b"".join(map(self.values, stored)), np.float16)
+        return values.reshape(len(stored), len(self.layout.codes)).astype(np.float32)
 
     def tracked(self, x: np.ndarray) -> np.ndarray:
         """Of events' vectors, the layout's columns."""
-        return take_columns(x, self._current_places().tracked)
+        return take_columns(x, self._current().tracked)
 
     def vectors_of(self, tracked: np.ndarray) -> list[bytes]:
         """The reverse of `tracked`, with the other columns missing."""
         x = np.full((len(tracked), len(self._columns.known)), np.nan)
-        x[:, self._current_places().tracked] = tracked
+        x[:, self._current().tracked] = tracked
         return [row.tobytes() for row in x]
 
     def relabel(self, event: EventState, label: LabelValue | None) -> None:
@@ -214,7 +230,8 @@ class HistoryStage:
         ranks = dict(zip(pairs[::2], pairs[1::2], strict=True))
         for key, record in self._records_of(event.vector):
             if key.id in ranks:
-                _counting().relabel(record, ranks[key.id], event.labelled_s, event.class_slot, slot)
+                labelled_s = float(event.labelled_s)
+                counting.relabel(record, ranks[key.id], labelled_s, event.class_slot, slot)
         event.class_slot = slot
 
     def forget(self, event: EventState) -> None:
@@ -229,7 +246,6 @@ class HistoryStage:
         One value cannot be taken out of a moving average, so those averages start again.
         """
         for _, record in self._records_of(vector, with_dropped=True):
-            counting = _counting()
             record[counting.EVENTS] -= was_counted
             record[counting.LAST_S : counting.LABELS] = np.nan
             if record[counting.EVENTS] <= 0:
@@ -245,6 +261,7 @@ class HistoryStage:
         """Revise the layout. `worth` is that of the keys by id, and `labels` are the classes."""
         counters = self._counters
         events = self._stream_state.encoded
+        self._add_to_survey()
         profiles = (counters.survey or Survey.empty()).profiles(self._columns.known)
         counters.survey = None
         counters.survey_end = events + min(events, LONGEST_SURVEY_INTERVAL)
@@ -268,7 +285,8 @@ class HistoryStage:
 
     def keep_columns(self, kept: list[int]) -> None:
         """The stream's columns have been cut down to those that had these numbers."""
-        self._places = None
+        self._placed = None
+        self._add_to_survey()
         if self._counters.survey:
             self._counters.survey.keep(kept)
             self._unsaved[COUNTERS] = self._counters
@@ -280,6 +298,7 @@ class HistoryStage:
         return self._table.shrink()
 
     def save(self) -> None:
+        self._add_to_survey()
         if self._counters.sweep.records and (len(self._table) or self._unsaved):
             self._save_records()
         if self._saved_plan != self.plan.revision:
@@ -288,31 +307,19 @@ class HistoryStage:
         self._namespace.update(self._unsaved)
         self._unsaved = {}
 
-    def _run(self, x: np.ndarray, steps: np.ndarray, events: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each event's features for all keys, and each step's pairs of a key's id and a rank."""
-        counting = _counting()
-        layout = self.layout
-        places = self._current_places()
-        addresses = counting.addresses(np.array(x), places.key_columns, places.seeds)
-        rows = self._table.places(addresses, counting.record_width(len(layout.classes)))
-        numbers = np.arcsinh(take_columns(x, places.numbers) / places.units)
-        features = np.full((events, len(layout.keys), layout.key_width), np.nan, np.float32)
-        ranks = np.zeros(rows.shape, np.uint32)
-        counting.count(
-            self._table.records,
-            rows,
-            places.key_ids,
-            np.ascontiguousarray(numbers).reshape(*rows.shape, NUMBERS_PER_KEY),
-            steps,
-            self._idle_s,
-            features,
-            ranks,
-        )
-        counted = places.counts_labels
-        pairs = np.empty((len(rows), len(counted), 2), np.uint32)
-        pairs[..., 0] = places.key_ids[counted]
-        pairs[..., 1] = ranks[:, counted]
-        return features.reshape(events, rows.shape[1] * layout.key_width), pairs
+    def _add_to_survey(self) -> None:
+        counters = self._counters
+        if self._surveyed:
+            counters.survey = counters.survey or Survey.empty()
+            counters.survey.add(as_matrix(self._surveyed))
+            self._surveyed = []
+            self._unsaved[COUNTERS] = counters
+
+    def _rows_of(self, keys: KeyPlaces, x: np.ndarray) -> np.ndarray:
+        """Per vector and key, the row of its record in the table, or -1."""
+        addresses = np.empty((len(x), len(keys.ids)), np.uint64)
+        counting.find_addresses(keys, x, addresses)
+        return self._table.places(addresses, self._current().record_width)
 
     def _records_of(
         self, vector: bytes, *, with_dropped: bool = False
@@ -321,11 +328,8 @@ class HistoryStage:
         keys += [Key(0, names, ()) for names, _ in self.plan.dropped if with_dropped]
         if not keys:
             return []
-        counting = _counting()
-        places = KeyPlaces(keys, self._columns) if with_dropped else self._current_places()
-        x = np.array(as_matrix([vector]))
-        addresses = counting.addresses(x, places.key_columns, places.seeds)
-        (rows,) = self._table.places(addresses, counting.record_width(len(self.layout.classes)))
+        places = key_places(keys, self._columns) if with_dropped else self._current().counter.keys
+        (rows,) = self._rows_of(places, as_matrix([vector]))
         return [(key, self._table.records[at]) for key, at in zip(keys, rows) if at >= 0]  # noqa: B905
 
     def _note_label(self, event: EventState, label: LabelValue) -> int:
@@ -335,21 +339,16 @@ class HistoryStage:
         self._counters.labels += 1
         return event.class_slot
 
-    def _current_places(self) -> KeyPlaces:
-        layout = self.layout
-        if not self._places or self._placed != (layout.version, len(self._columns.known)):
-            self._places = KeyPlaces(layout.keys, self._columns, layout)
-            self._placed = layout.version, len(self._columns.known)
-        return self._places
+    def _current(self) -> _Placed:
+        placed = self._placed
+        layout = self.plan.layout
+        if not (
+            placed and placed.layout is layout and placed.column_count == len(self._columns.known)
+        ):
+            placed = self._placed = _Placed(layout, self._columns, self._idle_s)
+        return placed
 
     def _save_records(self) -> None:
         written = self._table.save()
-        self._table.sweep(self._counters.clock_s, self._idle_s, _counting().SEEN_S, written)
+        self._table.sweep(self._counters.clock_s, self._idle_s, counting.SEEN_S, written)
         self._unsaved[COUNTERS] = self._counters
-
-
-def _counting() -> ModuleType:
-    """Numba is slow to import, and a small stream never needs it."""
-    from icsl_stream.features.history import counting
-
-    return counting

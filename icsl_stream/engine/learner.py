@@ -150,7 +150,8 @@ class Learner:
         rows = self.memory.rows_in_ram
         per_row = 16 * len(self.columns.known) + 8 * len(self.classes.names) + 200
         fits = 40_000 + 3 * self._state_bytes + self._corrections.size_bytes()
-        return fits + rows * per_row + 14 * (min(rows, 370) + 35) ** 2
+        kernel_rows = min(rows, 370) + min(rows // 2, 288) + 64  # with room for fresh ones
+        return fits + rows * per_row + 3 * kernel_rows**2 + 512 * kernel_rows
 
     @property
     def _revision(self) -> int:

@@ -1,7 +1,6 @@
 """Asks a stream's model for a micro-batch of events, and builds their predictions."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
@@ -166,13 +165,13 @@ class PredictionStage:
         memory = self._memory
         ensemble = self.ensemble
         if ensemble and history is not None:
-            slots = self._history.plan.slots_of(memory.classes.values[: memory.context_classes])
+            classes = memory.classes.values[: memory.context_classes]
             if not ensemble.runs_readouts:
-                shares = ensemble.blend(history, None, slots)
+                shares = ensemble.blend(history, None, classes)
                 return self._model_name, Answers(shares, [b""] * len(shares))
             model, answers = self._model.predict(memory.context(), memory.fresh, queries)
-            shares = ensemble.blend(history, answers.probabilities, slots)
-            return model, replace(answers, probabilities=shares)
+            shares = ensemble.blend(history, answers.probabilities, classes)
+            return model, Answers(shares, answers.notes, answers.failure)
         if self._view and history is not None:
             return self._model.predict(*self._view.with_history(queries, history))
         return self._model.predict(memory.context(), memory.fresh, queries)

@@ -1,5 +1,7 @@
 """One stream: its records in order, and the passing of time between them."""
 
+from concurrent.futures import Future
+
 from icsl_stream.engine.join.join import Join
 from icsl_stream.engine.join.store import JoinStore, WorkBudget
 from icsl_stream.engine.memory_commands import MemoryCommands
@@ -35,14 +37,21 @@ class Stream:
         self._store = JoinStore(transaction, self.state, own)
         self._join = Join(pipeline, self._store, settings)
         self._commands = MemoryCommands(pipeline, self._store, own)
+        self.awaited_fit: Future | None = None  # if that is why `handle` has left records
         self.is_reset = False  # then it takes no more records, and its state is to be deleted
 
-    def handle(self, records: list[Record], budget: WorkBudget, outputs: Outputs) -> list[Record]:
-        """Returns the records that must wait for the next step."""
+    def handle(
+        self, records: list[Record], budget: WorkBudget, outputs: Outputs, *, may_wait: bool = True
+    ) -> list[Record]:
+        """Returns the records that are left for a later step.
+
+        Unless it `may_wait` for its trees, it stops before the event that needs them.
+        """
         state = self.state
         pipeline = self.pipeline
         max_ids = self._own.max_ids
         has_spent = False
+        self.awaited_fit = None
         for at, record in enumerate(records):
             if isinstance(record, Arrival):
                 if not self.catch_up(record.tick_ms, budget, outputs):
@@ -51,6 +60,9 @@ class Stream:
                 state.arrived_ms = max(state.arrived_ms, record.arrived_ms, state.clock_ms)
                 continue
             if budget.extra_work <= 0 and (has_spent or self._is_costly(record)):
+                return records[at:]
+            if not may_wait and pipeline.ensemble and (fit := pipeline.ensemble.awaited_fit):
+                self.awaited_fit = fit
                 return records[at:]
             if not self._join.ripen(record.time_ms, state.tick_ms, budget, outputs):
                 return records[at:]

@@ -93,7 +93,11 @@ class StreamClassifier(base.MiniBatchClassifier):
     def learn_one(self, x: Mapping[Any, Any], y: Any) -> None:
         label = label_of({"label": as_json_values(y)})
         self._pipeline.classes.check(label)
-        self._learn(*self._read(x), label)
+        call = self._last
+        if call and call.rows[-1] is x and x == call.read[-1].features:  # so it is unchanged
+            self._learn(call.read[-1], label)
+        else:
+            self._learn(self._read(x), label)
 
     def predict_proba_many(self, X: Any) -> Any:  # noqa: N803  (River's name)
         """A frame of the same library as `X`, with a column per class."""
@@ -123,7 +127,7 @@ class StreamClassifier(base.MiniBatchClassifier):
         )
         rows = zip(frame.iter_rows(named=True), labels, strict=True)
         for event, label in [(self._read(x), y) for x, y in rows if not is_missing(y)]:
-            self._learn(*event, label)
+            self._learn(event, label)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the parameters, the memory and the waiting predictions to a file."""
@@ -173,26 +177,28 @@ class StreamClassifier(base.MiniBatchClassifier):
             event.columns_version == AS_SPELT for _, event in waiting
         )
 
-    def _read(self, x: Any) -> tuple[Features, int]:
-        """An event's features, and its time or 0."""
+    def _read(self, x: Any) -> "_Read":
         if (name := self.time_column) is None or not isinstance(x, Mapping):
-            return read_features(x), 0
+            features = read_features(x)
+            return _Read(features, 0, features_digest(features))
         if (time_ms := as_time_ms(as_json_values(x.get(name)))) is None:
             raise BadRecordError(f"the time {name!r} must be {A_TIME}, and is {x.get(name)!r}")
-        return read_features({key: value for key, value in x.items() if key != name}), time_ms
+        features = read_features({key: value for key, value in x.items() if key != name})
+        of_time = time_ms.to_bytes(8, signed=True) if time_ms else b""
+        return _Read(features, time_ms, features_digest(features) + of_time)
 
     def _probabilities(self, rows: list[Any]) -> list[dict[Any, float]]:
         """The same rows again, with nothing between, do not count in the history a second time."""
         read = list(map(self._read, rows))
-        digests = [_digest(*each) for each in read]
-        if (call := self._last) and call.digests == digests:
+        if (call := self._last) and call.read == read:
             events = list(map(copy, call.events))  # they may be further events, which get labels
             self._pipeline.counts.pending += len(events)
         else:
-            events = [self._pipeline.predict(0, *each) for each in read]
-            call = self._last = _Call(digests, events, self._answers(len(rows)))
-        for digest, event in zip(digests, events, strict=True):
-            self._waiting.add(digest, event)
+            events = [self._pipeline.predict(0, each.features, each.time_ms) for each in read]
+            call = _Call(rows, read, events, self._answers(len(rows)))
+            self._last = call if rows else None
+        for each, event in zip(read, events, strict=True):
+            self._waiting.add(each.digest, event)
         return list(map(dict, call.answers))
 
     def _answers(self, count: int) -> list[dict[Any, float]]:
@@ -206,11 +212,12 @@ class StreamClassifier(base.MiniBatchClassifier):
             answers.append({y: share / total for y, share in zip(classes, shares, strict=True)})
         return answers
 
-    def _learn(self, features: Features, time_ms: int, label: LabelValue) -> None:
+    def _learn(self, read: "_Read", label: LabelValue) -> None:
+        features, time_ms, digest = read
         pipeline = self._pipeline
         labels_seen = self._pipeline.counts.labels_seen
         self._last = None
-        event = self._waiting.take(_digest(features, time_ms), labels_seen)
+        event = self._waiting.take(digest, labels_seen)
         if not event and self._has_migrated_predictions:
             event = self._waiting.take(pipeline.released_digest(features), labels_seen)
         if event:
@@ -229,10 +236,19 @@ class StreamClassifier(base.MiniBatchClassifier):
                 logging.getLogger("icsl").warning(alert.message)
 
 
+class _Read(NamedTuple):
+    """An event as it was read."""
+
+    features: Features
+    time_ms: int  # 0 if it has no time
+    digest: bytes  # of both
+
+
 class _Call(NamedTuple):
     """A call for predictions, and its answers."""
 
-    digests: list[bytes]
+    rows: list[Any]
+    read: list[_Read]
     events: list[EventState]
     answers: list[dict[Any, float]]
 
@@ -277,10 +293,6 @@ class WaitingPredictions:
         if not self._by_digest[key]:
             del self._by_digest[key]
         return event
-
-
-def _digest(features: Features, time_ms: int) -> bytes:
-    return features_digest(features) + (time_ms.to_bytes(8, signed=True) if time_ms else b"")
 
 
 def _frame(table: Any) -> nw.DataFrame[Any]:

@@ -1,12 +1,10 @@
 """Turns times into numbers that a model can use: the hour, the weekday and the season."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
-import numpy as np
-
+from icsl_stream.compiled import inner
 from icsl_stream.features.event_time import iso_time
-from icsl_stream.features.reader import Features
+from icsl_stream.features.reader import Features, are_plain_numbers
 
 DAY_S = 86_400
 YEAR_DAYS = 365.2425
@@ -14,10 +12,9 @@ CALENDAR = ("hour", "weekday", "season")
 _BEFORE, _SINCE = "days before the event", "days since 1970"
 _SUFFIXES = tuple(f" ({part})" for part in (*CALENDAR, _BEFORE, _SINCE))
 
-Seconds = TypeVar("Seconds", float, np.ndarray)
 
-
-def calendar(time_s: Seconds) -> tuple[Seconds, Seconds, Seconds]:
+@inner
+def calendar(time_s: float) -> tuple[float, float, float]:
     """The hour in UTC, the weekday from 0 for Monday, and the season as about the day of the year.
 
     >>> calendar(1.5 * DAY_S)
@@ -37,6 +34,8 @@ def with_dates_as_numbers(
     >>> with_dates_as_numbers({"opened": "1970-01-02"}, time_ms=3 * 86_400_000)
     {'opened (weekday)': 4.0, 'opened (season)': 1.0, 'opened (days before the event)': 2.0}
     """
+    if are_plain_numbers(features.values()):
+        return features
     result = features
     for name, value in features.items():
         if not (type(value) is str and value[4:8:3] == "--" and (moment := iso_time(value))):

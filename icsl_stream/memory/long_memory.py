@@ -4,6 +4,7 @@ Rare classes keep every row. Common classes keep a random sample of their older 
 is known, so that a fit can correct for it (case-control sampling; Prentice and Pyke, 1979).
 """
 
+import struct
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,9 @@ def row_type(columns: int, history: int) -> np.dtype:
             ("history", "<f2", (history,)),
         ]
     )
+
+
+pack_row_start = struct.Struct("<qQqqqfb").pack  # the fields of `row_type` before "x"
 
 
 def converted(

@@ -104,9 +104,9 @@ class Rows(Struct, eq=False, rename={"labels_before": "born"}):  # the field's s
 def as_matrix(vectors: Sequence[bytes]) -> np.ndarray:
     """Stack encoded vectors as [rows, columns], filling the short ones with NaN."""
     width = max(map(len, vectors), default=0) // len(GAP)
-    data = b"".join(vectors)
+    data = bytearray().join(vectors)  # so that the matrix is writable, as compiled code needs
     if len(data) < len(vectors) * width * len(GAP):
-        data = b"".join([vector + GAP * (width - len(vector) // len(GAP)) for vector in vectors])
+        data = bytearray().join([each + GAP * (width - len(each) // len(GAP)) for each in vectors])
     return np.frombuffer(data).reshape(len(vectors), width)
 
 
@@ -119,9 +119,9 @@ def stacked(*parts: np.ndarray) -> np.ndarray:
 def take_columns(x: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """A copy of these columns. A column that `x` is too narrow to have is all NaN."""
     try:
-        return x[:, columns]
+        return x.take(columns, 1)
     except IndexError:
-        return widened(x, columns.max() + 1)[:, columns]
+        return widened(x, columns.max() + 1).take(columns, 1)
 
 
 def varying_columns(x: np.ndarray) -> np.ndarray:

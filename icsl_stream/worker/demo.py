@@ -12,6 +12,7 @@ from confluent_kafka import Message
 from icsl_stream.errors import IcslError
 from icsl_stream.evaluation.result import Result
 from icsl_stream.evaluation.samples import Sample, schedule
+from icsl_stream.evaluation.warm_up import warm_up
 from icsl_stream.features.classes import class_key
 from icsl_stream.kafka.reader import TopicReader
 from icsl_stream.kafka.replay import first_timestamp, replay
@@ -88,6 +89,7 @@ def run_demo(
     on_progress: Callable[[Result], None],
 ) -> Result:
     """Send `rows` samples as one stream, each label `delay` events after its own."""
+    warm_up()
     with embedded_deployment(settings) as (cluster, is_ready):
         topics = cluster.topics
         outputs = cluster.partitions(

@@ -59,11 +59,11 @@ class Fetcher:
         ends = {where: ask(TopicPartition(*where), cached=True)[1] for where in self._positions}
         return ends if min(ends.values()) >= 0 else None
 
-    def fetch(self, fill_levels: FillLevels, *, waits: bool) -> list[Fetched]:
-        """Return the records that have come. If none has and it `waits`, wait up to `POLL_S`."""
+    def fetch(self, fill_levels: FillLevels, wait_s: float) -> list[Fetched]:
+        """Return the records that have come. If none has, wait up to `wait_s`."""
         self._pause_or_resume(fill_levels)
         # `poll` returns with the first record, where `consume` would wait for a full batch.
-        if (first := self._consumer.poll(POLL_S * waits)) is None:
+        if (first := self._consumer.poll(wait_s)) is None:
             return []
         found: dict[Partition, Fetched] = {}
         failures = self._collect([first, *self._consumer.consume(MAX_RECORDS, 0)], found)

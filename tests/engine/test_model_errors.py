@@ -3,7 +3,7 @@ import pytest
 
 from harness.driver import Driver, assert_same_answers, prequential, threshold_task
 from icsl_stream.models.builtin.model import BuiltinModel
-from icsl_stream.models.builtin.readouts import Readouts
+from icsl_stream.models.builtin.predictor import Predictor
 from icsl_stream.models.protocol import Answers
 from tests.support.stored import memories
 
@@ -58,7 +58,7 @@ def test_a_failing_model_harms_no_other_stream_and_loses_no_row(monkeypatch, met
 def test_when_the_stand_in_fails_too_the_class_shares_answer(monkeypatch):
     driver = Driver()
     driver.run(*part(0, 120))
-    monkeypatch.setattr(Readouts, "predict", fail)
+    monkeypatch.setattr(Predictor, "__call__", fail)
     prediction = driver.run(*part(120, 121))[0]
     assert (prediction.status, prediction.model) == ("fallback", "majority")
     assert prediction.probabilities["up"] == pytest.approx(LABELS[:120].count("up") / 120, abs=0.1)

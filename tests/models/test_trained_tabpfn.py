@@ -8,6 +8,7 @@ import numpy as np
 from harness.driver import Driver, accuracy, assert_same_answers, prequential, threshold_task
 from harness.model_workers import remote_driver, urls
 from harness.processes import ROOT, free_port
+from icsl_stream.models.builtin.gate import Gate, shipped_gate
 
 TRAINED = ROOT / "tests/support/tabpfn-tiny.ckpt"
 
@@ -27,9 +28,7 @@ def test_the_model_worker_learns_a_task_and_its_opposite_from_the_context(proces
 
 
 def test_the_blend_leans_on_trained_weights_when_the_builtin_model_is_blind(monkeypatch):
-    def blind(evidence):
-        return np.full_like(evidence.blend, 1 / evidence.blend.shape[1])
-
+    blind = Gate(*map(np.zeros_like, shipped_gate()))
     monkeypatch.setattr("icsl_stream.models.builtin.model.shipped_gate", lambda: blind)
     rows, labels = threshold_task(1200)  # trust takes about a thousand labels to earn
     alone, blend = (

@@ -71,9 +71,11 @@ class Logs:
     def add_tick(self, time_ms):
         self.values[TOPICS.ordered].append(pack(tick(time_ms)))
 
-    def start(self, table, layout=LAYOUT, **settings):
+    def start(self, table, layout=LAYOUT, *, waits_for_trees=True, **settings):
         journal = replayed(table, self.values[TOPICS.changelog], self.first)
-        engine = Engine(table, Settings(**settings), lambda *_: BuiltinModel())
+        engine = Engine(
+            table, Settings(**settings), lambda *_: BuiltinModel(), waits_for_trees=waits_for_trees
+        )
         processor = Processor(0, journal, engine, TOPICS, layout, len(self.values[TOPICS.ordered]))
         self.send(processor.last_outputs())
         return processor

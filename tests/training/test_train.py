@@ -13,12 +13,12 @@ from icsl_stream.errors import IcslError
 from icsl_stream.models.builtin.gate import (
     METADATA_KEY,
     SHIPPED,
+    layers_of,
     load_gate,
-    ridge_blend,
-    shipped_gate,
+    weigh,
 )
-from icsl_stream.training.gate.dataset import rehearse
-from icsl_stream.training.gate.train import scores
+from icsl_stream.training.gate.dataset import Evidence, rehearse
+from icsl_stream.training.gate.train import gate_with, ridge_blend, scores
 from icsl_stream.training.priors.streams import draw_stream
 
 
@@ -60,9 +60,20 @@ def test_the_shipped_gate_beats_the_ridge_blend_on_new_streams(delay):
     for number in range(25):
         stream = draw_stream(np.random.default_rng([99, number]), longest=3000)
         lessons += rehearse(replace(stream, label_after=np.arange(len(stream.y)) + delay))
-    gate, ridge = scores(shipped_gate(), lessons), scores(ridge_blend, lessons)
+    gate, ridge = scores(gate_with(load_file(SHIPPED)), lessons), scores(ridge_blend, lessons)
     assert gate["accuracy"] > ridge["accuracy"]
     assert gate["log_loss"] < 0.95 * ridge["log_loss"]
+
+
+@pytest.mark.parametrize("classes", [1, 2, 9])
+def test_the_gate_that_serves_is_the_one_that_was_trained(classes):
+    gate, random = load_gate(SHIPPED), np.random.default_rng(classes)
+    of_class = random.normal(0, 0.3, (1, classes, len(gate.of_class))).astype("f")
+    of_event = random.normal(0, 0.3, (1, len(gate.of_event))).astype("f")
+    served = np.zeros(classes)
+    weigh(gate, layers_of(gate, classes), of_class[0], of_event[0], served)
+    (trained,) = gate_with(load_file(SHIPPED))(Evidence(of_class, of_event))
+    assert served == pytest.approx(trained, rel=1e-3)
 
 
 def test_weights_that_are_not_a_usable_gate_are_refused(tmp_path):

@@ -16,10 +16,10 @@ def test_a_full_partition_is_held_back_and_then_goes_on_where_it_was(deployment,
     fetches = 0
     with closing(Fetcher(Settings(brokers=brokers), {partition: 0}, pytest.fail)) as fetcher:
         while len(offsets) < count:
-            if fetched := fetcher.fetch({partition: 0}, waits=True):
+            if fetched := fetcher.fetch({partition: 0}, wait_s=0.05):
                 offsets += [source.offset for source in fetched[0].sources]
                 fetches += 1
                 for load in (1, 0.9, 0.6):
-                    assert fetcher.fetch({partition: load}, waits=True) == []
+                    assert fetcher.fetch({partition: load}, wait_s=0.05) == []
     assert offsets == list(range(count))
     assert fetches > 1

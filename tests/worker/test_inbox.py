@@ -1,10 +1,13 @@
 """Streams take turns in a partition, and still get each record once."""
 
 import random
+import time
+from threading import Event
 
 import pytest
 
-from harness.driver import event, label
+from harness.driver import event, label, prequential, threshold_task
+from icsl_stream.engine import cache, ensemble_stage
 from icsl_stream.kafka.internal.progress import TopicLayout
 from icsl_stream.worker.processing import inbox
 from tests.support.log import TOPICS, Logs, new_table
@@ -13,10 +16,38 @@ from tests.support.log import TOPICS, Logs, new_table
 def test_a_quiet_stream_overtakes_a_busy_ones_backlog(tmp_path):
     logs = Logs()
     logs.add_input([*(event(id, {}) for id in range(20_000)), event(0, {}, stream="quiet")])
-    logs.run(logs.start(new_table(tmp_path)), envelopes_per_round=20)
+    logs.run(logs.start(new_table(tmp_path)), envelopes_per_round=100)
     streams = [prediction["stream"] for prediction in logs.predictions()]
     assert len(streams) == 20_001
     assert streams.index("quiet") <= 2 * inbox.BATCH_RECORDS
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_stream_that_waits_for_its_trees_holds_up_no_other(tmp_path, monkeypatch, restarts):
+    records = [event(0, {}, stream="quiet"), *prequential(*threshold_task(1800), stream="busy")]
+    calm, logs = Logs(), Logs()
+    for each in calm, logs:
+        each.add_input(records)
+    calm.run(calm.start(new_table(tmp_path)))
+
+    may_fit, fit_trees = Event(), ensemble_stage.fit_trees
+    monkeypatch.setattr(ensemble_stage, "fit_trees", lambda *a: may_fit.wait(60) and fit_trees(*a))
+    monkeypatch.setattr(cache, "SHARED_S", 600)
+    processor = logs.run(logs.start(new_table(tmp_path), waits_for_trees=False))
+    logs.add_input([event(1, {}, stream="quiet")], len(records))
+    logs.run(processor)
+    assert list(processor.engine.held_up) == ["busy"]
+    assert 1000 < len(logs.predictions()) < 1200
+    assert [logs.predictions()[-1][field] for field in ("stream", "id")] == ["quiet", 1]
+
+    may_fit.set()
+    if restarts:
+        processor = logs.start(new_table(tmp_path), waits_for_trees=False)
+    while logs.run(processor).engine.held_up:
+        time.sleep(0.01)
+    assert [each for each in logs.predictions() if each["stream"] == "busy"] == [
+        each for each in calm.predictions() if each["stream"] == "busy"
+    ]
 
 
 def test_records_that_were_routed_twice_are_read_once(tmp_path):

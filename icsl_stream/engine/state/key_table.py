@@ -36,21 +36,12 @@ class KeyTable:
         return len(self._places) - 1
 
     def places(self, addresses: np.ndarray, width: int) -> np.ndarray:
-        places = self._places
         wanted = addresses.ravel().tolist()
-        new = [address for address in dict.fromkeys(wanted) if address not in places]
-        held = len(self)
-        if held + len(new) > len(self.records) or width > self.records.shape[1]:
-            grown = np.zeros((2 * (held + len(new)), width))
-            grown[:held, : self.records.shape[1]] = self.records[:held]
-            self.records = grown
-        if new:
-            stored = self._namespace.get_many(new)
-            self._state.records += stored.count(b"")
-            joined = b"".join([each.ljust(8 * width, b"\0") for each in stored])
-            self.records[held : held + len(new)] = np.frombuffer(joined).reshape(-1, width)
-            places.update(zip(new, range(held, held + len(new)), strict=True))
-        return np.fromiter(map(places.__getitem__, wanted), int).reshape(addresses.shape)
+        found = list(map(self._places.get, wanted))
+        if None in found or width > self.records.shape[1]:
+            self._load([each for each in dict.fromkeys(wanted) if each not in self._places], width)
+            found = list(map(self._places.get, wanted))
+        return np.array(found, int).reshape(addresses.shape)
 
     def save(self) -> int:
         """Write the records back, and return how many there were. One of all zeros is deleted."""
@@ -96,3 +87,16 @@ class KeyTable:
                     state.records -= 1
             state.bucket = (state.bucket + 1) % BUCKETS
             state.clock_s += turn_s
+
+    def _load(self, addresses: list[int], width: int) -> None:
+        held = len(self)
+        end = held + len(addresses)
+        if end > len(self.records) or width > self.records.shape[1]:
+            grown = np.zeros((2 * end, width))
+            grown[:held, : self.records.shape[1]] = self.records[:held]
+            self.records = grown
+        stored = self._namespace.get_many(addresses)
+        self._state.records += stored.count(b"")
+        joined = b"".join([each.ljust(8 * width, b"\0") for each in stored])
+        self.records[held:end] = np.frombuffer(joined).reshape(-1, width)
+        self._places.update(zip(addresses, range(held, end), strict=True))

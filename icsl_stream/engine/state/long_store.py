@@ -50,9 +50,10 @@ class LongStore:
 
         runs = self._runs.stored(tuple[bytes, bytes])
         self._run_count = len(runs)
-        self._new = GrowingArray(np.frombuffer(b"".join(new for new, _ in runs), empty.dtype))
-        self._amended = GrowingArray(np.frombuffer(b"".join(old for _, old in runs), empty.dtype))
-        self._saved = len(self.new_rows), len(self._amended.all)
+        # The log is held as bytes, which are much quicker to append to than structured arrays.
+        self._new = _log(b"".join(new for new, _ in runs))
+        self._amended = _log(b"".join(old for _, old in runs))
+        self._saved = len(self._new.all), len(self._amended.all)
 
     @property
     def row_type(self) -> np.dtype:
@@ -61,35 +62,35 @@ class LongStore:
     @property
     def new_rows(self) -> np.ndarray:
         """Those since the last merge."""
-        return self._new.all
+        return self._new.all.view(self.row_type)
 
     @property
     def unmerged(self) -> int:
-        return len(self.new_rows) + len(self._amended.all)
+        return (len(self._new.all) + len(self._amended.all)) // self.row_type.itemsize
 
     def all_rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The memory's rows, the new ones, and the amendments."""
-        return self.memory.rows, self.new_rows, self._amended.all
+        return self.memory.rows, self.new_rows, self._amended.all.view(self.row_type)
 
-    def add(self, rows: np.ndarray) -> None:
-        self._new.append(rows)
+    def add(self, rows: bytes) -> None:
+        self._new.append(np.frombuffer(rows, np.uint8))
 
-    def amend(self, rows: np.ndarray) -> None:
-        self._amended.append(rows)
+    def amend(self, rows: bytes) -> None:
+        self._amended.append(np.frombuffer(rows, np.uint8))
 
     def merge(self, layout: Layout) -> None:
         """Empty the log into the memory, and bring that into this layout."""
         memory = self.memory
         memory.add(self.new_rows)
         if len(self._amended.all):
-            memory.amend(self._amended.all)
+            memory.amend(self._amended.all.view(self.row_type))
         if (old := self._layout).version != layout.version:
             memory.replace_rows(converted(memory.rows, old.column_codes, old.codes, layout))
             if old.classes != layout.classes:  # features can return then, and must stay missing
                 memory.changed_pages.update(memory.shares)
             self._layout = layout
-        self._new = GrowingArray(np.empty(0, self.row_type))
-        self._amended = GrowingArray(np.empty(0, self.row_type))
+        self._new = _log(b"")
+        self._amended = _log(b"")
         for number in range(self._run_count):
             self._runs.delete(number)
         self._run_count = 0
@@ -112,13 +113,17 @@ class LongStore:
         memory.relabelled_pages.clear()
 
         run = (
-            self.new_rows[self._saved[0] :].tobytes(),
+            self._new.all[self._saved[0] :].tobytes(),
             self._amended.all[self._saved[1] :].tobytes(),
         )
         if any(run):
             self._runs.put(run, self._run_count)
             self._run_count += 1
-            self._saved = len(self.new_rows), len(self._amended.all)
+            self._saved = len(self._new.all), len(self._amended.all)
 
     def size_bytes(self) -> int:
         return (len(self.memory.rows) + self.unmerged) * self.row_type.itemsize * 5 // 4
+
+
+def _log(rows: bytes) -> GrowingArray:
+    return GrowingArray(np.frombuffer(rows, np.uint8))

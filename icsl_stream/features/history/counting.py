@@ -4,9 +4,12 @@ A record holds exponential moving averages, whose steps count the key's own even
 window of time has to be chosen, and a busy key and a quiet one are treated alike.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from icsl_stream.compiled import compiled
+from icsl_stream.compiled import compiled, inner
+from icsl_stream.features.dates import CALENDAR, calendar
 from icsl_stream.features.history.layout import (
     FIRST_RATE,
     LABEL_COUNT,
@@ -14,6 +17,7 @@ from icsl_stream.features.history.layout import (
     PACE,
     RATES,
 )
+from icsl_stream.features.history.places import UNUSED, KeyPlaces
 
 RECENT_STEP, USUAL_STEP = 1 / 3, 1 / 32  # of the averages of gaps and numbers
 LABEL_STEPS = (1.0, 1 / 4, 1 / 32, 1 / 32, 1 / 2048)  # one for each of `RATES`
@@ -29,13 +33,14 @@ SUMS = LABELS + 1
 _STEPS = len(RATES)
 ADDRESS_MASK = 0x7F7F_FFFF_FFFF_FFFF  # a scan of the table misses names with the byte 0xff
 _FIRST_NUMBER = len(PACE)
+_FIRST_FEATURE = len(CALENDAR)
 
 
 def record_width(classes: int) -> int:
     return SUMS + _STEPS * max(1, classes)
 
 
-@compiled
+@inner
 def mixed(hashed: np.uint64, value: float) -> np.uint64:
     """A 64-bit hash, taken one number further with the mixing function of SplitMix64."""
     bits = np.float64(value + 0.0).view(np.uint64) if value == value else np.uint64(1)
@@ -46,67 +51,67 @@ def mixed(hashed: np.uint64, value: float) -> np.uint64:
 
 
 @compiled
-def addresses(x: np.ndarray, columns: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-    """Per event and key, a hash of the key's values, or 0 if the event lacks one of them.
-
-    `columns` [keys, 2 features, 2] has each feature's numeric and text column, or -1. A key of
-    fewer features has -2 in their place.
-    """
-    found = np.empty((len(x), len(seeds)), np.uint64)
+def find_addresses(keys: KeyPlaces, x: np.ndarray, out: np.ndarray) -> None:
+    """Per row and key, a hash of the key's values, or 0 if the row lacks one of them."""
     for row in range(len(x)):
-        for key in range(len(seeds)):
-            hashed = seeds[key]
+        for key in range(len(keys.seeds)):
+            hashed = keys.seeds[key]
             for feature in range(2):
-                if columns[key, feature, 0] == -2:
+                if keys.columns[key, feature, 0] == UNUSED:
                     break
-                number = _value(x, row, columns[key, feature, 0])
-                text = _value(x, row, columns[key, feature, 1])
+                number = _value(x[row], keys.columns[key, feature, 0])
+                text = _value(x[row], keys.columns[key, feature, 1])
                 if number != number and text != text:
                     hashed = np.uint64(0)
                     break
                 hashed = mixed(mixed(hashed, number), text)
-            found[row, key] = hashed & np.uint64(ADDRESS_MASK)
-    return found
+            out[row, key] = hashed & np.uint64(ADDRESS_MASK)
+
+
+class Counter(NamedTuple):
+    """What `count` needs of a layout."""
+
+    keys: KeyPlaces
+    idle_s: float  # after which a record counts as empty
+    places: np.ndarray  # of the history features among `features`
+    features: np.ndarray  # the last event's, with all keys side by side
+    ranks: np.ndarray  # the last label's, per key
 
 
 @compiled
 def count(
+    counter: Counter,
     records: np.ndarray,
-    places: np.ndarray,
-    key_ids: np.ndarray,
-    numbers: np.ndarray,
+    rows: np.ndarray,
+    x: np.ndarray,
     steps: np.ndarray,
-    idle_s: float,
-    features: np.ndarray,
+    history: np.ndarray,
     ranks: np.ndarray,
 ) -> None:
     """Go through events and labels in their order.
 
-    `places` [steps, keys] are rows of `records`, or -1, and `numbers` is [steps, keys, numbers].
-    A row of `steps` has whether it is an event, the slot of a label or -1, the event's time and the
-    stream's clock. Each event gets `features` [keys, key width] from what came before it. Each
-    label gets `ranks` [keys], which say how many labels its records have had up to it.
+    `rows` [steps, keys] are rows of `records`, or -1. A row of `steps` has whether it is an event,
+    the slot of a label or -1, the event's time and the stream's clock. Each event gets a row of
+    `history` from what came before it. Each label gets a row of `ranks`: for each ranked key, its
+    id and how many labels its record has had up to this one.
     """
+    keys = counter.keys
     event = 0
     for step in range(len(steps)):
         is_event, slot, time_s, clock_s = steps[step]
-        for key in range(len(key_ids)):
-            if places[step, key] < 0:
-                continue
-            record = records[places[step, key]]
-            if record[KEY_ID] != key_ids[key] or clock_s - record[SEEN_S] > idle_s:
-                record[:] = 0
-                record[KEY_ID] = key_ids[key]
-                record[LAST_S:LABELS] = np.nan
-            record[SEEN_S] = clock_s
-            if is_event:
-                _count_event(record, numbers[step, key], time_s, features[event, key])
-                _read_rates(record, records[places[step, 0]], features[event, key])
+        for key in range(len(keys.ids)):
+            if rows[step, key] >= 0:
+                _open(records[rows[step, key]], keys.ids[key], clock_s, counter.idle_s)
+        if is_event:
+            _read_features(counter, records, rows[step], x[step], time_s, history[event])
+            event += 1
         if slot >= 0:
-            for key in range(len(key_ids)):
-                if places[step, key] >= 0:
-                    ranks[step, key] = _count_label(records[places[step, key]], int(slot))
-        event += int(is_event)
+            for key in range(len(keys.ids)):
+                row = rows[step, key]
+                counter.ranks[key] = _count_label(records[row], int(slot)) if row >= 0 else 0
+            for at in range(len(keys.ranked)):
+                ranks[step, at, 0] = keys.ids[keys.ranked[at]]
+                ranks[step, at, 1] = counter.ranks[keys.ranked[at]]
 
 
 @compiled
@@ -125,13 +130,53 @@ def relabel(record: np.ndarray, rank: int, clock_s: float, old_slot: int, new_sl
                 record[place] = max(0.0, record[place] + change)
 
 
-@compiled
-def _value(x: np.ndarray, row: int, column: int) -> float:
-    return x[row, column] if 0 <= column < x.shape[1] else np.nan
+@inner
+def _value(x: np.ndarray, column: int) -> float:
+    return x[column] if 0 <= column < len(x) else np.nan
 
 
-@compiled
-def _count_event(record: np.ndarray, numbers: np.ndarray, time_s: float, out: np.ndarray) -> None:
+@inner
+def _open(record: np.ndarray, key_id: int, clock_s: float, idle_s: float) -> None:
+    """A record that is new, or has been idle for too long, starts empty."""
+    if record[KEY_ID] != key_id or clock_s - record[SEEN_S] > idle_s:
+        for at in range(len(record)):
+            record[at] = np.nan if LAST_S <= at < LABELS else 0
+        record[KEY_ID] = key_id
+    record[SEEN_S] = clock_s
+
+
+@inner
+def _read_features(
+    counter: Counter,
+    records: np.ndarray,
+    rows: np.ndarray,
+    x: np.ndarray,
+    time_s: float,
+    history: np.ndarray,
+) -> None:
+    """Count an event, and write its history vector with the scores missing."""
+    keys, features = counter.keys, counter.features
+    width = len(features) // len(rows)
+    for at in range(len(features)):
+        features[at] = np.nan
+    for key in range(len(rows)):
+        if rows[key] >= 0:
+            record, out = records[rows[key]], features[key * width : (key + 1) * width]
+            _count_event(record, time_s, out)
+            for at in range(NUMBERS_PER_KEY):
+                number = np.arcsinh(_value(x, keys.numbers[key, at]) / keys.units[key, at])
+                _count_number(record, at, number, out)
+            _read_rates(record, records[rows[0]], out)
+    for at in range(len(history)):
+        history[at] = np.nan
+    if time_s > 0:
+        history[0], history[1], history[2] = calendar(time_s)
+    for at in range(len(counter.places)):
+        history[_FIRST_FEATURE + at] = features[counter.places[at]]
+
+
+@inner
+def _count_event(record: np.ndarray, time_s: float, out: np.ndarray) -> None:
     # An event without a time has a negative count in its place, and the two cannot be compared.
     gap = abs(time_s - record[LAST_S]) if time_s * record[LAST_S] > 0 else np.nan
     out[0] = np.log1p(gap)
@@ -140,14 +185,17 @@ def _count_event(record: np.ndarray, numbers: np.ndarray, time_s: float, out: np
     record[LAST_S] = time_s
     record[EVENTS] += 1
     _average(record, AVERAGES, gap)
-    for at in range(len(numbers)):
-        recent = AVERAGES + 2 + 2 * at
-        out[_FIRST_NUMBER + 2 * at] = numbers[at] - record[recent + 1]
-        out[_FIRST_NUMBER + 2 * at + 1] = record[recent] - record[recent + 1]
-        _average(record, recent, numbers[at])
 
 
-@compiled
+@inner
+def _count_number(record: np.ndarray, at: int, number: float, out: np.ndarray) -> None:
+    recent = AVERAGES + 2 + 2 * at
+    out[_FIRST_NUMBER + 2 * at] = number - record[recent + 1]
+    out[_FIRST_NUMBER + 2 * at + 1] = record[recent] - record[recent + 1]
+    _average(record, recent, number)
+
+
+@inner
 def _average(record: np.ndarray, recent: int, value: float) -> None:
     """Move a pair of averages. They are plain means while the key has had few events."""
     if value != value:
@@ -159,7 +207,7 @@ def _average(record: np.ndarray, recent: int, value: float) -> None:
             record[at] = value
 
 
-@compiled
+@inner
 def _read_rates(record: np.ndarray, stream: np.ndarray, out: np.ndarray) -> None:
     out[LABEL_COUNT] = min(record[LABELS], MOST_LABELS)
     last = _STEPS - 1
@@ -178,7 +226,7 @@ def _read_rates(record: np.ndarray, stream: np.ndarray, out: np.ndarray) -> None
             out[FIRST_RATE + start + last] = (record[sums + last] + prior) / labels
 
 
-@compiled
+@inner
 def _count_label(record: np.ndarray, slot: int) -> float:
     """A slot past the record's end is of a class that has no rates."""
     for start in range(SUMS, len(record), _STEPS):

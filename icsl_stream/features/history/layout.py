@@ -158,6 +158,15 @@ class Layout(Struct, array_like=True, frozen=True, dict=True):
                 yield Feature(code, place, prefix + RATES[rate], slot)
 
 
+def places_of(codes: np.ndarray | None, wanted: np.ndarray) -> np.ndarray:
+    """The place of each wanted code among `codes`, or -1."""
+    places = np.full(len(wanted), -1)
+    if codes is not None:
+        _, source, target = np.intersect1d(codes, wanted, assume_unique=True, return_indices=True)
+        places[target] = source
+    return places
+
+
 def translated(values: np.ndarray, codes: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """`values` [rows, codes] as [rows, wanted], with NaN for a code that they lack.
 
@@ -166,7 +175,5 @@ def translated(values: np.ndarray, codes: np.ndarray, wanted: np.ndarray) -> np.
     """
     if len(codes) == len(wanted) and (codes == wanted).all():
         return values
-    result = np.full((len(values), len(wanted)), np.nan, values.dtype)
-    _, source, target = np.intersect1d(codes, wanted, assume_unique=True, return_indices=True)
-    result[:, target] = values[:, source]
-    return result
+    gaps = np.full((len(values), 1), np.nan, values.dtype)
+    return np.hstack([values, gaps]).take(places_of(codes, wanted), 1)

@@ -12,7 +12,7 @@ from icsl_stream.messages.binary import Versioned, pack, unpack_versioned
 from icsl_stream.messages.inputs import Source
 
 FORMAT_VERSION = 2
-MAX_RECORDS = 2000  # in an envelope
+MAX_RECORDS = 500  # in an envelope, which is the least that a stream takes in its turn
 TARGET_BYTES = 512 << 10  # an envelope is closed once its records have this size
 # A compressed input topic can hold larger records than fit in an envelope. They are cut to these
 # sizes.

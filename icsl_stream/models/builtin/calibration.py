@@ -3,6 +3,8 @@
 import numpy as np
 from msgspec import Struct, field
 
+from icsl_stream.compiled import compiled, inner
+
 HALF_LIFE = 4000  # labels; longer where a rare class makes that too little to go by
 # These are in units of Fisher information: for the power, then for each class's factor.
 MEMORY = (1000, 100)
@@ -21,8 +23,9 @@ class Calibration(Struct):
     owed: dict[int, float] = {}
 
     def __call__(self, gated: np.ndarray) -> np.ndarray:
-        odds = np.power(gated, self.power, dtype=np.float64) * self.factors
-        return odds / odds.sum(1, keepdims=True)
+        probabilities = np.array(gated, float, order="C")
+        _calibrate_all(probabilities, self.power, np.array(self.factors))
+        return probabilities
 
     def amend(self, old_label: int, new_label: int) -> None:
         for label, change in (old_label, -1), (new_label, 1):
@@ -60,3 +63,20 @@ class Calibration(Struct):
         steps = (slopes / (self.information + doubt)).clip(-LARGEST_STEP, LARGEST_STEP)
         self.power = float(np.clip(self.power + steps[0], 0.5, 2))
         self.factors = (self.factors * np.exp(steps[1:])).clip(0.1, 10)
+
+
+@inner
+def calibrate(probabilities: np.ndarray, power: float, factors: np.ndarray) -> None:
+    """Change one event's probabilities in place."""
+    total = 0.0
+    for label in range(len(probabilities)):
+        probabilities[label] = probabilities[label] ** power * factors[label]
+        total += probabilities[label]
+    for label in range(len(probabilities)):
+        probabilities[label] /= total
+
+
+@compiled
+def _calibrate_all(probabilities: np.ndarray, power: float, factors: np.ndarray) -> None:
+    for row in range(len(probabilities)):
+        calibrate(probabilities[row], power, factors)

@@ -40,9 +40,6 @@ class Survey(Struct):
     def placing_inputs(self) -> Inputs:
         return self.inputs.only(self.placing)
 
-    def placing_values(self, values: np.ndarray) -> np.ndarray:
-        return values if len(self.placing) == len(self.inputs) else values[:, self.placing]
-
     def among(self, classes: int) -> "Survey":
         return structs.replace(self, slow=self.slow.among(classes))
 

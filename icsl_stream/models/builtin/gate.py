@@ -1,61 +1,122 @@
 """A small network, shared by all classes and streams, that weighs the read-outs for each event."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file, save
 
+from icsl_stream.compiled import inner
 from icsl_stream.errors import IcslError, StoredFormatError
+from icsl_stream.models.builtin.notes import BLEND
+from icsl_stream.models.builtin.vector_math import (
+    ZERO,
+    add_product,
+    blank,
+    clear,
+    copy,
+    dot,
+    floats,
+    product,
+)
 from icsl_stream.settings.weights import GATE_KEY, SUFFIX, wrong_model_message
 
 FORMAT_VERSION = 1
 METADATA_KEY = GATE_KEY
 SHIPPED = Path(__file__).with_suffix(SUFFIX)
 
-Array = Any  # NumPy's when serving, torch's when training
+LEAST_POOLED = 0.01  # the weight of an unlikely class in the summary of all
+LOWEST_LOGIT = -14.0  # below the highest
 
 
-class Evidence(NamedTuple):
-    of_class: Array  # [events, classes, features]
-    of_event: Array  # [events, features]
-    blend: Array  # [events, classes], the plain ridge blend's scores
+class Gate(NamedTuple):
+    """The weights. Each matrix is [inputs, units], and both kinds of inputs include a 1."""
+
+    of_class: np.ndarray
+    pooled: np.ndarray
+    of_event: np.ndarray
+    steering: np.ndarray
+    steering_bias: np.ndarray
+    joint: np.ndarray
+    out: np.ndarray
 
 
-Gate = Callable[[Evidence], np.ndarray]
+WEIGHT_NAMES = (
+    "class",
+    "pooled",
+    "event",
+    "steering",
+    "steering_bias",
+    "joint",
+    "out",
+)  # in a file
 
 
-def logits(
-    weights: Mapping[str, Array], evidence: Evidence, at_least: Callable[[Array, float], Array]
-) -> Array:
-    """Each class is summarised, the likely ones' summaries join the event's features, and the
-    result both weighs each class's features and feeds a last layer."""
-    of_class, of_event, blend = evidence  # both kinds of features include a 1, for a bias
-    events, classes, features = of_class.shape
-    each = at_least(of_class.reshape(-1, features) @ weights["class"], 0)
-    pooled = at_least(blend, 0.01)[:, None] @ each.reshape(events, classes, -1)
-    event = at_least(pooled[:, 0] @ weights["pooled"] + of_event @ weights["event"], 0)
-    steering = event @ weights["steering"] + weights["steering_bias"]
-    joint = (each @ weights["joint"]).reshape(events, classes, -1) + steering[:, None, features:]
-    return (of_class @ steering[:, :features, None])[:, :, 0] + at_least(joint, 0) @ weights["out"]
+class GateLayers(NamedTuple):
+    """The values of the layers for the last event."""
+
+    each: np.ndarray  # [classes, units]
+    pooled: np.ndarray
+    event: np.ndarray
+    steering: np.ndarray
+    joint: np.ndarray
 
 
 def gate_of(weights: Mapping[str, np.ndarray]) -> Gate:
-    def gate(evidence: Evidence) -> np.ndarray:
-        scores = logits(weights, evidence, np.maximum)
-        odds = np.exp(np.maximum(scores - scores.max(1, keepdims=True), -14))
-        return odds / odds.sum(1, keepdims=True)
-
-    return gate
+    return Gate(*(floats(weights[name]) for name in WEIGHT_NAMES))
 
 
-def ridge_blend(evidence: Evidence) -> np.ndarray:
-    """What the gate has to beat."""
-    scores = np.maximum(evidence.blend, 1e-4)
-    return scores / scores.sum(1, keepdims=True)
+def layers_of(gate: Gate, classes: int) -> GateLayers:
+    widths = len(gate.pooled), len(gate.steering), len(gate.steering_bias), len(gate.out)
+    return GateLayers(blank(classes, len(gate.pooled)), *map(blank, widths))
+
+
+@inner
+def weigh(
+    gate: Gate, layers: GateLayers, of_class: np.ndarray, of_event: np.ndarray, out: np.ndarray
+) -> None:
+    """Write one event's probabilities. Training has the same network in torch.
+
+    Each class is summarised, and the likely ones' summaries join the event's inputs. The result
+    both weighs each class's inputs and feeds a last layer.
+    """
+    classes, inputs = of_class.shape
+    clear(layers.pooled)
+    for label in range(classes):
+        each = layers.each[label]
+        product(of_class[label], gate.of_class, each)
+        _rectify(each)
+        weight = np.float32(max(of_class[label, BLEND], LEAST_POOLED))
+        for at in range(len(each)):
+            layers.pooled[at] += weight * each[at]
+    product(layers.pooled, gate.pooled, layers.event)
+    add_product(of_event, gate.of_event, 0, layers.event)
+    _rectify(layers.event)
+    copy(gate.steering_bias, layers.steering)
+    add_product(layers.event, gate.steering, 0, layers.steering)
+
+    highest = -np.inf
+    for label in range(classes):
+        copy(layers.steering[inputs:], layers.joint)
+        add_product(layers.each[label], gate.joint, 0, layers.joint)
+        _rectify(layers.joint)
+        out[label] = dot(of_class[label], layers.steering) + dot(layers.joint, gate.out)
+        highest = max(highest, out[label])
+    total = 0.0
+    for label in range(classes):
+        out[label] = np.exp(max(out[label] - highest, LOWEST_LOGIT))
+        total += out[label]
+    for label in range(classes):
+        out[label] /= total
+
+
+@inner
+def _rectify(values: np.ndarray) -> None:
+    for at in range(len(values)):
+        values[at] = values[at] if values[at] > 0 else ZERO
 
 
 def to_bytes(weights: dict[str, np.ndarray], command: str) -> bytes:

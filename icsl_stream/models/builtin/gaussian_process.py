@@ -1,120 +1,199 @@
-"""Gaussian-process regression on one-hot labels, growing by a row for each label."""
+"""A read-out by Gaussian-process regression on one-hot labels, which grows by a row for each label.
 
-from dataclasses import dataclass
+With the covariance K = L L', the mean at a point q is (L^-1 k_q) . (L^-1 y). The vector L^-1 k_q is
+also the row that L gains when q gets its label. See Rasmussen and Williams (2006), algorithm 2.1.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import spotrf, strtrs
+from scipy.linalg.lapack import spotrf, strtri, strtrs
 
-from icsl_stream.memory.rows import GrowingArray
-from icsl_stream.models.builtin.spaces import RADIUS, Points, distances
-from icsl_stream.models.protocol import Queries
+from icsl_stream.compiled import compiled, inner
+from icsl_stream.models.builtin.spaces import RADIUS
+from icsl_stream.models.builtin.vector_math import (
+    ONE,
+    add_product,
+    blank,
+    decay,
+    dot,
+    product,
+    squared_distances,
+)
 
+BLOCK = 64  # rows that are solved for together, by a product with the inverse of their part of L
+# Below its diagonal L lies between -1 and 1. It is kept in 16 bits, as multiples of this step,
+# since reading it is what a prediction waits for most.
+STEP = np.float32(1 / 32_000)
+LASTING_SHARE = np.float32(0.3)  # of a likeness, which does not fade with time
 PROBE_ROWS = 128
 SLOPE_CLASSES = 5
-SPARE_ROWS = 32
 
 
-@dataclass(frozen=True)
-class Kernel:
+class Kernel(NamedTuple):
     """Likeness falls off exponentially with distance, and slowly with time."""
 
-    space: slice
-    falloff: float
+    falloff: float  # per radius
     noise: float
     memory: float  # in labels
 
-    def __call__(self, points: Points, keys: np.ndarray, labels_before: np.ndarray) -> np.ndarray:
-        likeness = distances(points.probes[:, self.space], keys, -self.falloff)
-        np.exp(likeness, out=likeness)
-        in_time = np.subtract.outer(points.labels_before, labels_before)
-        np.abs(in_time, out=in_time)
-        in_time += self.memory
-        np.divide(0.7 * self.memory, in_time, out=in_time)
-        in_time += 0.3
-        likeness *= in_time
-        return likeness
+
+class GaussianProcess(NamedTuple):
+    """The rows of the context, and room for fresh ones. The caller counts those that it has."""
+
+    kernel: Kernel
+    base: int  # the rows from the context
+    points: np.ndarray  # [axes, rows]
+    times: np.ndarray  # per row, the labels before its event, counted from the refresh
+    factor: np.ndarray  # L' in steps, of which only what is above the diagonal blocks is read
+    inverses: np.ndarray  # [rows, BLOCK]: those of the diagonal blocks
+    whitened: np.ndarray  # [classes, rows]: L^-1 (y - prior)
+    prior: np.ndarray
+    squares: np.ndarray  # of the distances from the last point
+    projected: np.ndarray  # L^-1 k of the last point
+    block: np.ndarray
+    weights: np.ndarray  # [rows from the context, classes]: K^-1 (y - prior)
 
 
-class GaussianProcess:
-    """Posteriors given the base rows and any prefix of the fresh ones.
-
-    With K = L L', the mean at q given the first m rows is (L^-1 k_q)[:m] . (L^-1 y)[:m].
-    """
-
-    def __init__(self, kernel: Kernel, points: Points, targets: np.ndarray) -> None:
-        self._kernel, self._base = kernel, len(points)
-        self._prior = targets.mean(0)
-        self._keys, self._born = (
-            GrowingArray(points.keys[:, kernel.space]),
-            GrowingArray(points.labels_before),
-        )
-        self._factor = self._cholesky(kernel(points, self._keys.all, points.labels_before))
-        self._white = GrowingArray(_solve(self._factor, targets - self._prior))
-        self._last: tuple[bytes, np.ndarray, np.ndarray] | None = None
-
-    def extend(self, points: Points, targets: np.ndarray) -> None:
-        old, new = len(self._born.all), len(self._born.all) + len(points)
-        keys = self._keys.append(points.keys[:, self._kernel.space])
-        labels_before = self._born.append(points.labels_before)
-        if self._last and new == old + 1 and self._last[0] == points.identity():
-            _, cross, unexplained = self._last  # the label of the one event just predicted
-            corner = np.sqrt(unexplained + self._kernel.noise)[None]
-        else:
-            likeness = self._kernel(points, keys, labels_before)
-            cross = _solve(self._factor[:, :old], likeness[:, :old].T).T
-            corner = self._cholesky(likeness[:, old:] - cross @ cross.T)
-        if new > len(self._factor):
-            room = np.zeros((new + SPARE_ROWS,) * 2, np.float32, order="F")
-            room[:old, :old], self._factor = self._factor[:old, :old], room
-        self._factor[old:new, :old], self._factor[old:new, old:new] = cross, corner
-        self._white.append(_solve(corner, targets - self._prior - cross @ self._white.all))
-        self._last = None
-
-    def predict(self, points: Points, queries: Queries) -> tuple[np.ndarray, np.ndarray]:
-        """Class scores, and the share of each query's variance that is left unexplained."""
-        size, base = len(self._born.all), self._base
-        if queries.any_learned:  # such a query is a row of the factor
-            projected = self._factor[base + queries.learned_as.clip(0), :size]
-            if len(others := np.flatnonzero(queries.learned_as < 0)):
-                projected[others] = self._project(points[others])
-        else:
-            projected = self._project(points)
-        if hides_rows := base + queries.visible[0] < size:
-            projected[:, base:] *= np.arange(size - base) < queries.visible[:, None]
-        unexplained = 1 - np.vecdot(projected, projected)
-        if len(points) == 1 and not hides_rows:
-            self._last = points.identity(), projected, unexplained
-        return projected @ self._white.all + self._prior, unexplained
-
-    def squared_slopes(self, base: Points) -> np.ndarray:
-        """Per axis, the mean's squared gradient over the newest rows, before any fresh ones."""
-        keys, newest = self._keys.all, base[-PROBE_ROWS:]
-        apart = distances(newest.probes[:, self._kernel.space], keys, 1)
-        pull = self._kernel(newest, keys, base.labels_before) / (apart + 2e-3) * (apart > 0)
-        weights = strtrs(self._factor, self._white.all, lower=True, trans=1)[0]
-        # The busiest classes stay apart, and the others are merged into them.
-        ranks = np.argsort(np.argsort(-(weights**2).sum(0), kind="stable"))
-        groups = np.eye(min(SLOPE_CLASSES, len(ranks)), dtype=np.float32)
-        weights = weights @ groups[ranks % len(groups)]
-        rows = keys[:, :-2] / RADIUS
-        slopes = np.zeros(rows.shape[1])
-        for of_class in weights.T[: 1 if weights.shape[1] == 2 else None]:  # two mirror each other
-            pulled = (
-                pull @ (of_class[:, None] * rows) - (pull @ of_class)[:, None] * rows[-PROBE_ROWS:]
-            )
-            slopes += (pulled * pulled).sum(0)
-        return slopes
-
-    def _project(self, points: Points) -> np.ndarray:
-        likeness = self._kernel(points, self._keys.all, self._born.all)
-        return _solve(self._factor[:, : likeness.shape[1]], likeness.T).T
-
-    def _cholesky(self, covariance: np.ndarray) -> np.ndarray:
-        covariance.ravel()[:: len(covariance) + 1] += self._kernel.noise
-        # The transpose is the same matrix in the order that LAPACK works on without a copy.
-        return spotrf(covariance.T, lower=True, overwrite_a=True)[0]
+def fitted_process(
+    kernel: Kernel, points: np.ndarray, times: np.ndarray, targets: np.ndarray, room: int
+) -> GaussianProcess:
+    """`points` is [rows, axes] and `targets` [rows, classes]. `room` is for fresh rows."""
+    base, axes = points.shape
+    capacity = _rounded_up(base + room)
+    process = GaussianProcess(
+        kernel,
+        base,
+        np.zeros((axes, capacity), np.int16),
+        blank(capacity),
+        np.zeros((capacity, capacity), np.int16),
+        blank(capacity, BLOCK),
+        blank(targets.shape[1], capacity),
+        targets.mean(0),
+        blank(capacity),
+        blank(capacity),
+        blank(BLOCK),
+        blank(*targets.shape),
+    )
+    process.points[:, :base] = points.T
+    process.times[:base] = times
+    covariance = blank(base, base)
+    _fill_covariance(process, np.array(points, order="C"), covariance)
+    # LAPACK takes the transpose without a copy.
+    lower = spotrf(covariance.T, lower=True, overwrite_a=True, clean=False)[0]
+    whitened = strtrs(lower, targets - process.prior, lower=True)[0]
+    process.whitened[:, :base] = whitened.T
+    process.weights[:] = strtrs(lower, whitened, lower=True, trans=1)[0]
+    for start in range(0, base, BLOCK):
+        end = min(start + BLOCK, base)
+        inverse = strtri(lower[start:end, start:end], lower=True)[0]
+        process.inverses[start:end, : end - start] = inverse.T
+        process.factor[start:end, end:base] = np.rint(lower[end:, start:end].T / STEP)
+    return process
 
 
-def _solve(factor: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """`factor` may have spare rows below it."""
-    return strtrs(factor, right, lower=True, overwrite_b=True)[0]
+def squared_slopes(process: GaussianProcess) -> np.ndarray:
+    """Per axis, the mean's squared gradient over the newest rows of the context."""
+    base = process.base
+    points = np.array(process.points[:, :base].T, np.float32, order="C")
+    pull = blank(min(base, PROBE_ROWS), base)
+    _fill_pull(process, points, pull)
+    weights = process.weights
+    # The busiest classes stay apart, and the others are merged into them.
+    ranks = np.argsort(np.argsort(-(weights**2).sum(0), kind="stable"))
+    groups = np.eye(min(SLOPE_CLASSES, len(ranks)), dtype=np.float32)
+    weights = weights @ groups[ranks % len(groups)]
+    points /= RADIUS
+    slopes = np.zeros(points.shape[1])
+    for of_class in weights.T[: 1 if weights.shape[1] == 2 else None]:  # two mirror each other
+        pulled = pull @ (of_class[:, None] * points)
+        pulled -= (pull @ of_class)[:, None] * points[-PROBE_ROWS:]
+        slopes += (pulled * pulled).sum(0)
+    return slopes
+
+
+@inner
+def project(process: GaussianProcess, fresh: int, point: np.ndarray, time: float) -> None:
+    """Set `projected` for a point, given so many fresh rows. The next two functions read it."""
+    size = process.base + fresh
+    padded = process.projected[: _rounded_up(size)]
+    _likeness(process, point, time, padded)
+    solved = process.block
+    for start in range(0, size, BLOCK):
+        product(padded[start : min(start + BLOCK, size)], process.inverses[start:], solved)
+        own = padded[start:]
+        for at in range(BLOCK):
+            own[at] = solved[at]
+            solved[at] *= -STEP
+        add_product(solved, process.factor[start:], start + BLOCK, own[BLOCK:])
+
+
+@inner
+def process_scores(process: GaussianProcess, fresh: int, scores: np.ndarray) -> np.float32:
+    """Write each class's score, and return the share of the variance that is left unexplained."""
+    projected = process.projected[: process.base + fresh]
+    for label in range(len(scores)):
+        scores[label] = process.prior[label] + dot(projected, process.whitened[label])
+    return 1 - dot(projected, projected)
+
+
+@inner
+def add_to_process(
+    process: GaussianProcess, fresh: int, point: np.ndarray, time: float, label: int
+) -> None:
+    row = process.base + fresh
+    projected = process.projected[:row]
+    for axis in range(len(point)):
+        process.points[axis, row] = point[axis]
+    process.times[row] = time
+    corner = np.sqrt(max(0.0, 1 - float(dot(projected, projected))) + process.kernel.noise)
+    start = row - row % BLOCK
+    for at in range(start):
+        process.factor[at, row] = np.rint(projected[at] / STEP)
+    for at in range(start, row):
+        process.inverses[at, row - start] = -dot(projected[start:], process.inverses[at]) / corner
+    process.inverses[row, row - start] = 1 / corner
+    for each in range(len(process.prior)):
+        error = (each == label) - process.prior[each] - dot(projected, process.whitened[each])
+        process.whitened[each, row] = error / corner
+
+
+@inner
+def _rounded_up(rows: int) -> int:
+    return (rows + BLOCK - 1) // BLOCK * BLOCK
+
+
+@inner
+def _likeness(process: GaussianProcess, point: np.ndarray, time: float, out: np.ndarray) -> None:
+    """The kernel between a point and the first rows."""
+    squares = process.squares[: len(out)]
+    squared_distances(point, process.points, squares)
+    falloff = np.float32(process.kernel.falloff / RADIUS)
+    memory = np.float32(process.kernel.memory)
+    now = np.float32(time)
+    for at in range(len(out)):
+        fading = (ONE - LASTING_SHARE) * memory / (abs(now - process.times[at]) + memory)
+        out[at] = decay(falloff * np.sqrt(squares[at])) * (LASTING_SHARE + fading)
+
+
+@compiled
+def _fill_covariance(process: GaussianProcess, points: np.ndarray, out: np.ndarray) -> None:
+    """Its upper triangle, with the noise. The rest stays zero."""
+    likeness = process.projected
+    for row in range(len(points)):
+        _likeness(process, points[row], float(process.times[row]), likeness[: _rounded_up(row + 1)])
+        for at in range(row):
+            out[at, row] = likeness[at]
+        out[row, row] = 1 + process.kernel.noise
+
+
+@compiled
+def _fill_pull(process: GaussianProcess, points: np.ndarray, out: np.ndarray) -> None:
+    """For the last of the points, each row's likeness over its distance."""
+    for probe in range(len(out)):
+        row = len(points) - len(out) + probe
+        pull = out[probe]
+        _likeness(process, points[row], float(process.times[row]), pull)
+        for at in range(len(pull)):
+            apart = np.sqrt(process.squares[at]) / np.float32(RADIUS)
+            pull[at] *= np.float32(apart > 0) / (apart + np.float32(2e-3))

@@ -1,12 +1,16 @@
 """The numbers that the built-in model's read-outs make of a stored row."""
 
+from typing import NamedTuple
+
 import numpy as np
 from msgspec import Struct
 
-from icsl_stream.memory.rows import take_columns
+from icsl_stream.compiled import compiled, inner
+from icsl_stream.memory.rows import widened
 from icsl_stream.memory.sampling import common_categories, spread_sample
 from icsl_stream.models.builtin.geometry import relevance, strongest, whole_number_kinds
 from icsl_stream.models.builtin.scaling import SHAPE_ROWS, log_scales
+from icsl_stream.models.builtin.vector_math import arcsinh, writable
 from icsl_stream.models.protocol import Context
 
 SAMPLE_ROWS = 128
@@ -35,6 +39,16 @@ OLDER_ROWS = 500
 MAX_CATEGORIES = 32  # for one text column
 MAX_INDICATORS = 400  # for all of them
 FEWEST_SHARE = 0.005  # of the rows, for a category; rarer ones are left to the tallies
+
+
+class InputArrays(NamedTuple):
+    """`Inputs` as compiled code takes them."""
+
+    column: np.ndarray
+    origin: np.ndarray
+    unit: np.ndarray
+    partner: np.ndarray
+    ends: tuple[int, ...]
 
 
 class Inputs(Struct):
@@ -105,17 +119,46 @@ class Inputs(Struct):
             self.column[chosen], self.origin[chosen], unit, partner, ends, self.considered
         )
 
+    @property
+    def last_column(self) -> int:
+        """The highest that any input reads, or -1."""
+        return int(max(self.column.max(initial=-1), self.partner.max(initial=-1)))
+
+    def arrays(self) -> InputArrays:
+        return InputArrays(
+            np.array(self.column, np.uint32),
+            np.array(self.origin, float),
+            np.array(self.unit, float),
+            np.array(self.partner, np.uint32),
+            tuple(self.ends),
+        )
+
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        """Float32, which is safe once the origin is taken off. Gaps in numbers stay NaN."""
-        exact = take_columns(x, self.column)
-        exact -= self.origin
-        logs, numbers, categories, matches = self.ends
-        if logs:
-            exact[:, :logs] = np.arcsinh(exact[:, :logs] / self.unit)
-        if matches > categories:
-            exact[:, categories:matches] -= take_columns(x, self.partner)
-        if matches > numbers:
-            exact[:, numbers:matches] = exact[:, numbers:matches] == 0
-        if len(self) > matches:
-            exact[:, matches:] = np.isnan(exact[:, matches:])
-        return exact.astype(np.float32)
+        """In float32, which is safe once the origin is taken off. Gaps in numbers stay NaN."""
+        values = np.empty((len(x), len(self)), np.float32)
+        _read_all(self.arrays(), writable(widened(x, self.last_column + 1), float), values)
+        return values
+
+
+@inner
+def read_inputs(inputs: InputArrays, x: np.ndarray, out: np.ndarray) -> None:
+    """`x` must reach to the last column."""
+    logs, numbers, categories, matches = inputs.ends
+    for at in range(len(out)):
+        value = x[inputs.column[at]] - inputs.origin[at]
+        if at < logs:
+            out[at] = arcsinh(value / inputs.unit[at])
+        elif at < numbers:
+            out[at] = value
+        elif at < categories:
+            out[at] = value == 0
+        elif at < matches:
+            out[at] = value == x[inputs.partner[at - categories]]
+        else:
+            out[at] = np.isnan(value)
+
+
+@compiled
+def _read_all(inputs: InputArrays, x: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(x)):
+        read_inputs(inputs, x[row], out[row])

@@ -6,13 +6,13 @@ from functools import cache
 import numpy as np
 from msgspec import Struct
 
-from icsl_stream.memory.rows import Row, Rows
+from icsl_stream.memory.rows import Row
 from icsl_stream.messages.binary import pack, unpack
-from icsl_stream.models.builtin.blend import Blend
 from icsl_stream.models.builtin.fits import Fits, interval
 from icsl_stream.models.builtin.gate import Gate, shipped_gate
+from icsl_stream.models.builtin.gaussian_process import squared_slopes
 from icsl_stream.models.builtin.metric import Sensitivity
-from icsl_stream.models.builtin.readouts import Readouts
+from icsl_stream.models.builtin.predictor import Predictor
 from icsl_stream.models.builtin.record import Record
 from icsl_stream.models.protocol import Answers, Context, Queries
 from icsl_stream.threads import one_thread
@@ -40,15 +40,6 @@ class BuiltinState(Struct):
         )
 
 
-class ContextCache:
-    """All that is computed once for a context."""
-
-    def __init__(self, context: Context, fits: Fits, record: Record, gate: Gate) -> None:
-        self.context, self.fresh_rows = context, 0
-        self.readouts = Readouts(context, fits)
-        self.blend = Blend(context, record, fits.metric.delay, gate)
-
-
 class BuiltinModel:
     """The default model: closed-form read-outs of the memory, which a small network weighs."""
 
@@ -61,7 +52,7 @@ class BuiltinModel:
         keep_temporaries()
         self._gate = gate or shipped_gate()
         self._state = BuiltinState(None, Record())
-        self._cache: ContextCache | None = None
+        self.predictor: Predictor | None = None
 
     def refresh_interval(self, revision: int) -> int:
         fits = self._state.fits
@@ -69,30 +60,35 @@ class BuiltinModel:
 
     @one_thread
     def refresh(self, context: Context, learned: Sequence[Row]) -> None:
-        old, record = self._state.fits, self._state.record
+        old = self._state.fits
+        record = self._state.record
         record.review(learned, len(context.class_names))
         fits = Fits.of(context, old, self._state.sensitivity)
-        self._state, self._cache = BuiltinState(fits, record), None  # frees the old cache first
-        self._cache = ContextCache(context, fits, record, self._gate)
+        self._state = BuiltinState(fits, record)
+        predictor = self._prepare(context, self.refresh_interval(context.revision))
         if not old or fits.metric is not old.metric:
-            slopes = self._cache.readouts.squared_slopes()
+            slopes = squared_slopes(predictor.readouts.wide)
             fits.sensitivity = fits.metric.updated(
                 fits.sensitivity, fits.survey.placing_inputs(), slopes
             )
 
-    @one_thread
     def predict(self, context: Context, fresh: Sequence[Row], queries: Queries) -> Answers:
-        assert self._state.fits, "a refresh comes before the first prediction"
-        if self._cache is None or self._cache.context is not context:
-            self._cache = ContextCache(context, self._state.fits, self._state.record, self._gate)
-        cache = self._cache
-        new, cache.fresh_rows = fresh[cache.fresh_rows :], len(fresh)
-        return cache.blend(cache.readouts.predict(Rows.of(new), queries), fresh, queries)
+        predictor = self.predictor
+        needed = int(queries.visible[-1])
+        if not (
+            predictor
+            and predictor.context is context
+            and predictor.fresh <= queries.visible[0]
+            and needed <= predictor.room
+        ):
+            usual = self.refresh_interval(context.revision)
+            predictor = self._prepare(context, usual if needed <= usual else needed + needed // 2)
+        return predictor(fresh, queries)
 
     def forget(self) -> None:
         """The fits hold traces of single rows. The track record is sums over many."""
         self._state = self._state.without_fits()
-        self._cache = None
+        self.predictor = None
 
     def track_record(self) -> bytes:
         return pack(self._state.without_fits())
@@ -107,10 +103,18 @@ class BuiltinModel:
         self._state.record.keep_classes(classes)
         if not has_same_columns:
             self._state.sensitivity = {}
-        self._cache = None
+        self.predictor = None
 
     def state(self) -> bytes:
         return pack(self._state)
 
     def restore(self, state: bytes) -> None:
         self._state = unpack(state, BuiltinState)
+
+    @one_thread
+    def _prepare(self, context: Context, room: int) -> Predictor:
+        state = self._state
+        assert state.fits, "a refresh comes before the first prediction"
+        self.predictor = None  # frees the old one first
+        self.predictor = Predictor(context, state.fits, state.record, self._gate, room)
+        return self.predictor

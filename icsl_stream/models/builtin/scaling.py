@@ -1,11 +1,11 @@
 """Standardises the built-in model's inputs, on a log scale where they are skewed."""
 
-from functools import cached_property
-
 import numpy as np
 from msgspec import Struct
 
+from icsl_stream.compiled import compiled, inner
 from icsl_stream.memory.sampling import quantiles, spread_sample
+from icsl_stream.models.builtin.vector_math import ZERO, floats, writable
 
 SHAPE_ROWS = 192
 HEAVY_TAIL = 300  # a 99th percentile this many times the median spans orders of magnitude
@@ -39,10 +39,12 @@ def log_scales(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.where(heavy, 0, low), np.where(heavy, np.maximum(small, 1e-30), unit)
 
 
-LARGEST = 12  # standard deviations
+LARGEST = np.float32(12)  # standard deviations
 
 
-class Scaling(Struct, dict=True):
+class Scaling(Struct):
+    """Each input's mean and standard deviation."""
+
     mean: np.ndarray
     spread: np.ndarray
 
@@ -64,17 +66,36 @@ class Scaling(Struct, dict=True):
     def only(self, chosen: np.ndarray) -> "Scaling":
         return Scaling(self.mean[chosen], self.spread[chosen])
 
+    def array(self) -> np.ndarray:
+        """[2, inputs], as compiled code takes it."""
+        return floats(np.stack([self.mean, self.spread]))
+
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        """Gaps land on the mean."""
-        z, (low, high) = inputs - self.mean, self._bounds
-        np.minimum(np.maximum(z, low, out=z), high, out=z)
-        z /= self.spread
-        np.copyto(z, 0, where=np.isnan(z))
+        z = np.empty(inputs.shape, np.float32)
+        _standardise_all(self.array(), writable(inputs, np.float32), z)
         return z
 
-    @cached_property
-    def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        return -LARGEST * self.spread, LARGEST * self.spread
+
+@inner
+def standardise(scaling: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
+    """Gaps land on the mean."""
+    mean, spread = scaling[0], scaling[1]
+    for at in range(len(out)):
+        out[at] = _z(values[at], mean[at], spread[at])
+
+
+@inner
+def _z(value: np.float32, mean: np.float32, spread: np.float32) -> np.float32:
+    z = (value - mean) / spread
+    z = LARGEST if z > LARGEST else z
+    z = -LARGEST if z < -LARGEST else z
+    return ZERO if np.isnan(z) else z
+
+
+@compiled
+def _standardise_all(scaling: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(values)):
+        standardise(scaling, values[row], out[row])
 
 
 def _mean(values: np.ndarray, default: np.ndarray | float = 0.0) -> np.ndarray:

@@ -1,13 +1,24 @@
 """A smooth read-out of the whole memory, refitted rarely."""
 
+from typing import NamedTuple
+
 import numpy as np
 from msgspec import Struct, structs
 
+from icsl_stream.compiled import compiled, inner
 from icsl_stream.memory.sampling import spread_sample
 from icsl_stream.models.builtin.geometry import discriminant, strongest
 from icsl_stream.models.builtin.inputs import Inputs
 from icsl_stream.models.builtin.scaling import Scaling
 from icsl_stream.models.builtin.spaces import unit_radius
+from icsl_stream.models.builtin.vector_math import (
+    ONE,
+    blank,
+    decay,
+    dot,
+    floats,
+    product,
+)
 from icsl_stream.models.protocol import Context
 
 ROWS = 8500
@@ -29,15 +40,26 @@ class Centres(Struct):
         return cls(placing, -2 * points.T, np.vecdot(points, points))
 
     def likeness(self, z: np.ndarray) -> np.ndarray:
-        points = z.dot(self.placing)
-        apart = points.dot(self.probes)
-        apart += self.lengths
-        apart += np.vecdot(points, points)[:, None]
-        np.sqrt(np.abs(apart, out=apart), out=apart)
-        likeness = np.exp(-apart)
-        apart += 1
-        likeness *= apart
-        return likeness
+        points = z @ self.placing
+        products = points @ self.probes
+        _all_to_likeness(points, floats(self.lengths), products)
+        return products
+
+
+class SlowArrays(NamedTuple):
+    """A `SlowReadout` as compiled code takes it, with the last row that it has looked at."""
+
+    scaling: np.ndarray
+    placing: np.ndarray
+    probes: np.ndarray
+    lengths: np.ndarray
+    weights: np.ndarray  # [classes, centres + inputs]
+    on_previous: np.ndarray  # [classes, inputs]
+    offset: np.ndarray
+    of_previous: np.ndarray  # per class, what the newest labelled row adds
+    z: np.ndarray
+    point: np.ndarray
+    likeness: np.ndarray
 
 
 class SlowReadout(Struct):
@@ -86,11 +108,56 @@ class SlowReadout(Struct):
         padded = {name: np.pad(getattr(self, name), ((0, 0), (0, more))) for name in names}
         return structs.replace(self, **padded)
 
-    def predict(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Per row, its own scores, and what it adds to others' while it is the newest."""
-        z = self.scaling(inputs)
-        scores = self.centres.likeness(z).dot(self.on_likeness) + z.dot(self.on_inputs)
-        return scores + self.offset, z.dot(self.on_previous)
+    def arrays(self, newest: np.ndarray) -> SlowArrays:
+        """`newest` [1, inputs] is the context's newest row."""
+        centres = self.centres
+        return SlowArrays(
+            self.scaling.array(),
+            floats(centres.placing),
+            floats(centres.probes),
+            floats(centres.lengths),
+            floats(np.vstack([self.on_likeness, self.on_inputs]).T),
+            floats(self.on_previous.T),
+            floats(self.offset[0]),
+            floats(self.scaling(newest)[0] @ self.on_previous),
+            blank(len(self.on_inputs)),
+            blank(len(centres.probes)),
+            blank(len(centres.lengths)),
+        )
+
+
+@inner
+def slow_scores(slow: SlowArrays, scores: np.ndarray) -> None:
+    """For the row whose standardised inputs are in `slow.z`."""
+    product(slow.z, slow.placing, slow.point)
+    product(slow.point, slow.probes, slow.likeness)
+    _to_likeness(slow.point, slow.lengths, slow.likeness)
+    for label in range(len(scores)):
+        weights = slow.weights[label]
+        own = dot(slow.likeness, weights) + dot(slow.z, weights[len(slow.likeness) :])
+        scores[label] = own + slow.offset[label] + slow.of_previous[label]
+
+
+@inner
+def add_to_slow(slow: SlowArrays) -> None:
+    """That row is now the newest labelled one."""
+    for label in range(len(slow.offset)):
+        slow.of_previous[label] = dot(slow.z, slow.on_previous[label])
+
+
+@inner
+def _to_likeness(point: np.ndarray, lengths: np.ndarray, products: np.ndarray) -> None:
+    """Replace a point's products with the probes by the kernel's values."""
+    length = dot(point, point)
+    for at in range(len(products)):
+        apart = np.sqrt(abs(products[at] + lengths[at] + length))
+        products[at] = decay(apart) * (ONE + apart)
+
+
+@compiled
+def _all_to_likeness(points: np.ndarray, lengths: np.ndarray, products: np.ndarray) -> None:
+    for row in range(len(points)):
+        _to_likeness(points[row], lengths, products[row])
 
 
 def _kernel_map(z: np.ndarray, y: np.ndarray, importance: np.ndarray) -> np.ndarray:

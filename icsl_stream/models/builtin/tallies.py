@@ -1,10 +1,14 @@
 """A read-out for columns with more categories than could each have an input."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from icsl_stream.memory.rows import GrowingArray, take_columns
+from icsl_stream.compiled import inner
+from icsl_stream.memory.rows import widened
 from icsl_stream.memory.sampling import spread_sample
 from icsl_stream.models.builtin.geometry import whole_number_kinds
+from icsl_stream.models.builtin.vector_math import blank, clear, copy, floats
 from icsl_stream.models.protocol import Context
 
 MAX_COLUMNS = 6
@@ -60,40 +64,88 @@ def _count(values: np.ndarray, y: np.ndarray, classes: int) -> tuple[np.ndarray,
     return kinds, counts.reshape(-1, classes).astype(np.float32)
 
 
-class Tallies:
+class Tallies(NamedTuple):
     """Naive Bayes over each category's smoothed class counts, in all of the short-term memory."""
 
-    def __init__(self, context: Context, smoothing: Smoothing) -> None:
-        rows, classes = context.rows[context.long_rows :], len(context.class_names)
-        self._columns = np.array(list(smoothing), int)
-        counts = np.bincount(rows.y, minlength=classes) + 0.5
-        self._rates = (counts / counts.sum()).astype(np.float32)
-        self._priors = np.fromiter(smoothing.values(), np.float32)[:, None, None] * self._rates
-        if not smoothing:
-            return
-        # One table serves all columns, each with its place in the codes' free bits.
-        self._places = np.arange(len(smoothing))
-        tables = [_count(rows.x[:, column], rows.y, classes) for column in smoothing]
-        kinds = np.concatenate([kinds | place for place, (kinds, _) in enumerate(tables)])
-        order = np.argsort(kinds, kind="stable")
-        self._kinds = np.append(kinds[order], np.iinfo(np.int64).max)
-        self._counts = np.pad(
-            np.concatenate([table for _, table in tables])[order], ((0, 1), (0, 0))
-        )
-        self._codes = GrowingArray(np.empty((0, len(smoothing)), np.int64))
-        self._targets = GrowingArray(np.empty((0, classes), np.float32))
+    columns: np.ndarray
+    smoothing: np.ndarray
+    rates: np.ndarray  # of the classes
+    starts: np.ndarray  # of each column's part of the next two, and then their length
+    codes: np.ndarray  # rising within each part
+    counts: np.ndarray  # [codes, classes]
+    fresh_codes: np.ndarray  # [columns, fresh rows]
+    fresh_labels: np.ndarray
+    found: np.ndarray  # per class, the rows that share one value with the last event
+    odds: np.ndarray
 
-    def predict(self, x: np.ndarray, targets: np.ndarray, visible: np.ndarray) -> np.ndarray:
-        """`x` holds new fresh rows, one for each of `targets`, and then the queries."""
-        if not len(self._columns):
-            return self._rates
-        codes = _codes(take_columns(x, self._columns)) | self._places
-        fresh, wanted = self._codes.append(codes[: len(targets)]).T, codes[len(targets) :].T
-        same = wanted[:, :, None] == fresh.copy()[:, None]
-        if visible[0] < same.shape[2]:
-            same &= np.arange(same.shape[2]) < visible[:, None]
-        counts = same.astype(np.float32) @ self._targets.append(targets) + self._priors
-        at = self._kinds.searchsorted(wanted)
-        counts += self._counts.take(at, 0) * (self._kinds.take(at) == wanted)[:, :, None]
-        odds = np.multiply.reduce(counts / self._priors, dtype=np.float64) * self._rates
-        return odds / odds.sum(1, keepdims=True)
+
+def tallies_of(context: Context, smoothing: Smoothing, room: int) -> Tallies:
+    """With room for so many fresh rows."""
+    rows = context.rows[context.long_rows :]
+    classes = len(context.class_names)
+    x = widened(rows.x, 1 + max(smoothing, default=-1))
+    tables = [_count(x[:, column], rows.y, classes) for column in smoothing]
+    counts = np.bincount(rows.y, minlength=classes) + 0.5
+    return Tallies(
+        np.array(list(smoothing), int),
+        np.array(list(smoothing.values()), float),
+        floats(counts / counts.sum()),
+        np.cumsum([0, *(len(codes) for codes, _ in tables)]),
+        np.concatenate([np.zeros(0, np.int64), *(codes for codes, _ in tables)]),
+        np.concatenate([blank(0, classes), *(table for _, table in tables)]),
+        np.zeros((len(smoothing), room), np.int64),
+        np.zeros(room, np.uint16),
+        blank(classes),
+        np.zeros(classes),
+    )
+
+
+@inner
+def tally(tallies: Tallies, fresh: int, x: np.ndarray, scores: np.ndarray) -> None:
+    odds, found = tallies.odds, tallies.found
+    for label in range(len(odds)):
+        odds[label] = tallies.rates[label]
+    for at in range(len(tallies.columns)):
+        code = _code(x[tallies.columns[at]])
+        place = _place_of(tallies.codes, tallies.starts[at], tallies.starts[at + 1], code)
+        if place >= 0:
+            copy(tallies.counts[place], found)
+        else:
+            clear(found)
+        for row in range(fresh):
+            if tallies.fresh_codes[at, row] == code:
+                found[tallies.fresh_labels[row]] += 1
+        for label in range(len(odds)):
+            odds[label] *= 1 + found[label] / (tallies.smoothing[at] * tallies.rates[label])
+    total = 0.0
+    for label in range(len(odds)):
+        total += odds[label]
+    for label in range(len(odds)):
+        scores[label] = odds[label] / total
+
+
+@inner
+def add_to_tallies(tallies: Tallies, fresh: int, x: np.ndarray, label: int) -> None:
+    for at in range(len(tallies.columns)):
+        tallies.fresh_codes[at, fresh] = _code(x[tallies.columns[at]])
+    tallies.fresh_labels[fresh] = label
+
+
+@inner
+def _code(value: float) -> np.int64:
+    """One value of `_codes`."""
+    return np.float64(value).view(np.int64) & -CLASS_ROOM
+
+
+@inner
+def _place_of(codes: np.ndarray, start: int, end: int, code: np.int64) -> int:
+    """A binary search. Returns -1 if the code is not there."""
+    while start < end:
+        middle = (start + end) // 2
+        if codes[middle] == code:
+            return middle
+        if codes[middle] < code:
+            start = middle + 1
+        else:
+            end = middle
+    return -1

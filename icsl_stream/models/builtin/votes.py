@@ -1,76 +1,120 @@
 """Read-outs in which remembered rows vote for their class, the nearest most."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from icsl_stream.memory.rows import GrowingArray
+from icsl_stream.compiled import inner
 from icsl_stream.models.builtin.geometry import by_class
-from icsl_stream.models.builtin.metric import SHARP, WHITENED, Metric
-from icsl_stream.models.builtin.spaces import RADIUS, Points
+from icsl_stream.models.builtin.spaces import RADIUS
+from icsl_stream.models.builtin.vector_math import ONE, ZERO, blank, dot, squared_distances
 
 GROUP_ROWS = 16
-CHUNK_QUERIES = 48  # keeps their distances in the processor's cache
 TOUCHING = np.float32(1e-4 * RADIUS**2)  # a squared distance that is as good as none
 
 
-class Votes:
-    """Recent rows vote singly. Older ones stand in groups of one class, for which the nearest
-    member votes: that takes one pass over the distances, whatever the number of classes."""
+class Votes(NamedTuple):
+    """The voters. Recent rows vote singly. Older ones stand in groups of one class, for which the
+    nearest member votes."""
 
-    def __init__(
-        self, metric: Metric, y: np.ndarray, index: np.ndarray, keys: np.ndarray, classes: int
-    ) -> None:
-        """Given the older rows."""
-        self._spaces = [metric.spaces.parts[space] for space in (SHARP, WHITENED)]
-        self._least_age = np.float32(0.3 * metric.delay + 0.5)
-        members = _groups(y)
-        self._grouped = [keys.T[space].take(members.ravel(), 1).T for space in self._spaces]
-        self._keys = GrowingArray(keys[:0])
-        self._targets = GrowingArray(np.eye(classes, dtype=np.float32)[y[members[-1]]])
-        self._index = GrowingArray(index[members[-1]])
-        self._groups = members.shape[1]
+    groups: int
+    base: int  # the voters from the context: the groups, and then the single rows
+    least_age: float
+    points: np.ndarray  # [axes, rows]: each group's first member, each one's second, and so on
+    targets: np.ndarray  # [classes, voters], one-hot
+    times: np.ndarray  # per voter, its index counted from the refresh
+    squares: np.ndarray  # per row, for one vote
+    weights: np.ndarray  # [2, voters], likewise
 
-    def extend(self, points: Points, targets: np.ndarray, index: np.ndarray) -> None:
-        self._keys.append(points.keys[:, : self._keys.all.shape[1]])
-        self._targets.append(targets)
-        self._index.append(index)
 
-    def predict(self, points: Points) -> tuple[np.ndarray, np.ndarray]:
-        """Shares, [queries, 4, classes]: a vote by nearness in each space, then two that mind
-        age more. And per space, roughly the distance to the voters, in radii."""
-        votes = self._vote(points)
-        totals = votes.sum(2, keepdims=True)
-        return votes / totals, 0.01 * totals[:, :2, 0] ** -0.125
+def voters(
+    points: np.ndarray,
+    y: np.ndarray,
+    times: np.ndarray,
+    classes: int,
+    singles: int,
+    delay: float,
+    room: int,
+) -> Votes:
+    """The last `singles` of the rows vote singly. `room` is for fresh rows."""
+    members = _groups(y[: len(y) - singles])
+    rows = np.append(members, np.arange(len(y) - singles, len(y)))
+    groups = members.shape[1]
+    newest = rows[len(rows) - groups - singles :]
+    votes = Votes(
+        groups,
+        len(newest),
+        0.3 * delay + 0.5,
+        np.empty((points.shape[1], len(rows) + room), np.int16),
+        blank(classes, len(newest) + room),
+        np.append(times[newest], blank(room)),
+        blank(len(rows) + room),
+        blank(2, len(newest) + room),
+    )
+    votes.points[:, : len(rows)] = points.astype(np.int16).take(rows, 0).T
+    votes.targets[y[newest], np.arange(len(newest))] = 1
+    return votes
 
-    def _vote(self, points: Points) -> np.ndarray:
-        if len(points) > CHUNK_QUERIES:
-            starts = range(0, len(points), CHUNK_QUERIES)
-            return np.concatenate([self._vote(points[at : at + CHUNK_QUERIES]) for at in starts])
-        count, groups, index = len(points), self._groups, self._index.all
-        size = groups + int(index[groups:].searchsorted(points.labels_before[-1]))
-        ages = points.labels_before - index[:size, None]
-        youth = np.reciprocal(np.abs(ages) + self._least_age)
-        if count > 1:
-            youth *= ages > 0
-        near = np.empty((2, size, count), np.float32)
-        for squares, space, grouped in zip(near, self._spaces, self._grouped, strict=True):
-            probes = points.probes[:, space].T
-            apart = (grouped @ probes).reshape(GROUP_ROWS, groups, count)
-            np.minimum.reduce(apart, out=squares[:groups])
-            np.matmul(self._keys.all[: size - groups, space], probes, out=squares[groups:])
-        near += TOUCHING
-        np.divide(TOUCHING, near, out=near)
-        weights = np.empty((2, 2, size, count), np.float32)
-        cubes = np.multiply(near * near, near, out=weights[1])
-        near *= np.sqrt(youth)
-        np.multiply(cubes, near, out=weights[0])
-        cubes *= youth
-        return (self._targets.all[:size].T @ weights.reshape(4, size, count)).transpose(2, 0, 1)
+
+@inner
+def add_voter(votes: Votes, fresh: int, point: np.ndarray, label: int) -> None:
+    voter = votes.base + fresh
+    for axis in range(len(votes.points)):
+        votes.points[axis, (GROUP_ROWS - 1) * votes.groups + voter] = point[axis]
+    votes.targets[label, voter] = 1
+    votes.times[voter] = fresh
+
+
+@inner
+def vote(
+    votes: Votes,
+    fresh: int,
+    point: np.ndarray,
+    first_axis: int,
+    by_nearness: np.ndarray,
+    by_age: np.ndarray,
+) -> float:
+    """Write the classes' shares of two votes in one space, of which the second minds age more.
+
+    `point` has that space's axes. Returns roughly the distance to the voters, in radii.
+    """
+    groups = votes.groups
+    squares = votes.squares[: (GROUP_ROWS - 1) * groups + votes.base + fresh]
+    squared_distances(point, votes.points[first_axis:], squares)
+    nearest = squares[(GROUP_ROWS - 1) * groups :]
+    for member in range(GROUP_ROWS - 1):
+        own = squares[member * groups :]
+        for at in range(groups):
+            nearest[at] = own[at] if own[at] < nearest[at] else nearest[at]
+
+    for_nearness, for_age = votes.weights[0], votes.weights[1]
+    now = np.float32(fresh + votes.least_age)
+    for at in range(len(nearest)):
+        youth = ONE / (now - votes.times[at])
+        near = TOUCHING / (nearest[at] + TOUCHING)
+        for_nearness[at] = near * near * near * near * np.sqrt(youth)
+        for_age[at] = near * near * near * youth
+    _count(for_age[: len(nearest)], votes.targets, by_age)
+    return 0.01 * float(_count(for_nearness[: len(nearest)], votes.targets, by_nearness)) ** -0.125
+
+
+@inner
+def _count(weights: np.ndarray, targets: np.ndarray, shares: np.ndarray) -> np.float32:
+    """Write each class's share of the weights, and return their sum."""
+    total = ZERO
+    for label in range(len(shares)):
+        shares[label] = dot(weights, targets[label])
+        total += shares[label]
+    for label in range(len(shares)):
+        shares[label] /= total
+    return total
 
 
 def _groups(y: np.ndarray) -> np.ndarray:
     """Positions, [GROUP_ROWS, groups], oldest first. A short group repeats its last member."""
     counts = np.bincount(y)
-    ends, groups = counts.cumsum(), -(-counts // GROUP_ROWS)
+    ends = counts.cumsum()
+    groups = -(-counts // GROUP_ROWS)
     within = np.arange(groups.sum()) - (groups.cumsum() - groups).repeat(groups)
     starts = (ends - counts).repeat(groups) + GROUP_ROWS * within
     return by_class(y)[np.minimum(starts + np.arange(GROUP_ROWS)[:, None], ends.repeat(groups) - 1)]

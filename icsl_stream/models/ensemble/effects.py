@@ -7,13 +7,15 @@ fewer labels of a rare class than trees do, and uses each one at once.
 """
 
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
-from icsl_stream.compiled import compiled
+from icsl_stream.compiled import compiled, inner
 from icsl_stream.features.history.counting import mixed
 from icsl_stream.features.history.layout import MAX_CLASSES, Layout
 from icsl_stream.memory.long_memory import Sample
+from icsl_stream.models.ensemble.stack import Member, write_scores
 
 # These were chosen on the benchmark streams.
 FIRST_VARIANCE = 0.2  # of a column's effects, in squared log odds
@@ -30,6 +32,30 @@ WAYS = 4  # an effect can take one of so many places in the table, and evicts th
 PLACES_PER_ROW = 8
 TABLE_BITS = 12, 20
 _EXACT, _BINNED, _FLOORED = range(3)  # how a value becomes a category
+HOUR_AND_WEEKDAY = 2  # the first values of a history vector, which follow the columns as inputs
+
+
+class _Filter(NamedTuple):
+    """The beliefs, and what the last step has found of them."""
+
+    groups: np.ndarray
+    tags: np.ndarray
+    beliefs: np.ndarray  # per place: precision times mean, and precision
+    priors: np.ndarray  # per group: its variance, and the doubt of that
+    bias: np.ndarray  # its mean and its variance
+    commonest: int
+    places: np.ndarray  # per group, like the next two
+    means: np.ndarray
+    variances: np.ndarray
+
+
+class _Classes(NamedTuple):
+    """How the log odds become scores."""
+
+    log_shares: np.ndarray  # per slot, among the classes but the commonest
+    slots: np.ndarray
+    odds: np.ndarray  # per slot, for the last event
+    first_score: int  # its place in a history vector
 
 
 class Effects:
@@ -41,52 +67,62 @@ class Effects:
 
     def __init__(self, sample: Sample, class_counts: np.ndarray, layout: Layout) -> None:
         rows = sample.rows
-        self._commonest = commonest = int(class_counts.argmax())
+        commonest = int(class_counts.argmax())
         others = np.where(np.arange(MAX_CLASSES) == commonest, 0, class_counts + 0.01)
-        self._log_shares = np.log(others / others.sum() + (others == 0))
-        self._groups = _groups(rows["x"], layout)
+        log_shares = np.log(others / others.sum() + (others == 0))[: len(layout.classes)]
+        self._classes = _Classes(
+            log_shares, np.arange(len(log_shares)), np.zeros(len(log_shares)), layout.input_count
+        )
+        groups = _groups(rows["x"], layout)
         bits = int(np.clip((PLACES_PER_ROW * len(rows)).bit_length(), *TABLE_BITS))
-        self._tags = np.zeros(1 << bits, np.uint32)
-        self._beliefs = np.zeros((1 << bits, 2), np.float32)  # precision times mean, and precision
-        self._priors = np.tile([FIRST_VARIANCE, VARIANCE_DOUBT[0]], (len(self._groups), 1))
-        self._bias = np.array([0.0, 4.0])  # its mean and its variance
-
+        self._filter = _Filter(
+            groups,
+            np.zeros(1 << bits, np.uint32),
+            np.zeros((1 << bits, 2), np.float32),
+            np.tile([FIRST_VARIANCE, VARIANCE_DOUBT[0]], (len(groups), 1)),
+            np.array([0.0, 4.0]),
+            commonest,
+            np.zeros(len(groups), np.int64),
+            np.zeros(len(groups)),
+            np.zeros(len(groups)),
+        )
         offsets = np.log(np.exp(sample.offsets) @ others / others.sum())
-        offsets -= sample.offsets[:, commonest]
-        self._run(rows["x"], rows["history"], np.zeros(len(rows), bool), rows["slot"], offsets)
+        self.learn(rows, offsets - sample.offsets[:, commonest])
 
     @staticmethod
     def suits(class_counts: np.ndarray) -> bool:
         return bool(LEAST_MAJORITY * class_counts.sum() <= class_counts.max() < class_counts.sum())
 
+    def learn(self, rows: np.ndarray, offsets: np.ndarray) -> None:
+        """Take rows of the long memory, each with what must be added to its log odds."""
+        _follow(
+            self._filter,
+            self._classes,
+            np.array(rows["x"], order="C"),
+            np.array(rows["history"][:, :HOUR_AND_WEEKDAY], np.float32, order="C"),
+            np.zeros(len(rows), bool),
+            rows["slot"].astype(int),
+            offsets,
+            np.empty((0, 0), np.float32),
+        )
+
     def follow(
-        self, x: np.ndarray, history: np.ndarray, is_event: np.ndarray, slots: np.ndarray
-    ) -> np.ndarray:
-        """Go through events and labels in order, and return log odds [events, MAX_CLASSES].
-
-        A step is a label unless its slot is negative.
-        """
-        odds = self._run(x, history, is_event, slots, np.zeros(len(x)))[is_event]
-        scores = odds[:, None] + self._log_shares
-        scores[:, self._commonest] = 0
-        return scores
-
-    def size_bytes(self) -> int:
-        return self._tags.nbytes + self._beliefs.nbytes
-
-    def _run(
         self,
         x: np.ndarray,
-        history: np.ndarray,
+        times: np.ndarray,
         is_event: np.ndarray,
         slots: np.ndarray,
-        offsets: np.ndarray,
-    ) -> np.ndarray:
-        values = np.concatenate([x, history[:, :2]], axis=1)  # the hour and the weekday
-        targets = np.where(slots < 0, -1.0, slots != self._commonest)
-        steps = np.column_stack([is_event, targets, offsets])
-        state = self._tags, self._beliefs, self._priors, self._bias
-        return _filter(np.ascontiguousarray(values), self._groups, steps, *state)
+        history: np.ndarray,
+    ) -> None:
+        """Go through events and labels in order, and write the events' scores into `history`.
+
+        The other arrays have a row for each step. A row of `times` starts with the hour and the
+        weekday. A step is a label unless its slot is negative.
+        """
+        _follow(self._filter, self._classes, x, times, is_event, slots, np.zeros(len(x)), history)
+
+    def size_bytes(self) -> int:
+        return self._filter.tags.nbytes + self._filter.beliefs.nbytes
 
 
 def _groups(x: np.ndarray, layout: Layout) -> np.ndarray:
@@ -105,75 +141,90 @@ def _groups(x: np.ndarray, layout: Layout) -> np.ndarray:
 
 
 @compiled
-def _filter(
-    values: np.ndarray,
-    groups: np.ndarray,
-    steps: np.ndarray,
-    tags: np.ndarray,
-    beliefs: np.ndarray,
-    priors: np.ndarray,
-    bias: np.ndarray,
-) -> np.ndarray:
-    """A row of `steps` has whether it is an event, a label's target or -1, and an offset."""
-    odds = np.zeros(len(steps))
-    places = np.empty(len(groups), np.int64)
-    means = np.empty(len(groups))
-    variances = np.empty(len(groups))
-    for step in range(len(steps)):
-        is_event, target, offset = steps[step]
-        if not is_event and target < 0:
+def _follow(
+    state: _Filter,
+    classes: _Classes,
+    x: np.ndarray,
+    times: np.ndarray,
+    is_event: np.ndarray,
+    slots: np.ndarray,
+    offsets: np.ndarray,
+    history: np.ndarray,
+) -> None:
+    event = 0
+    for step in range(len(x)):
+        if not is_event[step] and slots[step] < 0:
             continue
-        total = bias[0] + offset
-        variance = bias[1]
-        for group in range(len(groups)):
-            hashed = _category(group, values[step, groups[group, 0]], groups[group, 1])
-            if groups[group, 2] >= 0:
-                hashed = mixed(hashed, values[step, groups[group, 2]])
-            places[group] = _place(hashed, tags, beliefs, target >= 0)
-        for group, place in enumerate(places):
-            weighted, precision = (
-                (0.0, 0.0) if place < 0 else (beliefs[place, 0], beliefs[place, 1])
-            )
-            variances[group] = 1 / (1 / priors[group, 0] + precision)
-            means[group] = weighted * variances[group]
-            total += means[group]
-            variance += variances[group]
-        odds[step] = total
-        if target < 0:
-            continue
-
-        mode = total  # of the belief about the sum of all effects, given the label
-        chance = before = _logistic(total)
-        for _ in range(3):
-            mode += (target - chance - (mode - total) / variance) / (
-                chance * (1 - chance) + 1 / variance
-            )
-            chance = _logistic(mode)
-        information = max(chance * (1 - chance), 1e-9)
-        slope = (mode - total) / variance
-        curvature = information / (1 + information * variance)
-        bias[0] += bias[1] * slope
-        bias[1] += BIAS_DRIFT * information - bias[1] ** 2 * curvature
-        for group in range(len(groups)):
-            place = places[group]
-            gained = curvature / (1 - variances[group] * curvature)
-            precision = beliefs[place, 1] + gained
-            precision /= 1 + EFFECT_DRIFT * gained * precision
-            mean = means[group] + variances[group] * slope
-            beliefs[place, 0] = mean * (1 / priors[group, 0] + precision)
-            beliefs[place, 1] = precision
-            priors[group, 0], priors[group, 1] = _learned_prior(
-                priors[group, 0], priors[group, 1], means[group] * variances[group], target, before
-            )
-    return odds
+        odds, variance = _believed(state, x[step], times[step], slots[step] >= 0)
+        if is_event[step]:
+            for slot in range(len(classes.odds)):
+                classes.odds[slot] = odds + classes.log_shares[slot]
+            classes.odds[state.commonest] = 0
+            scores = history[event, classes.first_score :]
+            write_scores(classes.odds, classes.slots, Member.EFFECTS.value, scores)
+            event += 1
+        if slots[step] >= 0:
+            _update(state, odds + offsets[step], variance, 1.0 * (slots[step] != state.commonest))
 
 
-@compiled
+@inner
+def _believed(
+    state: _Filter, x: np.ndarray, time: np.ndarray, is_label: bool
+) -> tuple[float, float]:
+    """The mean and the variance of the sum of a row's effects. A label adds its categories."""
+    groups, places, beliefs = state.groups, state.places, state.beliefs
+    for group in range(len(groups)):
+        column, reading, partner = groups[group]
+        value = x[column] if column < len(x) else float(time[column - len(x)])
+        hashed = _category(group, value, reading)
+        if partner >= 0:
+            hashed = mixed(hashed, x[partner])
+        places[group] = _place(hashed, state.tags, beliefs, is_label)
+    total, variance = state.bias
+    for group, place in enumerate(places):
+        weighted, precision = (0.0, 0.0) if place < 0 else (beliefs[place, 0], beliefs[place, 1])
+        state.variances[group] = 1 / (1 / state.priors[group, 0] + precision)
+        state.means[group] = weighted * state.variances[group]
+        total += state.means[group]
+        variance += state.variances[group]
+    return total, variance
+
+
+@inner
+def _update(state: _Filter, total: float, variance: float, target: float) -> None:
+    """Learn the label of the row that `_believed` has just looked at."""
+    beliefs, priors, bias = state.beliefs, state.priors, state.bias
+    means, variances = state.means, state.variances
+    mode = total  # of the belief about the sum of all effects, given the label
+    chance = before = _logistic(total)
+    for _ in range(3):
+        mode += (target - chance - (mode - total) / variance) / (
+            chance * (1 - chance) + 1 / variance
+        )
+        chance = _logistic(mode)
+    information = max(chance * (1 - chance), 1e-9)
+    slope = (mode - total) / variance
+    curvature = information / (1 + information * variance)
+    bias[0] += bias[1] * slope
+    bias[1] += BIAS_DRIFT * information - bias[1] ** 2 * curvature
+    for group, place in enumerate(state.places):
+        gained = curvature / (1 - variances[group] * curvature)
+        precision = beliefs[place, 1] + gained
+        precision /= 1 + EFFECT_DRIFT * gained * precision
+        mean = means[group] + variances[group] * slope
+        beliefs[place, 0] = mean * (1 / priors[group, 0] + precision)
+        beliefs[place, 1] = precision
+        priors[group, 0], priors[group, 1] = _learned_prior(
+            priors[group, 0], priors[group, 1], means[group] * variances[group], target, before
+        )
+
+
+@inner
 def _logistic(odds: float) -> float:
     return 1 / (1 + np.exp(-odds))
 
 
-@compiled
+@inner
 def _category(group: int, value: float, reading: int) -> np.uint64:
     if reading == _FLOORED:
         value = np.floor(value)
@@ -182,7 +233,7 @@ def _category(group: int, value: float, reading: int) -> np.uint64:
     return mixed(np.uint64(group + 2) << np.uint64(8), value)
 
 
-@compiled
+@inner
 def _place(hashed: np.uint64, tags: np.ndarray, beliefs: np.ndarray, is_added: bool) -> int:
     """Where a category's belief is, or -1 if it has none and is not to be added."""
     tag = np.uint32(hashed >> np.uint64(32)) | np.uint32(1)
@@ -199,7 +250,7 @@ def _place(hashed: np.uint64, tags: np.ndarray, beliefs: np.ndarray, is_added: b
     return weakest
 
 
-@compiled
+@inner
 def _learned_prior(
     variance: float, doubt: float, leverage: float, target: float, chance: float
 ) -> tuple[float, float]:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icsl_stream.features.history.layout import Layout
+from icsl_stream.features.history.layout import MAX_CLASSES, Layout
 from icsl_stream.memory.long_memory import Sample
-from icsl_stream.models.ensemble.stack import Member, Stack, scores_of
+from icsl_stream.models.ensemble.stack import Member, ScoredRows, Stack, scores_of
 
 # The constants were chosen on the benchmark streams.
 # A member must lower the log loss by this share, and one that was left out by twice as much.
@@ -61,7 +61,7 @@ class TrackRecord:
         self._has_scored = ~np.isnan(scores_of(rows["history"], layout)).all(1)
         ages = rows["index"][-1] - rows["index"]
         self._is_recent = ages <= RECENT_SHARE * ages[0]
-        self._samples: dict[frozenset[Member], tuple[Sample, int]] = {}
+        self._samples: dict[frozenset[Member], tuple[ScoredRows, int]] = {}
 
         # The read-outs are trusted while they see the whole stream, or enough of its rare classes.
         in_view = self._is_rare[ages < READOUT_ROWS].sum()
@@ -123,46 +123,43 @@ class TrackRecord:
         if Member.READOUTS in members and self._is_balanced:
             # No class is rare here, so accuracy matters, and a lower loss does not always raise it.
             alone = Stack.prior([Member.READOUTS], self._slots, self._trust)
-            if self._errors(stack, sample) > self._errors(alone, sample):
+            if _errors(stack, sample) > _errors(alone, sample):
                 return None
             if self._fit({Member.READOUTS}, sample)[1] < (1 + YOUNG_PRICE * self._youth) * loss:
                 return None
         return stack
 
-    def _scored_by(self, members: set[Member]) -> tuple[Sample, int]:
+    def _scored_by(self, members: set[Member]) -> tuple[ScoredRows, int]:
         """A sample of the newest rows that these members have scored, and its evidence."""
         if (key := frozenset(members)) not in self._samples:
             is_usable = self._has_scored[:, sorted(members)].all(1)
             later = (is_usable & self._is_rare)[::-1].cumsum()[::-1]
             is_usable &= (later <= MOST_ROWS) & (self._is_recent | (later <= ENOUGH_ROWS))
             sample = self._sample(is_usable, MAX_SCORES // len(self._slots) // 2)
-            self._samples[key] = sample, int((sample.rows["slot"] != self._commonest).sum())
+            evidence = int((sample.rows["slot"] != self._commonest).sum())
+            self._samples[key] = ScoredRows.of(sample, self._slots, self._layout), evidence
         return self._samples[key]
 
-    def _fit(self, members: set[Member], sample: Sample) -> tuple[Stack, float]:
+    def _fit(self, members: set[Member], sample: ScoredRows) -> tuple[Stack, float]:
         of_bias = BIAS_DOUBT / (len(self._slots) - 1)  # more classes have fewer rows each
         doubt = np.array([READOUTS_DOUBT / self._trust, WEIGHT_DOUBT, WEIGHT_DOUBT, of_bias])
-        return Stack.prior(members, self._slots, self._trust).fitted(sample, self._layout, doubt)
+        return Stack.prior(members, self._slots, self._trust).fitted(sample, doubt)
 
-    def _errors(self, stack: Stack, sample: Sample) -> float:
-        slots = sample.rows["slot"]
-        logs = stack.log_probabilities(scores_of(sample.rows["history"], self._layout))
-        counts = np.exp(-sample.offsets[np.arange(len(slots)), slots])
-        return float(counts @ (stack.slots[logs.argmax(1)] != slots))
+
+def _errors(stack: Stack, rows: ScoredRows) -> float:
+    return float(rows.counts @ (stack.log_probabilities(rows).argmax(0) != rows.truth.argmax(0)))
 
 
 def has_failed(stack: Stack, rows: np.ndarray, layout: Layout) -> bool:
     """Whether the stack has done much worse on these new rows than it should have."""
-    scores = scores_of(rows["history"], layout)
-    is_usable = ~np.isnan(scores[:, :, stack.members]).all(1).any(1)
-    is_usable &= np.isin(rows["slot"], stack.slots)
-    scores = scores[is_usable]
-    y = stack.slots.searchsorted(rows["slot"][is_usable])
-    logs = stack.log_probabilities(scores)
-    readouts = scores[:, stack.slots, Member.READOUTS].astype(float)
-    has_run = ~np.isnan(readouts).any(1)
+    is_missing = np.isnan(scores_of(rows["history"], layout))
+    is_usable = ~is_missing[:, :, stack.members].all(1).any(1) & np.isin(rows["slot"], stack.slots)
+    has_run = ~is_missing[is_usable][:, stack.slots, Member.READOUTS].any(1)
+    sample = Sample(rows[is_usable], np.zeros((len(has_run), MAX_CLASSES)))
+    scored = ScoredRows.of(sample, stack.slots, layout)
+    logs = stack.log_probabilities(scored)
     # Where the read-outs did not run, the stack is held to twice the loss that it expected.
-    expected = -np.vecdot(np.exp(logs), logs)
-    bounds = np.where(has_run, -readouts[np.arange(len(y)), y], 2 * expected)
-    loss = -logs[np.arange(len(y)), y].sum()
-    return bool(loss > EXCESS_FACTOR * bounds.sum() + EXCESS_LOSS)
+    expected = -(np.exp(logs) * logs).sum(0)
+    of_readouts = -(scored.scores[Member.READOUTS] * scored.truth).sum(0)
+    bound = np.where(has_run, of_readouts, 2 * expected).sum()
+    return bool(-np.vdot(logs, scored.truth) > EXCESS_FACTOR * bound + EXCESS_LOSS)

@@ -2,18 +2,24 @@
 
 This is stacking (Wolpert, 1992). The scores are those that were given before the labels came, so
 the fit sees each member as it really performs, with the stream's own delay.
+
+An event's scores are log probabilities. They stand at the end of its history vector, with each
+member's side by side for each class slot.
 """
 
 from collections.abc import Collection
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
+from icsl_stream.compiled import compiled, inner
 from icsl_stream.features.history.layout import MAX_CLASSES, MODELS, Layout
 from icsl_stream.memory.long_memory import Sample
 
-LOWEST_SCORE = -14.0  # a log probability
+LOWEST_SCORE = -14.0
+LEAST_PROBABILITY = float(np.exp(LOWEST_SCORE))
 NEWTON_STEPS = 6
 
 
@@ -26,13 +32,28 @@ class Member(IntEnum):
 
 
 def scores_of(history: np.ndarray, layout: Layout) -> np.ndarray:
-    """A view [events, slots, members] of the log probabilities in these history vectors."""
+    """A view [events, slots, members] of the scores in these history vectors."""
     return history[:, layout.input_count :].reshape(len(history), len(layout.classes), MODELS)
 
 
-def log_softmax(scores: np.ndarray) -> np.ndarray:
-    scores = scores - scores.max(1, keepdims=True)
-    return scores - np.log(np.exp(scores).sum(1, keepdims=True))
+class ScoredRows(NamedTuple):
+    """Rows to fit or judge a stack on. They lie along the last axis, where NumPy is quickest."""
+
+    scores: np.ndarray  # [members, classes, rows]
+    truth: np.ndarray  # [classes, rows], one-hot
+    offsets: np.ndarray  # [classes, rows], as in `Sample`
+    counts: np.ndarray  # the rows that each stands for
+
+    @classmethod
+    def of(cls, sample: Sample, slots: np.ndarray, layout: Layout) -> "ScoredRows":
+        """The rows must be of the classes in `slots`."""
+        rows = sample.rows
+        scores = np.empty((MODELS, len(slots), len(rows)))
+        stored = np.array(rows["history"][:, layout.input_count :], np.float32, order="C")
+        _read_all_scores(stored, np.array(slots, int), scores)
+        truth = (slots[:, None] == rows["slot"]).astype(float)
+        offsets = sample.offsets.T[slots]
+        return cls(scores, truth, offsets, np.exp(-(offsets * truth).sum(0)))
 
 
 class Stack(Struct, array_like=True):
@@ -50,84 +71,59 @@ class Stack(Struct, array_like=True):
         weights = np.array([trust, (1 - trust) / 2, (1 - trust) / 2])[members] + 1e-6
         return cls(members, weights / weights.sum(), slots, np.zeros(len(slots)))
 
-    def log_probabilities(self, scores: np.ndarray) -> np.ndarray:
-        """[events, its slots], from the result of `scores_of`."""
-        return log_softmax(_chosen(scores, self.slots, self.members) @ self.weights + self.bias)
+    def log_probabilities(self, rows: ScoredRows) -> np.ndarray:
+        """[classes, rows]."""
+        return _log_softmax(_logits(rows.scores[self.members], self.weights, self.bias))
 
-    def fitted(self, sample: Sample, layout: Layout, doubt: np.ndarray) -> tuple["Stack", float]:
+    def fitted(self, rows: ScoredRows, doubt: np.ndarray) -> tuple["Stack", float]:
         """The best stack near this one that has no negative weight, and its log loss.
 
         `doubt` is the strength of the pull towards this one, in units of Fisher information: for
         each `Member`'s weight, and then for the bias.
         """
-        y = self.slots.searchsorted(sample.rows["slot"])
-        offsets = sample.offsets[:, self.slots]
-        counts = np.exp(-offsets[np.arange(len(y)), y])  # the rows that each stands for
-        scores = _chosen(scores_of(sample.rows["history"], layout), self.slots, self.members)
-        scores = scores - scores[:, np.bincount(y, counts).argmax(), None]
+        scores = rows.scores[self.members]
+        scores -= scores[:, [(rows.truth @ rows.counts).argmax()]]
         # Scores are centred where this stack is least sure, so that the weights can sharpen it
         # without shifting a class's mean probability.
-        shares = np.exp(log_softmax(scores @ self.weights + self.bias))
-        mass = counts[:, None] * shares * (1 - shares) + 1e-30
-        centre = (mass * (scores @ self.weights)).sum(0) / mass.sum(0)
-        classes = np.tile(np.eye(len(self.slots)), (len(y), 1, 1))
-        design = np.concatenate([scores - centre[:, None], classes], 2)
+        logits = _logits(scores, self.weights, self.bias)
+        shares = np.exp(_log_softmax(logits))
+        mass = rows.counts * shares * (1 - shares) + 1e-30
+        centre = np.vecdot(mass, logits) / mass.sum(1) - self.bias
+        scores -= centre[:, None]
         prior = np.append(self.weights, self.bias + centre * self.weights.sum())
         doubt = doubt[[*self.members, *[MODELS] * len(self.slots)]]
 
         count = len(self.members)
-        values, loss = _newton(design, y, offsets, prior, doubt)
+        values, loss = _newton(rows._replace(scores=scores), prior, doubt)
         while values[:count].min() < -1e-3:
             lowest = values[:count].argmin()
             prior[lowest] = 0
             doubt[lowest] = 1e9
-            values, loss = _newton(design, y, offsets, prior, doubt)
+            values, loss = _newton(rows._replace(scores=scores), prior, doubt)
         weights = values[:count].clip(0)
-        return Stack(
-            self.members, weights, self.slots, values[count:] - centre * weights.sum()
-        ), loss
+        bias = values[count:] - centre * weights.sum()
+        return Stack(self.members, weights, self.slots, bias), loss
 
 
-def blended(
-    stack: Stack | None, scores: np.ndarray, readouts: np.ndarray | None, slots: np.ndarray
-) -> np.ndarray:
-    """Probabilities [events, classes], given the read-outs' own unless they rest.
-
-    `slots` has each class's slot. The read-outs' scores are written into `scores`, and they alone
-    answer for a class that the stack was not fitted to.
-    """
-    has_slot = slots < MAX_CLASSES
-    exact = scores.astype(float)  # the read-outs' in float16 would make batching visible
-    if readouts is not None:
-        logs = np.log(readouts[:, has_slot] + np.exp(LOWEST_SCORE))
-        scores[:, slots[has_slot], Member.READOUTS] = logs
-        exact[:, slots[has_slot], Member.READOUTS] = logs
-    if not stack:
-        assert readouts is not None, "they rest only while there is a stack"
-        return readouts
-    is_stacked = np.isin(slots, stack.slots)
-    if readouts is None:
-        readouts = np.tile(np.where(is_stacked, 1, np.exp(LOWEST_SCORE)), (len(scores), 1))
-    stacked = np.exp(stack.log_probabilities(exact))
-    stacked = stacked[:, stack.slots.searchsorted(slots[is_stacked])] + 1e-12
-    shares = readouts / readouts.sum(1, keepdims=True)
-    mass = shares[:, is_stacked].sum(1, keepdims=True)
-    shares[:, is_stacked] = stacked * mass / stacked.sum(1, keepdims=True)
-    return shares
+def _logits(scores: np.ndarray, weights: np.ndarray, bias: np.ndarray) -> np.ndarray:
+    return (weights @ scores.reshape(len(weights), -1)).reshape(scores.shape[1:]) + bias[:, None]
 
 
-def _newton(
-    design: np.ndarray, y: np.ndarray, offsets: np.ndarray, prior: np.ndarray, doubt: np.ndarray
-) -> tuple[np.ndarray, float]:
-    """`design` is [rows, classes, parameters]. A step that raises the loss is halved."""
-    rows = np.arange(len(design))
-    flat = design.reshape(-1, len(prior))
-    truth = design[rows, y].sum(0)
+def _log_softmax(logits: np.ndarray) -> np.ndarray:
+    logits = logits - logits.max(0)
+    return logits - np.log(np.exp(logits).sum(0))
+
+
+def _newton(rows: ScoredRows, prior: np.ndarray, doubt: np.ndarray) -> tuple[np.ndarray, float]:
+    """The weights and then the biases. A step that raises the loss is halved."""
+    scores = rows.scores
+    count = len(scores)
+    flat = scores.reshape(count, -1)
     values = best = prior
     best_total = best_loss = np.inf
     for _ in range(NEWTON_STEPS):
-        logs = log_softmax((flat @ values).reshape(design.shape[:2]) + offsets)
-        loss = -logs[rows, y].sum()
+        logs = _log_softmax(_logits(scores, values[:count], values[count:]) + rows.offsets)
+        loss = -np.vdot(logs, rows.truth)
         total = loss + doubt @ (values - prior) ** 2 / 2
         if total > best_total:
             values = (values + best) / 2
@@ -137,15 +133,92 @@ def _newton(
         if is_settled:
             break
         shares = np.exp(logs)
-        means = np.einsum("nc,ncp->np", shares, design)
-        hessian = (flat.T * shares.ravel()) @ flat - means.T @ means + np.diag(doubt)
-        gradient = means.sum(0) - truth + doubt * (values - prior)
-        values = values - np.linalg.solve(hessian, gradient)
+        errors = shares - rows.truth
+        weighted = scores * shares
+        means = np.concatenate([weighted.sum(1), shares])  # of each parameter's input
+        mixed = weighted.sum(2)
+        squares = np.block(
+            [[weighted.reshape(count, -1) @ flat.T, mixed], [mixed.T, np.diag(shares.sum(1))]]
+        )
+        gradient = np.append(flat @ errors.ravel(), errors.sum(1)) + doubt * (values - prior)
+        values = values - np.linalg.solve(squares - means @ means.T + np.diag(doubt), gradient)
     return best, float(best_loss)
 
 
-def _chosen(scores: np.ndarray, slots: np.ndarray, members: list[Member]) -> np.ndarray:
-    """For a class that a member did not know, it goes by the read-outs if they ran."""
-    scores = scores[:, slots].astype(float)
-    own = scores[:, :, members]
-    return np.fmax(np.where(np.isnan(own), scores[:, :, [Member.READOUTS]], own), LOWEST_SCORE)
+class Blender(NamedTuple):
+    """A stack as it applies to a stream's present classes."""
+
+    slots: np.ndarray  # per class
+    weights: np.ndarray  # per `Member`
+    bias: np.ndarray  # per class; NaN for one that the stack was not fitted to
+    first_score: int  # its place in a history vector
+    odds: np.ndarray  # per class, for the last event
+
+    @classmethod
+    def of(cls, stack: Stack | None, slots: np.ndarray, layout: Layout) -> "Blender":
+        weights = np.zeros(MODELS)
+        bias = np.full(MAX_CLASSES + 1, np.nan)
+        if stack:
+            weights[stack.members] = stack.weights
+            bias[stack.slots] = stack.bias
+        return cls(slots, weights, bias[slots], layout.input_count, np.zeros(len(slots)))
+
+
+@compiled
+def blend(blender: Blender, history: np.ndarray, has_readouts: bool, shares: np.ndarray) -> None:
+    """Write the stack's probabilities over `shares` [events, classes].
+
+    Those are the read-outs' if they have run, and are then added to the scores in `history`. They
+    alone answer for a class that the stack was not fitted to.
+    """
+    slots, bias, odds = blender.slots, blender.bias, blender.odds
+    for event in range(len(shares)):
+        scores, own = history[event, blender.first_score :], shares[event]
+        total = stacked = stacked_odds = 0.0
+        for label in range(len(slots)):
+            if not has_readouts:
+                own[label] = LEAST_PROBABILITY if np.isnan(bias[label]) else 1
+            elif slots[label] < MAX_CLASSES:
+                scores[MODELS * slots[label]] = np.log(own[label] + LEAST_PROBABILITY)
+            total += own[label]
+            if not np.isnan(bias[label]):
+                logit = bias[label]
+                for member in range(MODELS):
+                    logit += blender.weights[member] * _score(scores, slots[label], member)
+                odds[label] = np.exp(logit)
+                stacked += own[label]
+                stacked_odds += odds[label]
+        for label in range(len(slots)):
+            if not np.isnan(bias[label]):
+                own[label] = stacked * (odds[label] / stacked_odds + 1e-12)
+            own[label] /= total
+
+
+@inner
+def write_scores(odds: np.ndarray, slots: np.ndarray, member: int, scores: np.ndarray) -> None:
+    """Turn a member's log odds for these slots into its part of an event's scores."""
+    highest = -np.inf
+    for at in range(len(slots)):
+        highest = max(highest, odds[at])
+    total = 0.0
+    for at in range(len(slots)):
+        total += np.exp(odds[at] - highest)
+    for at in range(len(slots)):
+        scores[MODELS * slots[at] + member] = max(odds[at] - highest - np.log(total), LOWEST_SCORE)
+
+
+@inner
+def _score(scores: np.ndarray, slot: int, member: int) -> float:
+    """For a class that the member did not know, it goes by the read-outs if they ran."""
+    score = scores[MODELS * slot + member]
+    if np.isnan(score):
+        score = scores[MODELS * slot + Member.READOUTS.value]
+    return score if score > LOWEST_SCORE else LOWEST_SCORE
+
+
+@compiled
+def _read_all_scores(stored: np.ndarray, slots: np.ndarray, out: np.ndarray) -> None:
+    for member in range(MODELS):
+        for at in range(len(slots)):
+            for row in range(len(stored)):
+                out[member, at, row] = _score(stored[row], slots[at], member)

@@ -1,13 +1,10 @@
 """Gradient-boosted trees from LightGBM, fitted to a sample of the long memory."""
 
-from functools import cached_property
-from typing import Any
-
 import numpy as np
 from msgspec import Struct
 
 from icsl_stream.features.dates import CALENDAR, DAY_S, YEAR_DAYS
-from icsl_stream.features.history.layout import LABEL_COUNT, OWNER_SHIFT, Layout, translated
+from icsl_stream.features.history.layout import LABEL_COUNT, OWNER_SHIFT, Layout
 from icsl_stream.memory.long_memory import Sample
 
 # These were chosen on the benchmark streams. Larger or slower-learning forests did no better.
@@ -42,7 +39,7 @@ ROWS_TO_JUDGE_KEY = 100  # not of the commonest class, and with the key's histor
 _SEASON = CALENDAR.index("season")
 
 
-class Trees(Struct, array_like=True, dict=True):
+class Trees(Struct, array_like=True):
     """A fitted forest. It is stored in LightGBM's text format."""
 
     text: str
@@ -52,18 +49,6 @@ class Trees(Struct, array_like=True, dict=True):
     gains: np.ndarray  # per input
     worth: dict[int, float]  # by a key's id, the gain of its features where it is present
     narrow_fits: int  # in a row up to this one; see `chosen_inputs`
-
-    @cached_property
-    def _booster(self) -> Any:
-        from lightgbm import Booster  # slow to import
-
-        return Booster(model_str=self.text)
-
-    def scores(self, x: np.ndarray, history: np.ndarray, layout: Layout) -> np.ndarray:
-        """Log odds [events, its classes], up to a constant for each event."""
-        inputs = translated(*_inputs(x, history, layout), self.codes)
-        raw = self._booster.predict(inputs, raw_score=True, num_threads=1)
-        return self.base + (raw if raw.ndim > 1 else np.outer(raw, [0, 1]))
 
 
 def class_rows(counts: np.ndarray, layout: Layout) -> int:
@@ -93,11 +78,13 @@ def fit_cost(counts: np.ndarray, layout: Layout) -> float:
 
 def fit_trees(sample: Sample, layout: Layout, seed: int, last: Trees | None) -> Trees | None:
     """None if the sample has one class, or no input that varies. It runs without the GIL."""
-    import lightgbm
+    import lightgbm  # slow to import
 
     rows = sample.rows
     slots, y = np.unique(rows["slot"], return_inverse=True)
-    inputs, codes = _inputs(rows["x"], rows["history"], layout)
+    features = rows["history"][:, : layout.input_count]
+    inputs = np.concatenate([rows["x"], features], axis=1, dtype=np.float32)
+    codes = input_codes(layout)
     is_useful = np.fmax.reduce(inputs) > np.fmin.reduce(inputs)
     is_useful |= np.isnan(inputs).any(0) & ~np.isnan(inputs).all(0)
     # Within its first year, the season would only tell the trees how old a row is.
@@ -133,8 +120,6 @@ def fit_trees(sample: Sample, layout: Layout, seed: int, last: Trees | None) -> 
     return Trees(text, codes[is_useful], slots, base, gains, worth, 0)
 
 
-def _inputs(x: np.ndarray, history: np.ndarray, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
-    """The columns and the history features side by side, and their codes."""
-    count = layout.input_count
-    inputs = np.concatenate([x, history[:, :count]], axis=1, dtype=np.float32)
-    return inputs, np.concatenate([layout.column_codes, layout.codes[:count]])
+def input_codes(layout: Layout) -> np.ndarray:
+    """The inputs are the layout's columns, and then its history features."""
+    return np.concatenate([layout.column_codes, layout.codes[: layout.input_count]])

@@ -1,14 +1,14 @@
 """Trains the built-in model's gate, from a seed to its weights."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 import torch
 
-from icsl_stream.models.builtin.gate import Evidence, Gate, gate_of, logits, ridge_blend, to_bytes
+from icsl_stream.models.builtin.gate import LEAST_POOLED, LOWEST_LOGIT, to_bytes
 from icsl_stream.models.builtin.notes import BLEND, GATED
 from icsl_stream.training.descent import descend
-from icsl_stream.training.gate.dataset import Lesson, grouped, stream_lessons
+from icsl_stream.training.gate.dataset import Evidence, Lesson, grouped, stream_lessons
 
 CLASS_UNITS, EVENT_UNITS, JOINT_UNITS = 48, 64, 32
 BATCH_EVENTS = 256
@@ -17,6 +17,36 @@ EVENTS_PER_STEP = BATCH_EVENTS * BATCHES_PER_STEP
 LEARNING_RATE = 4e-3
 WEIGHT_DECAY = 0.15
 RECORD_NOISE = 0.15  # without it, the gate learns to know each stream by its track record
+
+Probabilities = Callable[[Evidence], np.ndarray]
+
+
+def logits(weights: Mapping[str, torch.Tensor], evidence: Evidence) -> torch.Tensor:
+    """The network of `models.builtin.gate.weigh`, for a batch and with gradients."""
+    of_class, of_event = evidence
+    inputs = of_class.shape[-1]
+    each = torch.relu(of_class @ weights["class"])
+    pooled = (of_class[:, None, :, BLEND].clamp_min(LEAST_POOLED) @ each)[:, 0]
+    event = torch.relu(pooled @ weights["pooled"] + of_event @ weights["event"])
+    steering = event @ weights["steering"] + weights["steering_bias"]
+    joint = torch.relu(each @ weights["joint"] + steering[:, None, inputs:])
+    return (of_class @ steering[:, :inputs, None])[:, :, 0] + joint @ weights["out"]
+
+
+def gate_with(weights: Mapping[str, np.ndarray]) -> Probabilities:
+    tensors = {name: torch.tensor(each) for name, each in weights.items()}
+
+    def gate(evidence: Evidence) -> np.ndarray:
+        scores = logits(tensors, Evidence(*map(torch.from_numpy, evidence)))
+        return (scores - scores.amax(1, True)).clamp_min(LOWEST_LOGIT).softmax(1).numpy()
+
+    return gate
+
+
+def ridge_blend(evidence: Evidence) -> np.ndarray:
+    """What the gate has to beat."""
+    scores = np.maximum(evidence.of_class[..., BLEND], 1e-4)
+    return scores / scores.sum(1, keepdims=True)
 
 
 def fit_gate(
@@ -63,7 +93,7 @@ def _losses(weights: dict[str, torch.Tensor], batches: list[Batch]) -> Iterator[
     for (evidence, truth), events in batches:
         shown = Evidence(*(torch.from_numpy(part[events]).float() for part in evidence))
         shown.of_event.add_(torch.randn(shown.of_event.shape), alpha=RECORD_NOISE)
-        scores = logits(weights, shown, torch.clamp_min)
+        scores = logits(weights, shown)
         yield torch.nn.functional.cross_entropy(
             scores, torch.from_numpy(truth[events]), reduction="sum"
         )
@@ -113,7 +143,7 @@ def train_gate(
         lessons, epochs, seed, lambda done, loss: on_progress(f"log loss {loss:.4f}", done, epochs)
     )
     results = {
-        "gate": scores(gate_of(weights), held_out),
+        "gate": scores(gate_with(weights), held_out),
         "ridge blend": scores(ridge_blend, held_out),
     }
     return to_bytes(
@@ -121,7 +151,7 @@ def train_gate(
     ), results
 
 
-def scores(gate: Gate, lessons: list[Lesson]) -> dict[str, float]:
+def scores(gate: Probabilities, lessons: list[Lesson]) -> dict[str, float]:
     hits, losses = [], []
     for evidence, truth in lessons:
         probabilities = gate(Evidence(*(part.astype(np.float32) for part in evidence)))

@@ -13,7 +13,8 @@ from icsl_stream.kafka.internal.progress import Cursor, Overtaking, Progress, or
 from icsl_stream.messages.binary import unpack
 from icsl_stream.messages.inputs import Source
 
-BATCH_RECORDS = 2000  # in one step of the engine, and in one stream's turn
+BATCH_RECORDS = 2000  # in one step of the engine
+SHORT_TURN_RECORDS = 500  # of one stream in a step, while others may be waiting
 BATCH_BYTES = 4 << 20
 QUEUED_OVERHEAD_BYTES = 400  # a rough allowance for the RAM of a `QueuedRecords` itself
 
@@ -72,6 +73,10 @@ class Inbox:
     def __bool__(self) -> bool:
         return bool(self._queues)
 
+    def has_more_than(self, held_up: Container[str]) -> bool:
+        """Whether `take` would give anything."""
+        return any(stream not in held_up for stream in self._queues)
+
     def add(self, offset: int, envelope: Envelope | None, arrived_ms: int) -> None:
         """Queue the envelope at `offset`, or None for a stray record there.
 
@@ -87,18 +92,20 @@ class Inbox:
             self._end = offset + 1
             self._cursors[self._end] = self.cursor
 
-    def take(self, held_up: Container[str]) -> Iterator[QueuedRecords]:
+    def take(self, held_up: Container[str], *, is_shared: bool = False) -> Iterator[QueuedRecords]:
         """Take one batch, of the streams that are not `held_up`, in the order of their turns.
 
         With many streams queued the batch is larger, since each batch's `progress` names them all.
+        Turns are shorter if the worker `is_shared` with other busy streams.
         """
         records_left = max(BATCH_RECORDS, len(self._queues))
+        turn_records = min(BATCH_RECORDS, SHORT_TURN_RECORDS) if is_shared else BATCH_RECORDS
         bytes_left = BATCH_BYTES
         for stream in [stream for stream in self._queues if stream not in held_up]:
             if records_left <= 0 or bytes_left <= 0:
                 return
             queue = self._queues.pop(stream)
-            turn_left = BATCH_RECORDS
+            turn_left = turn_records
             while queue and turn_left > 0 and bytes_left > 0:
                 queued = queue.popleft()
                 self._behind[stream] = queued.after.offset
@@ -107,7 +114,7 @@ class Inbox:
                 turn_left -= queued.records.count
                 bytes_left -= queued.size
                 yield queued
-            records_left -= BATCH_RECORDS - turn_left
+            records_left -= turn_records - turn_left
             if queue:
                 self._queues[stream] = queue
 

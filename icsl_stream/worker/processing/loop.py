@@ -25,7 +25,7 @@ from icsl_stream.messages.inputs import Source
 from icsl_stream.messages.outputs import DeadLetter, Outputs
 from icsl_stream.model_worker.client import remote_models
 from icsl_stream.worker.consumer_loop import CHECKPOINT_S, Assignment, Commits, ConsumerLoop
-from icsl_stream.worker.fetcher import Fetcher, FillLevels
+from icsl_stream.worker.fetcher import POLL_S, Fetcher, FillLevels
 from icsl_stream.worker.metrics import ROUND_SECONDS
 from icsl_stream.worker.processing.processor import Processor, run_round
 from icsl_stream.worker.processing.stats import WorkerStats
@@ -36,6 +36,7 @@ from icsl_stream.worker.state.table import StateTable
 
 READ_AHEAD_BYTES = 128 << 20  # the most that waits in the inboxes of all partitions together
 PURGE_POLL_S = 0.01
+FIT_POLL_S = 0.005  # while a stream waits for its trees
 
 
 class ProcessingLoop(ConsumerLoop):
@@ -89,8 +90,7 @@ class ProcessingLoop(ConsumerLoop):
         return self._skip_deleted(publisher)
 
     def work_once(self, fetcher: Fetcher, publisher: Publisher) -> None:
-        is_idle = not any(processor.has_work for processor in self._processors.values())
-        for fetched in fetcher.fetch(self._fill_levels(), waits=is_idle):
+        for fetched in fetcher.fetch(self._fill_levels(), self._idle_s()):
             for source in fetched.sources:
                 self._receive(source, publisher)
         self.stats.update_lag()
@@ -100,6 +100,13 @@ class ProcessingLoop(ConsumerLoop):
             run_round(self._turns(served), publisher)
         if served:
             ROUND_SECONDS.observe(monotonic() - began)
+
+    def _idle_s(self) -> float:
+        """How long the next fetch may wait for a record."""
+        processors = self._processors.values()
+        if any(processor.has_work for processor in processors):
+            return 0
+        return FIT_POLL_S if any(processor.engine.held_up for processor in processors) else POLL_S
 
     def _receive(self, source: Source, publisher: Publisher) -> None:
         """Check one record of the ordered topic, and pass it to its partition's processor."""
@@ -233,7 +240,13 @@ class ProcessingLoop(ConsumerLoop):
             recovered = {}
             for (_, number), journal in journals.items():
                 where = topics.ordered, number
-                engine = Engine(journal.table, cluster.settings, self._make_model, self._cache)
+                engine = Engine(
+                    journal.table,
+                    cluster.settings,
+                    self._make_model,
+                    self._cache,
+                    waits_for_trees=False,
+                )
                 recovered[number] = processor = Processor(
                     number, journal, engine, topics, self._layout, ends[where], self._owner
                 )

@@ -134,13 +134,14 @@ class Processor:
             self.progress = summary.progress.in_new_topic()
             cursors = {}
         self.inbox = Inbox(self.progress, cursors, overtakings)
+        self._stepped_at = self.progress.start.offset  # how far the inbox had read by then
         self.stats = PartitionStats()
 
     @property
     def has_work(self) -> bool:
         return (
-            bool(self.inbox)
-            or self.inbox.cursor.offset > self.progress.start.offset
+            self.inbox.has_more_than(self.engine.held_up)
+            or self.inbox.cursor.offset > self._stepped_at
             or self.engine.has_work_due
             or self.journal.position.snapshots.is_wanted()
         )
@@ -175,6 +176,7 @@ class Processor:
         held = dict(self.progress.held)
         records = list(self._take(refused, held))
         self.progress = progress = self.inbox.progress()
+        self._stepped_at = self.inbox.cursor.offset
         step = self.engine.step([*records, Tick(progress.start.tick_ms)])
         for stream in self.engine.held_up:
             unknown = HeldPosition(max(0, progress.start.offset - 1), int(1000 * time()))
@@ -201,7 +203,7 @@ class Processor:
         Records that cannot be decoded go to `refused`, and the position of each stream's first
         record goes to `oldest`.
         """
-        for queued in self.inbox.take(self.engine.held_up):
+        for queued in self.inbox.take(self.engine.held_up, is_shared=self.engine.cache.is_shared):
             oldest.setdefault(
                 queued.records.stream, HeldPosition(queued.cursor.offset, queued.arrived_ms)
             )

@@ -24,8 +24,8 @@ from icsl_stream.kafka.publisher import Message, Publisher
 from icsl_stream.messages.binary import pack
 from icsl_stream.messages.inputs import Source, stream_of
 from icsl_stream.worker.consumer_loop import Assignment, Commits, ConsumerLoop
-from icsl_stream.worker.fetcher import Fetcher
-from icsl_stream.worker.routing.merge import Merger
+from icsl_stream.worker.fetcher import POLL_S, Fetcher
+from icsl_stream.worker.routing.merge import LIVE_HOLD_MS, Merger
 
 # End offsets that the router has not reached within this time are looked up again.
 STALE_ENDS_MS = 100
@@ -35,7 +35,10 @@ ASK_BROKERS_MS = 10_000
 # A tick comes four times within the shortest wait for a label, but within these bounds.
 MIN_TICK_S = 0.25
 MAX_TICK_S = 30
-MAX_SLEEP_MS = 10  # while records are held, so that fetching goes on
+# Each write of live records costs the brokers and the workers a round of requests, however few
+# records it has. So writes are at least this far apart. A record after a pause does not wait.
+LIVE_INTERVAL_MS = 5
+MAX_SLEEP_MS = LIVE_HOLD_MS  # while records are held, so that fetching goes on
 # Records are passed on only if their topics' ids were checked this recently. librdkafka would read
 # a recreated topic from the old topic's offsets.
 TRUSTED_IDS_S = 0.5
@@ -80,6 +83,7 @@ class Router(ConsumerLoop):
         self._ends: Mapping[Partition, int] = {}  # the inputs' end offsets, as of `_asked_ms`
         self._asked_ms = 0.0
         self._ask_brokers_until_ms = 0.0
+        self._forwarded_ms = 0.0
         self._tick_at = 0.0  # when the next tick is due, on the monotonic clock
         self._mark_at = 0.0  # the next position marker
         self._check_ids_at = 0.0  # the next check of the topics' ids
@@ -114,16 +118,19 @@ class Router(ConsumerLoop):
 
     def work_once(self, fetcher: Fetcher, publisher: Publisher) -> None:
         merger = self._merger
-        for fetched in fetcher.fetch(merger.fill_levels(), waits=self._needs_input):
+        for fetched in fetcher.fetch(merger.fill_levels(), POLL_S * self._needs_input):
             merger.add(fetched.partition, fetched.sources, fetched.position, _now_ms())
         due_ms = merger.next_due_ms()
         tick_is_due = time.monotonic() > self._tick_at
         self._needs_input = due_ms is None
+        if due_ms is not None and merger.is_live():
+            due_ms = max(due_ms, min(self._forwarded_ms, _now_ms()) + LIVE_INTERVAL_MS)
         if due_ms is not None and (left_ms := due_ms - _now_ms()) > 0:
             time.sleep(min(left_ms, MAX_SLEEP_MS) / 1000)
         elif due_ms is not None or tick_is_due:
             self._find_ends(fetcher)
             if released := merger.release(self._ends, self._asked_ms):
+                self._forwarded_ms = _now_ms()
                 self._forward(released, publisher)
             self._needs_input = not released and not merger.has_read(self._ends)
             if tick_is_due:

@@ -9,6 +9,7 @@ from ipaddress import ip_address
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
+from icsl_stream.evaluation.warm_up import warm_up
 from icsl_stream.kafka.admin import require_usable_topics
 from icsl_stream.kafka.cluster import Cluster
 from icsl_stream.servers import exit_soon, listening, stop_signal
@@ -80,6 +81,8 @@ async def serve_worker(settings: Settings, *, accepts_changes: bool = False) -> 
     """Run a worker and its web server until SIGINT or SIGTERM. This is `icsl worker`."""
     cluster = Cluster(settings)
     require_usable_topics(cluster)
+    if any(own.model != "majority" for own in settings.of_all_streams()):
+        warm_up()  # before it joins the group, so that no stream waits for the compiler
     worker = Worker(cluster, accepts_changes=accepts_changes)
     _tune_interpreter()
     app = web.Application(middlewares=[known_hosts_only(settings)])
