@@ -4,8 +4,8 @@ import os
 from argparse import ArgumentParser
 from pathlib import Path
 
-PARTS = ["operations", "early-labels", "corrections", "suite", "whole", "unseen", "rare"]
-PARTS += ["speed", "scale"]
+PARTS = ["operations", "ablations", "early-labels", "corrections", "suite", "whole", "unseen"]
+PARTS += ["rare", "speed", "scale"]
 NAMED_PARTS = ["strategies", "strategy-costs", "staleness", "blend"]  # for other pages
 
 parser = ArgumentParser(description=__doc__)
@@ -32,6 +32,7 @@ from benchmarks import (  # noqa: E402
 
 runs = {
     "operations": lambda: operations.run(arguments.streams),
+    "ablations": lambda: operations.run_ablations(arguments.streams),
     "early-labels": operations.run_early_labels,
     "whole": lambda: paper.run_builtin(arguments.streams),
     "suite": lambda: suite.run(arguments.streams),

@@ -1,7 +1,8 @@
 """Our model and its peers, as functions `learner(samples, delay)` that return scores.
 
 Each predicts every row, and learns its label `delay` rows later. The peers are the adaptive random
-forests (ARF) of River and MOA, and MOA's streaming random patches (SRP).
+forests (ARF) of River and MOA, MOA's streaming random patches (SRP), River's Hoeffding tree and
+Vowpal Wabbit.
 
 Times are CPU seconds of all threads. Those of the Python learners include reading the samples.
 MOA's include neither that nor the conversion to Java objects.
@@ -14,9 +15,11 @@ from functools import cache, partial
 
 import numpy as np
 from river.forest import ARFClassifier
+from river.tree import HoeffdingTreeClassifier
 
 from icsl_stream import StreamClassifier
 from icsl_stream.evaluation.backtest import backtest
+from icsl_stream.evaluation.warm_up import warm_up
 from icsl_stream.scores.scorer import Scorer
 from icsl_stream.settings import Settings
 
@@ -47,12 +50,49 @@ def readouts_alone(samples, delay):
 
 def one_at_a_time(samples, delay):
     """Our model through `StreamClassifier`, called for one row at a time as River's are."""
+    warm_up()
     return _river_like(StreamClassifier(), samples, delay)
 
 
 def river_arf(samples, delay):
-    text = [name for name, value in next(iter(samples)).features.items() if isinstance(value, str)]
-    return _river_like(ARFClassifier(seed=1, nominal_attributes=text), samples, delay)
+    return _river_like(ARFClassifier(seed=1, nominal_attributes=_texts(samples)), samples, delay)
+
+
+def hoeffding_tree(samples, delay):
+    return _river_like(HoeffdingTreeClassifier(nominal_attributes=_texts(samples)), samples, delay)
+
+
+def vowpal_wabbit(samples, delay):
+    return _river_like(VowpalWabbit(sorted({sample.label for sample in samples})), samples, delay)
+
+
+class VowpalWabbit:
+    """One-against-all logistic regression, with River's methods. It is told the classes."""
+
+    def __init__(self, classes):
+        from vowpalwabbit import Workspace
+
+        self._classes = classes
+        self._numbers = {name: number for number, name in enumerate(classes, 1)}
+        options = f"--oaa {len(classes)} --probabilities --loss_function logistic --quiet"
+        self._workspace = Workspace(options)
+        self._last = None, ""
+
+    def predict_proba_one(self, features):
+        return dict(zip(self._classes, self._workspace.predict(self._line(features)), strict=True))
+
+    def learn_one(self, features, label):
+        self._workspace.learn(f"{self._numbers[label]} {self._line(features)}")
+
+    def _line(self, features):
+        if self._last[0] is not features:
+            values = (f"{k}{'=' if type(v) is str else ':'}{v}" for k, v in features.items() if v)
+            self._last = features, "| " + " ".join(values)
+        return self._last[1]
+
+
+def _texts(samples):
+    return [name for name, value in next(iter(samples)).features.items() if isinstance(value, str)]
 
 
 def _river_like(model, samples, delay):

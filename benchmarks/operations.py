@@ -2,7 +2,7 @@
 
 import time
 from datetime import timedelta
-from itertools import islice
+from functools import cache
 from statistics import geometric_mean
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from benchmarks.tables import print_table
 from harness.payments import DAY_S, moving_fraud
 from icsl_stream.evaluation.backtest import backtest
 from icsl_stream.evaluation.files.sample_file import SampleFile
+from icsl_stream.evaluation.warm_up import warm_up
 from icsl_stream.settings import Settings
 
 ABLATIONS = {
@@ -64,6 +65,7 @@ def ours(folder, name, **settings):
     return predicted(SampleFile(path, time_column="ts"), delay, "1", **settings)
 
 
+@cache
 def compare(folder, name):
     """The scores of ours, and of LightGBM on the raw columns and with features."""
     probabilities, truth, seconds = timed(ours, folder, name)
@@ -77,7 +79,8 @@ def compare(folder, name):
 
 
 def run(folder):
-    predicted(islice(moving_fraud(30, 100), 3000), 0, "fraud")  # loads the compiled code
+    """Returns, for each stream, the CPU time of LightGBM with features over ours."""
+    warm_up()
     results = {name: compare(folder, name) for name in RECIPES}
     rows = []
     ratios = []
@@ -99,6 +102,11 @@ def run(folder):
     header += ["Log loss ratio", "Mean probability over the true rate", "CPU ratio"]
     header += ["µs an event, ours", "LightGBM, features"]
     print_table("The operations set", header, [*rows, ["mean", "", "", "", *means, "", ""]])
+    return [1 / cpu_ratio for *_, cpu_ratio in ratios]
+
+
+def run_ablations(folder):
+    results = {name: compare(folder, name) for name in RECIPES}
 
     def ablated(title, settings):
         found = []

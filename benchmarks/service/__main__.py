@@ -1,14 +1,11 @@
 """The worker's speed, latency and size on Kafka: python -m benchmarks.service STREAMS_DIR"""
 
 from argparse import ArgumentParser
-from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from benchmarks.service.bench import Bench
-from harness.broker import apache_kafka
-from harness.processes import free_port
+from benchmarks.service.bench import started_bench
+from benchmarks.service.latency import warm_broker
 
 PARTS = ["plumbing", "builtin", "interleaving", "latency", "fairness", "workers"]
 PARTS += ["streams", "history", "keys", "waiting", "formats"]
@@ -25,9 +22,10 @@ parser.add_argument(
 )
 arguments = parser.parse_args()
 
-with TemporaryDirectory() as folder:
-    given = arguments.brokers
-    with nullcontext(given) if given else apache_kafka(Path(folder), free_port()) as brokers:
-        bench = Bench(brokers, arguments.streams, arguments.scale, arguments.quix_python)
-        for part in arguments.only:
-            import_module(f"benchmarks.service.{part}").run(bench)
+with started_bench(
+    arguments.streams, arguments.brokers, arguments.scale, arguments.quix_python
+) as bench:
+    if {"latency", "fairness"}.intersection(arguments.only):
+        warm_broker(bench)
+    for part in arguments.only:
+        import_module(f"benchmarks.service.{part}").run(bench)

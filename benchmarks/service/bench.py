@@ -6,7 +6,7 @@ import sys
 import time
 import venv
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,7 +14,8 @@ from uuid import uuid4
 from zlib import crc32
 
 from benchmarks.service.trial import Trial
-from harness.processes import ICSL
+from harness.broker import apache_kafka
+from harness.processes import ICSL, free_port
 from icsl_stream.evaluation.files.sample_file import SampleFile
 from icsl_stream.evaluation.samples import Sample
 
@@ -63,6 +64,18 @@ class Bench:
             trial.start(command, **settings)
             trial.warm_up()
             yield trial
+
+
+@contextmanager
+def started_bench(
+    streams_dir: Path, brokers: str | None = None, scale: float = 1, quix_python: Path | None = None
+) -> Iterator[Bench]:
+    """Without `brokers`, it starts Apache Kafka."""
+    with (
+        TemporaryDirectory() as folder,
+        nullcontext(brokers) if brokers else apache_kafka(Path(folder), free_port()) as address,
+    ):
+        yield Bench(address, streams_dir, scale, quix_python)
 
 
 def restart_seconds(trial: Trial, streams: Iterable[str], disk: str = "", **settings: str) -> float:

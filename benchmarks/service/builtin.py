@@ -39,18 +39,21 @@ def evaluated(bench: Bench, data: str, events: int) -> Outcome:
     return Outcome(result["events_per_cpu_second"], result["accuracy"])
 
 
-def table_row(bench: Bench, data: str) -> list[str]:
+def table_row(bench: Bench, data: str) -> tuple[list[str], float]:
+    """The row, and the worker's speed over the forest's."""
     whole = len(bench.samples(data))
     events = min(whole, UNSCORED_ROWS + bench.scaled(whole))
     ours = served(bench, WORKER, "builtin", data, events)
     others = evaluated(bench, data, events), served(bench, bench.quix, "arf", data, events)
     cells = (f"{rate:,.0f} ({percent(accuracy)})" for rate, accuracy in (ours, *others))
-    ratios = (ours.events_per_cpu_second / other.events_per_cpu_second for other in others)
-    return [data, f"{events:,}", *cells, *map("{:.2f}".format, ratios)]
+    ratios = [ours.events_per_cpu_second / other.events_per_cpu_second for other in others]
+    return [data, f"{events:,}", *cells, *map("{:.2f}".format, ratios)], ratios[-1]
 
 
-def run(bench: Bench) -> None:
+def run(bench: Bench) -> list[float]:
     header = ["Stream", "Events", "Worker", "`icsl evaluate`", "River ARF in Quix Streams"]
     header += ["Worker / `evaluate`", "Worker / ARF"]
     title = "The built-in model on one stream: events per CPU second (accuracy)"
-    print_table(title, header, (table_row(bench, data) for data in DATA))
+    rows, ratios = zip(*(table_row(bench, data) for data in DATA), strict=True)
+    print_table(title, header, rows)
+    return list(ratios)

@@ -1,13 +1,12 @@
 """The latency of quiet streams while one stream takes a burst."""
 
 import time
-from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from itertools import count, islice, takewhile
 from multiprocessing import get_context
 
 from benchmarks.service.bench import WORKER, Bench
-from benchmarks.service.listener import DELAY_HEADER, delay_cells, listening
+from benchmarks.service.listener import DELAY_HEADER, Delays, listening
 from benchmarks.service.load import Sender, interleaved, names_on_each_partition, stream_rows
 from benchmarks.tables import print_table
 from icsl_stream.worker.routing.router import partition_of
@@ -18,6 +17,7 @@ QUIET_STREAMS = 16
 QUIET_PER_SECOND = 200
 MEMORY_ROWS = 500
 CALM_S = 5
+BEFORE, DURING = "All, before the burst", "All, during it"
 
 
 def send_burst(bench: Bench, prefix: str, events: int) -> float:
@@ -30,7 +30,8 @@ def send_burst(bench: Bench, prefix: str, events: int) -> float:
     return began
 
 
-def table_rows(bench: Bench, model: str, events: int) -> Iterator[list[str]]:
+def measure(bench: Bench, model: str, events: int) -> tuple[float, dict[str, Delays]]:
+    """How long the burst took to answer, and the delays of each group of quiet events."""
     # The burst has a process of its own, or it would keep the listener waiting for the GIL.
     with (
         bench.trial(WORKER, model=model) as trial,
@@ -59,17 +60,25 @@ def table_rows(bench: Bench, model: str, events: int) -> Iterator[list[str]]:
     busy_partition = partition_of(BUSY, partitions)
     beside = {i for i in during if partition_of(streams[i], partitions) == busy_partition}
     groups = {
-        "All, before the burst": [i for i, time_s in sent.items() if 0 < began - time_s < CALM_S],
+        BEFORE: [i for i, time_s in sent.items() if 0 < began - time_s < CALM_S],
+        DURING: during,
         "On the busy stream's partition": beside,
         "On other partitions": set(during) - beside,
     }
-    lasted = f"{arrivals[last_id].time_s - began:.1f}"
-    for name, ids in groups.items():
-        yield [f"`{model}`", lasted, name, *delay_cells(ids, sent, arrivals)]
+    lasted_s = arrivals[last_id].time_s - began
+    return lasted_s, {name: Delays.of(ids, sent, arrivals) for name, ids in groups.items()}
 
 
-def run(bench: Bench) -> None:
+def run(bench: Bench) -> float:
+    """Returns the built-in model's p99 during the burst over that before it."""
     events = bench.scaled(BURST_EVENTS)
+    results = {model: measure(bench, model, events) for model in ("builtin", "majority")}
+    rows = (
+        [f"`{model}`", f"{lasted_s:.1f}", name, *delays.cells()]
+        for model, (lasted_s, groups) in results.items()
+        for name, delays in groups.items()
+    )
     title = f"Latency of {QUIET_STREAMS} quiet streams beside a burst of {events:,} events"
-    rows = (row for model in ("builtin", "majority") for row in table_rows(bench, model, events))
     print_table(title, ["Model", "Burst answered in, s", "Quiet streams", *DELAY_HEADER], rows)
+    _, groups = results["builtin"]
+    return groups[DURING].p99_ms / groups[BEFORE].p99_ms

@@ -73,7 +73,8 @@ def speed(trial: Trial, numbers: range) -> float:
     return trial.events_per_cpu_second(lambda: trial.process_backlog(rows))
 
 
-def run(bench: Bench) -> None:
+def run(bench: Bench) -> float:
+    """Returns the speed with Avro input over that with our own format."""
     events = bench.scaled(EVENTS)
     with ExitStack() as stack:
         registry = stack.enter_context(Registry())
@@ -92,3 +93,4 @@ def run(bench: Bench) -> None:
     rows = [[form, f"{own:,.0f}", f"{own / speeds[OURS]:.2f}"] for form, own in speeds.items()]
     title = f"The trivial model, as the median of {ROUNDS} turns of {events:,} events"
     print_table(title, ["Format", "Events per CPU second", "Against our own"], rows)
+    return speeds[AVRO] / speeds[OURS]

@@ -58,10 +58,20 @@ def listening(cluster: Cluster, topic: str) -> Iterator[dict[str, Arrival]]:
             listened.result()
 
 
-def delay_cells(
-    ids: Iterable[str], sent: dict[str, float], arrivals: dict[str, Arrival]
-) -> list[str]:
-    """The cells under `DELAY_HEADER`, for the time from sending each id to its arrival."""
-    delays_ms = [1000 * (arrivals[event_id].time_s - sent[event_id]) for event_id in ids]
-    figures = np.percentile(delays_ms, [50, 99, 100]) if delays_ms else [np.nan] * 3
-    return [f"{len(delays_ms):,}", *map("{:,.1f}".format, figures)]
+class Delays(NamedTuple):
+    """The times from sending some events to the arrival of their messages."""
+
+    events: int
+    median_ms: float
+    p99_ms: float
+    worst_ms: float
+
+    @classmethod
+    def of(cls, ids: Iterable[str], sent: dict[str, float], arrivals: dict[str, Arrival]):
+        each_ms = [1000 * (arrivals[event_id].time_s - sent[event_id]) for event_id in ids]
+        figures = np.percentile(each_ms, [50, 99, 100]) if each_ms else [np.nan] * 3
+        return cls(len(each_ms), *figures)
+
+    def cells(self) -> list[str]:
+        """Those under `DELAY_HEADER`."""
+        return [f"{self.events:,}", *map("{:,.1f}".format, self[1:])]

@@ -15,7 +15,8 @@ def speed(bench: Bench, command: list[str], events: int) -> float:
     return rate
 
 
-def run(bench: Bench) -> None:
+def run(bench: Bench) -> float:
+    """Returns our speed over that of Quix Streams."""
     events = bench.scaled(EVENTS)
     commands = {"Ours": WORKER, "Quix Streams": bench.quix, "Stock Faust": STOCK_FAUST}
     speeds: dict[str, float] = {}
@@ -26,3 +27,4 @@ def run(bench: Bench) -> None:
 
     header = ["Service", "Events per CPU second", "Ours, as a multiple"]
     print_table(f"The trivial model on a backlog of {events:,} events", header, map(row, commands))
+    return speeds["Ours"] / speeds["Quix Streams"]

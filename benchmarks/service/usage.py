@@ -19,6 +19,13 @@ def cpu_seconds(pid: int) -> float:
     return sum(t.user + t.system + t.children_user + t.children_system for t in times)
 
 
+def broker_pid(brokers: str) -> int | None:
+    """The process that listens on the broker's port, if it is on this machine and can be seen."""
+    port = int(brokers.rpartition(":")[2])
+    listening = (each for each in psutil.net_connections() if each.status == psutil.CONN_LISTEN)
+    return next((each.pid for each in listening if each.laddr.port == port), None)
+
+
 def peak_ram_bytes(pid: int) -> int:
     """Linux only."""
     statuses = (Path(f"/proc/{process.pid}/status").read_text() for process in family(pid))
