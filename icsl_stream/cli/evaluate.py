@@ -95,7 +95,7 @@ def evaluate(
     from icsl_stream.evaluation.files.sample_file import SampleFile
     from icsl_stream.evaluation.predictions_file import predictions_file
     from icsl_stream.evaluation.report.page import render_report
-    from icsl_stream.evaluation.warm_up import EVENTS, warm_up
+    from icsl_stream.evaluation.warm_up import warm_up
     from icsl_stream.output_file import output_file
     from icsl_stream.settings import load_settings
     from icsl_stream.settings.weights import wrong_model_message
@@ -111,8 +111,8 @@ def evaluate(
     times = time_column, label_time_column, time_format
     table = SampleFile(file, label, id_column, decimal, limit, *times, settings)
     rows = table.count_rows()
-    if settings.of_stream(stream).uses_builtin and rows > EVENTS:
-        warm_up()  # so that the speed is that of the stream
+    if settings.of_stream(stream).uses_builtin:
+        warm_up(rows)  # so that the speed is that of the stream
     gc.freeze()  # or each full collection would walk all that was imported
     with ExitStack() as stack:
         page = stack.enter_context(output_file(report, file)) if report else None

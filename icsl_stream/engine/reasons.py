@@ -64,10 +64,12 @@ class Explainer:
         old = self.context.rows
         fresh = Rows.of(memory.fresh)
         point = self._place(x[None])
-        squares = [np.square(p - point).sum(1) for p in (self.points, self._place(fresh.x))]
-        apart = np.sqrt(np.concatenate(squares))
+        steps = self.points - point, self._place(fresh.x) - point
+        apart = np.sqrt(np.concatenate([np.einsum("ij,ij->i", each, each) for each in steps]))
         y = np.append(old.y, fresh.y)
-        nearest = len(apart) - 1 - apart[::-1].argsort(kind="stable")[:LISTED]  # ties: the newest
+        last = min(LISTED, len(apart)) - 1
+        near = np.flatnonzero(apart <= np.partition(apart, last)[last])[::-1]
+        nearest = near[apart[near].argsort(kind="stable")[:LISTED]]  # of a tie, the newest
         sources = memory.sources(np.append(old.index, fresh.index)[nearest].tolist())
         return [
             Neighbour(source.id, memory.classes.values[y[at]], round(float(apart[at]), 4))

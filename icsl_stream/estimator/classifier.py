@@ -3,6 +3,7 @@
 import logging
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from os import PathLike, fspath
 from pathlib import Path
@@ -93,11 +94,7 @@ class StreamClassifier(base.MiniBatchClassifier):
     def learn_one(self, x: Mapping[Any, Any], y: Any) -> None:
         label = label_of({"label": as_json_values(y)})
         self._pipeline.classes.check(label)
-        call = self._last
-        if call and call.rows[-1] is x and x == call.read[-1].features:  # so it is unchanged
-            self._learn(call.read[-1], label)
-        else:
-            self._learn(self._read(x), label)
+        self._learn(self._read_again(x, 0), label)
 
     def predict_proba_many(self, X: Any) -> Any:  # noqa: N803  (River's name)
         """A frame of the same library as `X`, with a column per class."""
@@ -125,8 +122,9 @@ class StreamClassifier(base.MiniBatchClassifier):
         self._pipeline.classes.check_all(
             label_of({"label": y}) for y in labels if not is_missing(y)
         )
-        rows = zip(frame.iter_rows(named=True), labels, strict=True)
-        for event, label in [(self._read(x), y) for x, y in rows if not is_missing(y)]:
+        rows = enumerate(zip(frame.iter_rows(named=True), labels, strict=True))
+        read = [(self._read_again(x, at), y) for at, (x, y) in rows if not is_missing(y)]
+        for event, label in read:
             self._learn(event, label)
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -187,6 +185,14 @@ class StreamClassifier(base.MiniBatchClassifier):
         of_time = time_ms.to_bytes(8, signed=True) if time_ms else b""
         return _Read(features, time_ms, features_digest(features) + of_time)
 
+    def _read_again(self, x: Any, at: int) -> "_Read":
+        """Like `_read`, but quick if the last call for predictions had this row at that place."""
+        if self._last and self.time_column is None and at < len(self._last.read):
+            with suppress(TypeError, ValueError):  # arrays and pandas' NA cannot be compared
+                if x == self._last.read[at].features:
+                    return self._last.read[at]
+        return self._read(x)
+
     def _probabilities(self, rows: list[Any]) -> list[dict[Any, float]]:
         """The same rows again, with nothing between, do not count in the history a second time."""
         read = list(map(self._read, rows))
@@ -195,8 +201,7 @@ class StreamClassifier(base.MiniBatchClassifier):
             self._pipeline.counts.pending += len(events)
         else:
             events = [self._pipeline.predict(0, each.features, each.time_ms) for each in read]
-            call = _Call(rows, read, events, self._answers(len(rows)))
-            self._last = call if rows else None
+            call = self._last = _Call(read, events, self._answers(len(rows)))
         for each, event in zip(read, events, strict=True):
             self._waiting.add(each.digest, event)
         return list(map(dict, call.answers))
@@ -247,7 +252,6 @@ class _Read(NamedTuple):
 class _Call(NamedTuple):
     """A call for predictions, and its answers."""
 
-    rows: list[Any]
     read: list[_Read]
     events: list[EventState]
     answers: list[dict[Any, float]]

@@ -13,11 +13,14 @@ EVENTS = FIRST_SURVEY_END + 2 * REFIT_LABELS[0] + 10  # up to the first stack th
 
 
 @cache
-def warm_up() -> None:
-    """Run a made-up stream, which compiles or loads every compiled loop and imports LightGBM."""
+def warm_up(events: int = EVENTS) -> None:
+    """Run a made-up stream, which compiles or loads every compiled loop and imports LightGBM.
+
+    With fewer `events`, it loads only what a stream of that length needs.
+    """
     transaction = StateTransaction(MemoryStore())
     pipeline = StreamPipeline(transaction, "", checked_settings({}), BuiltinModel())
-    for number in range(EVENTS):
+    for number in range(min(events, EVENTS)):
         event = pipeline.predict(number, {"key": f"k{number % 40}", "amount": number % 7 / 2})
         pipeline.learn(number, event, number % 7 > 4)
-    pipeline.correct(EVENTS - 1, event, "corrected")
+    pipeline.correct(number, event, "corrected")
