@@ -22,6 +22,7 @@ PACKAGE = Path(__file__).parent
 # only in a function's own file.
 SOURCES = (
     "compiled.py",
+    "engine/state/key_table.py",
     "features/dates.py",
     "features/history/*.py",
     "models/builtin/*.py",

@@ -3,6 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
+from icsl_stream.compiled import compiled
 from icsl_stream.engine.state.transaction import Section, StateNamespace, StateTransaction
 
 BUCKETS = 128  # by the first byte of an address, which has 7 bits
@@ -28,31 +29,35 @@ class KeyTable:
     def __init__(self, transaction: StateTransaction, stream: str, state: SweepState) -> None:
         self._namespace = StateNamespace(transaction, Section.KEYS, stream)
         self._state = state
-        self._places = {0: -1}  # the address 0 stands for no record
-        self.records = np.zeros((0, 0))
+        self._unload()
 
     def __len__(self) -> int:
         """How many records are in RAM."""
-        return len(self._places) - 1
+        return self._held
 
     def places(self, addresses: np.ndarray, width: int) -> np.ndarray:
-        wanted = addresses.ravel().tolist()
-        found = list(map(self._places.get, wanted))
-        if None in found or width > self.records.shape[1]:
-            self._load([each for each in dict.fromkeys(wanted) if each not in self._places], width)
-            found = list(map(self._places.get, wanted))
-        return np.array(found, int).reshape(addresses.shape)
+        """The row of each address's record. The address 0 stands for no record, and gets -1."""
+        held = self._held
+        if held + addresses.size > len(self.records) or width > self.records.shape[1]:
+            self._grow(2 * held + addresses.size, width)
+        rows = np.empty(addresses.shape, int)
+        self._held = _find_rows(self._index, self._addresses, held, addresses.ravel(), rows.ravel())
+        if self._held > held:
+            stored = self._namespace.get_many(self._addresses[held : self._held].tolist())
+            self._state.records += stored.count(b"")
+            joined = b"".join([each.ljust(8 * width, b"\0") for each in stored])
+            self.records[held : self._held] = np.frombuffer(joined).reshape(-1, width)
+        return rows
 
     def save(self) -> int:
         """Write the records back, and return how many there were. One of all zeros is deleted."""
         records = self.records[: len(self)]
-        is_used = np.count_nonzero(records, axis=1) > 0
-        self._state.records -= len(records) - int(is_used.sum())
-        addresses = list(self._places)[1:]
-        for address, record, stays in zip(addresses, records, is_used.tolist(), strict=True):
+        is_used = records.any(1).tolist()
+        self._state.records -= is_used.count(False)
+        addresses = self._addresses[: len(self)].tolist()
+        for address, record, stays in zip(addresses, records, is_used, strict=True):
             self._namespace.put_packed(record.tobytes() if stays else None, address)
-        self._places = {0: -1}
-        self.records = np.zeros((0, 0))
+        self._unload()
         return len(records)
 
     def shrink(self) -> bool:
@@ -88,15 +93,38 @@ class KeyTable:
             state.bucket = (state.bucket + 1) % BUCKETS
             state.clock_s += turn_s
 
-    def _load(self, addresses: list[int], width: int) -> None:
-        held = len(self)
-        end = held + len(addresses)
-        if end > len(self.records) or width > self.records.shape[1]:
-            grown = np.zeros((2 * end, width))
-            grown[:held, : self.records.shape[1]] = self.records[:held]
-            self.records = grown
-        stored = self._namespace.get_many(addresses)
-        self._state.records += stored.count(b"")
-        joined = b"".join([each.ljust(8 * width, b"\0") for each in stored])
-        self.records[held:end] = np.frombuffer(joined).reshape(-1, width)
-        self._places.update(zip(addresses, range(held, end), strict=True))
+    def _unload(self) -> None:
+        self._held = 0
+        self.records = np.zeros((0, 0))
+        self._addresses = np.zeros(0, np.uint64)  # of those rows
+        self._index = np.zeros(0, np.int32)  # see `_find_rows`
+
+    def _grow(self, rows: int, width: int) -> None:
+        old = self.records[: self._held]
+        addresses = self._addresses[: self._held]
+        self.records = np.zeros((rows, width))
+        self.records[: len(old), : old.shape[1]] = old
+        self._addresses = np.zeros(rows, np.uint64)
+        self._index = np.zeros(2 << rows.bit_length(), np.int32)
+        if len(old):
+            _find_rows(self._index, self._addresses, 0, addresses, np.empty(len(old), int))
+
+
+@compiled
+def _find_rows(
+    index: np.ndarray, known: np.ndarray, count: int, addresses: np.ndarray, rows: np.ndarray
+) -> int:
+    """Find the addresses among the first `count` of `known`, or add them. Returns the new count.
+
+    `index` is a hash table with linear probing, of 1 more than each row. Its size is a power of 2.
+    """
+    for at, address in enumerate(addresses):
+        place = np.int64(address) & (len(index) - 1)
+        while index[place] and known[index[place] - 1] != address:
+            place = (place + 1) & (len(index) - 1)
+        if address and not index[place]:
+            known[count] = address
+            count += 1
+            index[place] = count
+        rows[at] = index[place] - 1
+    return count

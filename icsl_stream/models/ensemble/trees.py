@@ -19,7 +19,8 @@ SETTINGS = {
     "enable_bundle": False,
     "num_threads": 1,
     "deterministic": True,
-    "force_col_wise": True,
+    "force_row_wise": True,
+    "is_enable_sparse": False,
     "verbose": -1,
 }
 ROUNDS_OF_TWO, ROUNDS_OF_MORE = 70, 20
