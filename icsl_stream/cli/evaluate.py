@@ -114,6 +114,7 @@ def evaluate(
     if settings.of_stream(stream).uses_builtin:
         warm_up(rows)  # so that the speed is that of the stream
     gc.freeze()  # or each full collection would walk all that was imported
+    gc.set_threshold(50_000)  # a batch makes many objects, and next to no cycles
     with ExitStack() as stack:
         page = stack.enter_context(output_file(report, file)) if report else None
         write = stack.enter_context(predictions_file(predictions, file)) if predictions else None

@@ -12,6 +12,8 @@ from icsl_stream.models.ensemble.stack import Member, ScoredRows, Stack, scores_
 # The constants were chosen on the benchmark streams.
 # A member must lower the log loss by this share, and one that was left out by twice as much.
 PRICE = {Member.READOUTS: 0.01, Member.TREES: 0.001, Member.EFFECTS: 0.002}
+# The read-outs adapt to a drift sooner, so they stay unless the others' loss is lower by this share.
+LEAST_LEAD = 0.02
 YOUNG_PRICE, YOUNG_ROWS = 0.04, 2500  # for a stack, while it is fitted to so few rows
 LUCK = 1.0  # in nats: what a weight may gain by being fitted to noise
 # One verdict is noisy, so gains are moving averages, which start in the members' favour.
@@ -103,9 +105,9 @@ class TrackRecord:
                 without = self._fit(members - {member}, sample)[1]
                 gain = (without - loss - LUCK) / max(loss, 1)
                 if member is Member.READOUTS:
-                    # Where the others are no better, the read-outs stay, since they adapt sooner.
                     alone = self._fit({member}, sample)[1]
-                    gain = max(gain, 2 * PRICE[member] - (alone - without) / max(alone, 1))
+                    lead = (alone - without) / max(alone, 1)
+                    gain = max(gain, PRICE[member] + LEAST_LEAD - lead)
                 gains[member] += GAIN_STEP * (gain - gains[member])
                 is_needed = gains[member] >= PRICE[member] * (1 if is_needed else 2)
             if not is_needed:
