@@ -24,6 +24,6 @@ lint: install
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
-# The long fault run, of about 20 minutes. Another one: make faults ARGS="--seed 1"
+# The long fault run, of 10 to 20 minutes. Another one: make faults ARGS="--seed 1"
 faults: install
 	$(BIN)/python -m tests.faults $(ARGS)
