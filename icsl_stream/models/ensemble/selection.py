@@ -12,7 +12,7 @@ from icsl_stream.models.ensemble.stack import Member, ScoredRows, Stack, scores_
 # The constants were chosen on the benchmark streams.
 # A member must lower the log loss by this share, and one that was left out by twice as much.
 PRICE = {Member.READOUTS: 0.01, Member.TREES: 0.001, Member.EFFECTS: 0.002}
-# The read-outs adapt to a drift sooner, so they stay unless the others' loss is lower by this share.
+# The read-outs adapt to a drift sooner, so they stay unless the others lead by this share of loss.
 LEAST_LEAD = 0.02
 YOUNG_PRICE, YOUNG_ROWS = 0.04, 2500  # for a stack, while it is fitted to so few rows
 LUCK = 1.0  # in nats: what a weight may gain by being fitted to noise
