@@ -29,7 +29,10 @@ class KeyTable:
     def __init__(self, transaction: StateTransaction, stream: str, state: SweepState) -> None:
         self._namespace = StateNamespace(transaction, Section.KEYS, stream)
         self._state = state
-        self._unload()
+        self._held = 0
+        self.records = np.zeros((0, 0))
+        self._addresses = np.zeros(0, np.uint64)  # of those rows
+        self._index = np.zeros(0, np.int32)  # see `_find_rows`
 
     def __len__(self) -> int:
         """How many records are in RAM."""
@@ -39,7 +42,7 @@ class KeyTable:
         """The row of each address's record. The address 0 stands for no record, and gets -1."""
         held = self._held
         if held + addresses.size > len(self.records) or width > self.records.shape[1]:
-            self._grow(2 * held + addresses.size, width)
+            self._resize(2 * held + addresses.size, width)
         rows = np.empty(addresses.shape, int)
         self._held = _find_rows(self._index, self._addresses, held, addresses.ravel(), rows.ravel())
         if self._held > held:
@@ -52,12 +55,13 @@ class KeyTable:
     def save(self) -> int:
         """Write the records back, and return how many there were. One of all zeros is deleted."""
         records = self.records[: len(self)]
-        is_used = records.any(1).tolist()
+        is_used = (np.count_nonzero(records, axis=1) > 0).tolist()
         self._state.records -= is_used.count(False)
         addresses = self._addresses[: len(self)].tolist()
         for address, record, stays in zip(addresses, records, is_used, strict=True):
             self._namespace.put_packed(record.tobytes() if stays else None, address)
-        self._unload()
+        self._held = 0
+        self._resize(0, 0)
         return len(records)
 
     def shrink(self) -> bool:
@@ -93,20 +97,14 @@ class KeyTable:
             state.bucket = (state.bucket + 1) % BUCKETS
             state.clock_s += turn_s
 
-    def _unload(self) -> None:
-        self._held = 0
-        self.records = np.zeros((0, 0))
-        self._addresses = np.zeros(0, np.uint64)  # of those rows
-        self._index = np.zeros(0, np.int32)  # see `_find_rows`
-
-    def _grow(self, rows: int, width: int) -> None:
+    def _resize(self, rows: int, width: int) -> None:
         old = self.records[: self._held]
         addresses = self._addresses[: self._held]
         self.records = np.zeros((rows, width))
-        self.records[: len(old), : old.shape[1]] = old
         self._addresses = np.zeros(rows, np.uint64)
         self._index = np.zeros(2 << rows.bit_length(), np.int32)
         if len(old):
+            self.records[: len(old), : old.shape[1]] = old
             _find_rows(self._index, self._addresses, 0, addresses, np.empty(len(old), int))
 
 
