@@ -74,6 +74,7 @@ def test_elec_with_a_kill_halfway(deployment):
         assert_valid(schema, deployment.read_json(topic))
 
 
+@pytest.mark.timeout(1200)
 def test_handbook_with_its_own_times_and_a_kill_halfway_gets_the_backtests_predictions(
     deployment, tmp_path
 ):
@@ -83,11 +84,19 @@ def test_handbook_with_its_own_times_and_a_kill_halfway_gets_the_backtests_predi
     file += "--delay", delay
     worker = deployment.create().worker()
     replay = deployment.start("replay", *file)
-    wait_for(lambda: deployment.status()["streams"].get("default", {}).get("events", 0) > rows / 2)
+
+    def await_events(least):
+        def has_them():
+            return deployment.status()["streams"].get("default", {}).get("events", 0) >= least
+
+        wait_for(has_them, timeout_s=500)
+
+    await_events(rows / 2)
     worker.kill()
     assert replay.wait() == 0
     deployment.worker()
     deployment.icsl("evaluate", *file, "--predictions", tmp_path / "offline.jsonl")
+    await_events(rows)
     deployment.settle()
 
     by_row = {int(id.rpartition("-")[2]): p for (_, id), p in deployment.predictions().items()}
