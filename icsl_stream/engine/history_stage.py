@@ -58,8 +58,8 @@ class HistoryBatch:
     history: np.ndarray  # [events, the layout's codes]: in float32, but rounded as it is stored
 
 
-class _Placed:
-    """What follows from a layout and the places of a stream's columns."""
+class _LayoutCache:
+    """The arrays that counting needs, which are valid until the layout or the columns change."""
 
     def __init__(self, layout: Layout, columns: Columns, idle_s: float) -> None:
         self.layout = layout
@@ -112,7 +112,7 @@ class HistoryStage:
         self._steps: list[tuple[EventId, EventState, bool, int]] = []
         self._numbers: list[float] = []  # the rows of `steps` for `counting.count`
         self._surveyed: list[bytes] = []
-        self._placed: _Placed | None = None
+        self._layout_cache: _LayoutCache | None = None
         self._saved_plan = self.plan.revision
         self._unsaved: dict[str, object] = {}
 
@@ -167,15 +167,15 @@ class HistoryStage:
         self._steps = []
         self._numbers = []
         self._unsaved[COUNTERS] = counters
-        placed = self._current()
+        cached = self._current()
         x = as_matrix([event.vector for event in events])
         asked = list(compress(events, is_event))
-        history = np.empty((len(asked), len(placed.layout.codes)), np.float32)
-        if placed.layout.keys:
-            keys = placed.counter.keys
+        history = np.empty((len(asked), len(cached.layout.codes)), np.float32)
+        if cached.layout.keys:
+            keys = cached.counter.keys
             rows = self._rows_of(keys, x)
             ranks = np.empty((len(x), len(keys.ranked), 2), np.uint32)
-            counting.count(placed.counter, self._table.records, rows, x, steps, history, ranks)
+            counting.count(cached.counter, self._table.records, rows, x, steps, history, ranks)
             for at, slot in enumerate(slots):
                 if slot != NO_SLOT:
                     events[at].label_ranks = ranks[at].tobytes()
@@ -184,7 +184,7 @@ class HistoryStage:
         stored = self.write(asked, history)
         if len(self._table) > RECORDS_IN_RAM:
             self._save_records()
-        x = take_columns(x, placed.tracked)
+        x = self.tracked(x)
         return HistoryBatch(ids, events, is_event, slots, x, stored.astype(np.float32))
 
     def write(self, events: Sequence[EventState], history: np.ndarray) -> np.ndarray:
@@ -199,13 +199,13 @@ class HistoryStage:
 
     def values(self, stored: bytes) -> bytes:
         """An `EventState.history` as the float16 values of the present layout."""
-        placed = self._current()
-        if stored.startswith(placed.tag):
+        cached = self._current()
+        if stored.startswith(cached.tag):
             return stored[VERSION_BYTES:]
-        places = placed.sources.get(tag := stored[:VERSION_BYTES])
+        places = cached.sources.get(tag := stored[:VERSION_BYTES])
         if places is None:
             codes = self.plan.past_codes.get(int.from_bytes(tag)) if tag else None
-            places = placed.sources[tag] = places_of(codes, placed.layout.codes)
+            places = cached.sources[tag] = places_of(codes, cached.layout.codes)
         return np.frombuffer(stored[VERSION_BYTES:] + _GAP, np.float16)[places].tobytes()
 
     def read(self, stored: Sequence[bytes]) -> np.ndarray:
@@ -285,7 +285,7 @@ class HistoryStage:
 
     def keep_columns(self, kept: list[int]) -> None:
         """The stream's columns have been cut down to those that had these numbers."""
-        self._placed = None
+        self._layout_cache = None
         self._add_to_survey()
         if self._counters.survey:
             self._counters.survey.keep(kept)
@@ -339,14 +339,14 @@ class HistoryStage:
         self._counters.labels += 1
         return event.class_slot
 
-    def _current(self) -> _Placed:
-        placed = self._placed
+    def _current(self) -> _LayoutCache:
+        cached = self._layout_cache
         layout = self.plan.layout
         if not (
-            placed and placed.layout is layout and placed.column_count == len(self._columns.known)
+            cached and cached.layout is layout and cached.column_count == len(self._columns.known)
         ):
-            placed = self._placed = _Placed(layout, self._columns, self._idle_s)
-        return placed
+            cached = self._layout_cache = _LayoutCache(layout, self._columns, self._idle_s)
+        return cached
 
     def _save_records(self) -> None:
         written = self._table.save()

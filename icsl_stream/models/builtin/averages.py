@@ -4,9 +4,8 @@ import numpy as np
 
 from icsl_stream.compiled import inner
 
-NEGLIGIBLE = (
-    1e-12  # smaller values become 0, or they would decay into denormal floats, which are slow
-)
+# Smaller values become 0, or they would decay into denormal floats, which are slow.
+NEGLIGIBLE = 1e-12
 
 
 def averages_of(decays: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from icsl_stream.compiled import inner
-from icsl_stream.models.builtin.notes import BLEND, GATED, NOTED, READOUTS, SIGNS
-from icsl_stream.models.builtin.record import DECAYS, FIGURES, Form, Record
+from icsl_stream.models.builtin.notes import BLEND, GATED, NOTED, SIGNS
+from icsl_stream.models.builtin.record import DECAYS, FIGURES, RecentFigures, Record
 from icsl_stream.models.builtin.vector_math import arcsinh, blank, copy, dot, floats
 from icsl_stream.models.protocol import Context
 
@@ -22,7 +22,7 @@ class Blend(NamedTuple):
 
     weights: np.ndarray
     offset: float
-    form: Form
+    recent: RecentFigures
     # [classes, inputs]: the scores, their logarithms, the blend's recent shortfalls, the class's
     # log share of the whole and of the short-term memory, and a 1.
     of_class: np.ndarray
@@ -40,17 +40,17 @@ def blend_of(context: Context, record: Record, delay: float) -> Blend:
     return Blend(
         weights,
         float(1 - weights.sum()) / classes,
-        record.form(),
+        record.recent_figures(),
         floats(np.column_stack([blank(classes, 2 * GATED + SPEEDS), *shares, np.ones(classes)])),
         floats(np.concatenate([blank(SIGNS + SPEEDS * (FIGURES - 1)), weights, sizes, [1]])),
     )
 
 
 @inner
-def show_form(blend: Blend) -> None:
+def set_record_inputs(blend: Blend) -> None:
     """Bring the inputs from the track record up to date."""
     for speed in range(SPEEDS):
-        averages = blend.form.averages[speed]
+        averages = blend.recent.averages[speed]
         weight = averages[FIGURES - 1] + 1e-3
         for at in range(FIGURES - 1):
             blend.of_event[SIGNS + speed * (FIGURES - 1) + at] = _log(averages[at] / weight)
@@ -59,13 +59,13 @@ def show_form(blend: Blend) -> None:
 
 
 @inner
-def show_note(blend: Blend, note: np.ndarray) -> None:
+def set_note_inputs(blend: Blend, note: np.ndarray) -> None:
     """Add the ridge blend to a note that has the read-outs, and set the inputs from it."""
     for at in range(SIGNS):
         blend.of_event[at] = _log(float(note[at]))
     for label in range(len(blend.of_class)):
         scores = note[SIGNS + label * NOTED :]
-        scores[BLEND] = dot(blend.weights[:READOUTS], scores) + blend.offset
+        scores[BLEND] = dot(blend.weights, scores) + blend.offset
         inputs = blend.of_class[label]
         copy(scores, inputs[:GATED])
         for at in range(GATED):

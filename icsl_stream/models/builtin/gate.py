@@ -44,15 +44,8 @@ class Gate(NamedTuple):
     out: np.ndarray
 
 
-WEIGHT_NAMES = (
-    "class",
-    "pooled",
-    "event",
-    "steering",
-    "steering_bias",
-    "joint",
-    "out",
-)  # in a file
+# The names of those fields in a file.
+WEIGHT_NAMES = ("class", "pooled", "event", "steering", "steering_bias", "joint", "out")
 
 
 class GateLayers(NamedTuple):

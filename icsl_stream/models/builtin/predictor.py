@@ -10,13 +10,19 @@ import numpy as np
 
 from icsl_stream.compiled import Bound, compiled, inner
 from icsl_stream.memory.rows import Row, as_matrix
-from icsl_stream.models.builtin.blend import REVIEW_LABELS, Blend, blend_of, show_form, show_note
+from icsl_stream.models.builtin.blend import (
+    REVIEW_LABELS,
+    Blend,
+    blend_of,
+    set_note_inputs,
+    set_record_inputs,
+)
 from icsl_stream.models.builtin.calibration import calibrate
 from icsl_stream.models.builtin.fits import Fits
 from icsl_stream.models.builtin.gate import Gate, GateLayers, layers_of, weigh
 from icsl_stream.models.builtin.notes import GATED, NOTED, SIGNS, notes_of
 from icsl_stream.models.builtin.readouts import Readouts, learn, read_out, readouts_of
-from icsl_stream.models.builtin.record import Record, add_to_form
+from icsl_stream.models.builtin.record import Record, add_to_recent
 from icsl_stream.models.builtin.vector_math import copy
 from icsl_stream.models.protocol import Answers, Context, Queries
 
@@ -90,7 +96,7 @@ def _run(
     `learned_as`."""
     fresh = first
     if fresh == 0:
-        show_form(parts.blend)
+        set_record_inputs(parts.blend)
     for query in range(len(x)):
         while fresh < order[0, query]:
             new = fresh - first
@@ -98,10 +104,10 @@ def _run(
             if new >= len(new_labels) or not 0 <= new_labels[new] < probabilities.shape[1]:
                 raise IndexError("a query sees a fresh row that is missing, or of an unknown class")
             learn(readouts, fresh, new_x[new], new_times[new], new_labels[new])
-            add_to_form(parts.blend.form, new_notes[new], new_labels[new])
+            add_to_recent(parts.blend.recent, new_notes[new], new_labels[new])
             fresh += 1
             if fresh % REVIEW_LABELS == 0:
-                show_form(parts.blend)
+                set_record_inputs(parts.blend)
         read_out(readouts, fresh, x[query], notes[query])
         _answer(parts, notes[query], probabilities[query])
         # A row whose event is in this batch has come without its note.
@@ -113,7 +119,7 @@ def _run(
 @inner
 def _answer(parts: _Parts, note: np.ndarray, probabilities: np.ndarray) -> None:
     """Complete a note that has the read-outs, and write the calibrated probabilities."""
-    show_note(parts.blend, note)
+    set_note_inputs(parts.blend, note)
     weigh(parts.gate, parts.layers, parts.blend.of_class, parts.blend.of_event, probabilities)
     for label in range(len(probabilities)):
         note[SIGNS + label * NOTED + GATED] = probabilities[label]

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from icsl_stream.compiled import inner
-from icsl_stream.memory.rows import widened
 from icsl_stream.models.builtin.averages import add_to_averages, averages_of
 from icsl_stream.models.builtin.fits import Fits
 from icsl_stream.models.builtin.gaussian_process import (
@@ -102,7 +101,7 @@ def readouts_of(context: Context, fits: Fits, room: int) -> Readouts:
         ),
         wide=process(Kernel(falloff=0.6, noise=0.03, memory=1200 + wait), MILD, len(wide)),
         recent=process(Kernel(falloff=0.8, noise=0.02, memory=70 + wait), SHARP, recent_rows),
-        slow=survey.slow.arrays(survey.inputs(widened(wide.x[-1:], width))),
+        slow=survey.slow.arrays(survey.inputs(wide.x[-1:])),
         tallies=tallies_of(context, survey.smoothing, room),
         x=np.zeros(width),
         asked_at=np.full(1, NOT_ASKED),

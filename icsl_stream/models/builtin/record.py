@@ -31,7 +31,7 @@ HALF_LIFE = 1000  # labels
 SUM_PENALTY = 100
 
 
-class Form(NamedTuple):
+class RecentFigures(NamedTuple):
     """The moving averages of the figures, as they go on from one refresh to the next."""
 
     averages: np.ndarray  # [decays, figures]
@@ -52,9 +52,9 @@ class Record(Struct):
             self.recent = np.pad(self.recent, ((0, 0), (0, more)))
         notes = notes_of(learned, classes)
         labels = np.array([row.label for row in learned], int)
-        form = self.form()
-        _add_all(form, notes, labels)
-        self.recent = form.averages
+        recent = self.recent_figures()
+        _add_all(recent, notes, labels)
+        self.recent = recent.averages
 
         scores = scores_in(notes)
         was_known = scores[np.arange(len(labels)), labels, TALLIES] > 0
@@ -71,9 +71,9 @@ class Record(Struct):
         self.recent = self.recent[:, [*range(FIGURES), *kept]]
         self.calibration.keep_classes(classes)
 
-    def form(self) -> Form:
+    def recent_figures(self) -> RecentFigures:
         usual = self.recent[-1] / max(self.recent[-1, FIGURES - 1], 1e-9)
-        return Form(floats(self.recent), floats(usual), blank(len(usual)))
+        return RecentFigures(floats(self.recent), floats(usual), blank(len(usual)))
 
     def ridge_weights(self) -> np.ndarray:
         """A forgetting ridge regression of the labels on the read-outs. Until there is much to
@@ -83,19 +83,19 @@ class Record(Struct):
 
 
 @inner
-def add_to_form(form: Form, note: np.ndarray, label: int) -> None:
+def add_to_recent(recent: RecentFigures, note: np.ndarray, label: int) -> None:
     """A label without a note gets the usual figures, or a run of those would wipe the record out.
 
     One of a class that was not yet known gets zeros. The tallies tell which it is, since they give
     every known class more than 0.
     """
-    figures = form.figures
+    figures = recent.figures
     clear(figures)
     has_note = False
     for each in range(len(figures) - FIGURES):
         has_note |= note[SIGNS + each * NOTED + TALLIES] > 0
     if not has_note:
-        copy(form.usual, figures)
+        copy(recent.usual, figures)
     elif note[SIGNS + label * NOTED + TALLIES] > 0:
         copy(note, figures[:SIGNS])
         forecast = 1.0
@@ -107,10 +107,10 @@ def add_to_form(form: Form, note: np.ndarray, label: int) -> None:
             forecast -= scores[BLEND] ** 2
         figures[FORECAST] = max(0.0, forecast)
         figures[FIGURES - 1] = 1
-    add_to_averages(DECAYS, figures, form.averages)
+    add_to_averages(DECAYS, figures, recent.averages)
 
 
 @compiled
-def _add_all(form: Form, notes: np.ndarray, labels: np.ndarray) -> None:
+def _add_all(recent: RecentFigures, notes: np.ndarray, labels: np.ndarray) -> None:
     for row in range(len(labels)):
-        add_to_form(form, notes[row], labels[row])
+        add_to_recent(recent, notes[row], labels[row])

@@ -104,5 +104,5 @@ def decay(x: np.float32) -> np.float32:
 
 @inner
 def arcsinh(x: float) -> float:
-    """Several times as fast as the C library's, which is more exact near 0."""
+    """The inverse hyperbolic sine by its plain formula, which is less exact near 0 than NumPy's."""
     return np.copysign(np.log(abs(x) + np.sqrt(x * x + 1)), x)

@@ -1,6 +1,6 @@
 """Scores events with fitted trees, in a compiled loop over their nodes.
 
-LightGBM's own `predict` takes about 30 times as long for one event, and is slow to import.
+LightGBM's own `predict` has a high fixed cost for each call, and is slow to import.
 """
 
 import re

@@ -70,10 +70,7 @@ class Inbox:
         self._cursors = dict(cursors)
         self._queues: OrderedDict[str, deque[QueuedRecords]] = OrderedDict()
 
-    def __bool__(self) -> bool:
-        return bool(self._queues)
-
-    def has_more_than(self, held_up: Container[str]) -> bool:
+    def can_take(self, held_up: Container[str]) -> bool:
         """Whether `take` would give anything."""
         return any(stream not in held_up for stream in self._queues)
 

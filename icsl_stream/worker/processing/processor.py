@@ -134,13 +134,13 @@ class Processor:
             self.progress = summary.progress.in_new_topic()
             cursors = {}
         self.inbox = Inbox(self.progress, cursors, overtakings)
-        self._stepped_at = self.progress.start.offset  # how far the inbox had read by then
+        self._stepped_at = self.progress.start.offset  # the inbox's offset at the last step
         self.stats = PartitionStats()
 
     @property
     def has_work(self) -> bool:
         return (
-            self.inbox.has_more_than(self.engine.held_up)
+            self.inbox.can_take(self.engine.held_up)
             or self.inbox.cursor.offset > self._stepped_at
             or self.engine.has_work_due
             or self.journal.position.snapshots.is_wanted()
